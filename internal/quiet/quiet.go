@@ -1,0 +1,68 @@
+// Package quiet keeps a lasting fault from flooding the log.
+package quiet
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// interval is short enough that any window an operator opens shows the fault.
+const interval = 30 * time.Second
+
+// Logger returns a logger that passes each distinct message to l at most once
+// every 30 s, with the number of repeats that it dropped. Messages must be
+// constants. A nil l means [slog.Default].
+func Logger(l *slog.Logger) *slog.Logger {
+	return slog.New(handler{cmp.Or(l, slog.Default()).Handler(), &history{seen: map[string]repeats{}}})
+}
+
+type handler struct {
+	slog.Handler
+	history *history
+}
+
+func (h handler) Handle(ctx context.Context, r slog.Record) error {
+	dropped, due := h.history.note(r.Message, r.Time)
+	if !due {
+		return nil
+	}
+	if dropped > 0 {
+		r = r.Clone()
+		r.AddAttrs(slog.Int("repeats", dropped))
+	}
+	return h.Handler.Handle(ctx, r)
+}
+
+func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
+	return handler{h.Handler.WithAttrs(attrs), h.history}
+}
+
+func (h handler) WithGroup(name string) slog.Handler {
+	return handler{h.Handler.WithGroup(name), h.history}
+}
+
+type history struct {
+	mu   sync.Mutex
+	seen map[string]repeats
+}
+
+type repeats struct {
+	logged  time.Time
+	dropped int
+}
+
+func (h *history) note(message string, now time.Time) (dropped int, due bool) {
+	h.mu.Lock()
+	defer h.mu.Unlock()
+	r, ok := h.seen[message]
+	if ok && now.Sub(r.logged) < interval {
+		r.dropped++
+		h.seen[message] = r
+		return 0, false
+	}
+	h.seen[message] = repeats{logged: now}
+	return r.dropped, true
+}
