@@ -1,0 +1,83 @@
+package scaling
+
+import (
+	"cmp"
+	"slices"
+	"time"
+)
+
+const (
+	// emptyDelay is the least time for which a queue must read empty before its
+	// last worker goes. SQS's counts can take this long to settle, and a mistake
+	// here costs the next message a whole start-up.
+	emptyDelay = time.Minute
+
+	// maxGap is the longest pause over which earlier readings still say something
+	// about the time between: two runs of a once-a-minute schedule, and some slack.
+	maxGap = 150 * time.Second
+)
+
+// reading is the number of workers wanted at one moment.
+type reading struct {
+	at     time.Time
+	wanted int
+}
+
+// history is an unbroken run of readings, oldest first.
+type history []reading
+
+// record adds a reading to h, and forgets those that no decision can need.
+func (s settings) record(h history, r reading) history {
+	if len(h) > 0 && r.at.Sub(h[len(h)-1].at) > s.Interval+maxGap {
+		h = nil
+	}
+	h = append(h, r)
+	return h[max(0, h.reaching(s.delayFor(0))):]
+}
+
+// reaching returns the index of the newest reading that is at least span older than the last, or -1.
+func (h history) reaching(span time.Duration) int {
+	for i, r := range slices.Backward(h) {
+		if h[len(h)-1].at.Sub(r.at) >= span {
+			return i
+		}
+	}
+	return -1
+}
+
+// peak is the most workers wanted over the last span. If the readings do not go
+// back that far, it is as many as there are.
+func (h history) peak(span time.Duration, desired int) int {
+	from := h.reaching(span)
+	if from < 0 {
+		return desired
+	}
+	return slices.MaxFunc(h[from:], func(a, b reading) int { return a.wanted - b.wanted }).wanted
+}
+
+// delayFor is how long the readings must agree before the fleet shrinks to n.
+func (s settings) delayFor(n int) time.Duration {
+	if n == 0 {
+		return max(s.ScaleInDelay, emptyDelay)
+	}
+	return s.ScaleInDelay
+}
+
+// decide returns the desired count after the last reading in h. It rises at
+// once, and falls to the most that any recent reading wanted.
+func (s settings) decide(h history, c capacity) int {
+	kept := min(c.desired, h.peak(s.ScaleInDelay, c.desired))
+	if kept == 0 {
+		kept = min(1, c.desired, h.peak(s.delayFor(0), c.desired))
+	}
+	return s.bound(max(kept, h[len(h)-1].wanted), c)
+}
+
+// bound applies the fleet's bounds last, so that a schedule which moves them always has its way.
+func (s settings) bound(n int, c capacity) int {
+	n = min(max(n, s.Min), cmp.Or(s.Max, maxCount))
+	if c.bounded {
+		n = min(max(n, c.min), c.max)
+	}
+	return n
+}

@@ -1,0 +1,85 @@
+package scaling
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+)
+
+// group is an Auto Scaling group.
+type group struct {
+	ref    fleetRef
+	client *autoscaling.Client
+}
+
+// describe leaves the instances out unless asked, since a large group's fill hundreds of kilobytes.
+func (g group) describe(ctx context.Context, instances bool) (*types.AutoScalingGroup, error) {
+	out, err := call(ctx, "autoscaling:DescribeAutoScalingGroups", g.client.DescribeAutoScalingGroups,
+		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.ref.group}, IncludeInstances: &instances})
+	if err != nil {
+		return nil, err
+	}
+	if len(out.AutoScalingGroups) == 0 {
+		return nil, fmt.Errorf("%v %w", g.ref, errNoFleet)
+	}
+	return &out.AutoScalingGroups[0], nil
+}
+
+func (g group) capacity(ctx context.Context) (capacity, error) {
+	described, err := g.describe(ctx, false)
+	if err != nil {
+		return capacity{}, err
+	}
+	if unit := aws.ToString(described.DesiredCapacityType); unit != "" && unit != "units" {
+		return capacity{}, badField("ASG", "counts its capacity in %s, and workers are counted in instances: set its desired capacity type to units", unit)
+	}
+	return groupCapacity(described), nil
+}
+
+func groupCapacity(g *types.AutoScalingGroup) capacity {
+	return capacity{desired: int(aws.ToInt32(g.DesiredCapacity)), bounded: true, min: int(aws.ToInt32(g.MinSize)), max: int(aws.ToInt32(g.MaxSize))}
+}
+
+func (g group) resize(ctx context.Context, desired int) error {
+	_, err := call(ctx, "autoscaling:SetDesiredCapacity", g.client.SetDesiredCapacity,
+		&autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.ref.group, DesiredCapacity: new(int32(desired))})
+	return err
+}
+
+func (g group) policies(ctx context.Context) ([]attachedPolicy, error) {
+	pages := autoscaling.NewDescribePoliciesPaginator(g.client, &autoscaling.DescribePoliciesInput{AutoScalingGroupName: &g.ref.group})
+	return collect(ctx, "autoscaling:DescribePolicies", pages, func(page *autoscaling.DescribePoliciesOutput) (found []attachedPolicy) {
+		for _, p := range page.ScalingPolicies {
+			if p.Enabled == nil || *p.Enabled {
+				found = append(found, readGroupPolicy(p))
+			}
+		}
+		return found
+	})
+}
+
+func readGroupPolicy(p types.ScalingPolicy) attachedPolicy {
+	policy := attachedPolicy{name: aws.ToString(p.PolicyName), kind: aws.ToString(p.PolicyType), warmup: p.EstimatedInstanceWarmup}
+	tracking := p.TargetTrackingConfiguration
+	if tracking == nil {
+		return policy
+	}
+	policy.disableScaleIn = aws.ToBool(tracking.DisableScaleIn)
+	if tracking.CustomizedMetricSpecification == nil {
+		return policy
+	}
+	for _, m := range tracking.CustomizedMetricSpecification.Metrics {
+		q := query{id: aws.ToString(m.Id), expression: aws.ToString(m.Expression)}
+		if stat := m.MetricStat; stat != nil && stat.Metric != nil {
+			q.name, q.stat = aws.ToString(stat.Metric.MetricName), aws.ToString(stat.Stat)
+			for _, d := range stat.Metric.Dimensions {
+				q.dimensions = append(q.dimensions, [2]string{aws.ToString(d.Name), aws.ToString(d.Value)})
+			}
+		}
+		policy.queries = append(policy.queries, q)
+	}
+	return policy
+}

@@ -1,0 +1,196 @@
+package scaling
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"maps"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
+	apptypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+)
+
+const (
+	// policyPrefix and the queue's name make the policy's, so that putting it
+	// again replaces it, and a fleet with two queues can have one for each.
+	policyPrefix = "holdfast-"
+
+	targetTracking = "TargetTrackingScaling"
+
+	// metricLag is how long a change in the fleet can take to show in its count:
+	// the minute of the sample, one to publish it and one more when it is late.
+	// A step taken sooner would multiply the new size by the old load.
+	metricLag = 3 * time.Minute
+)
+
+// Policy is a target-tracking policy on the work per worker, where work is
+// waiting messages plus running jobs.
+//
+// It divides by the fleet's size, which AWS publishes only with Container
+// Insights (ECS) or group metrics (ASG) turned on. Without that, any work takes
+// the fleet to its maximum. [Check] reports it.
+type Policy struct {
+	// Waiting is how many waiting messages one worker is good for:
+	// Concurrency × Wait ÷ Job.
+	Waiting float64
+	// Target is the value that the policy tracks: Waiting + Concurrency.
+	Target float64
+
+	// ECS or ASG is the request that puts the policy, and the other is nil.
+	// It may be changed before [Policy.Apply] or [Policy.JSON].
+	ECS *applicationautoscaling.PutScalingPolicyInput
+	ASG *autoscaling.PutScalingPolicyInput
+
+	fleetRegion, queueRegion string
+}
+
+// NewPolicy works out the policy for cfg. It calls nothing. An error is a [*ConfigError].
+func NewPolicy(cfg Config) (*Policy, error) {
+	s, err := cfg.settleSized()
+	if err != nil {
+		return nil, err
+	}
+	p := &Policy{Waiting: s.waiting(), Target: s.target(), fleetRegion: s.fleet.region, queueRegion: s.queue.Region}
+	if s.fleet.group != "" {
+		p.ASG = s.groupPolicy()
+	} else {
+		p.ECS = s.servicePolicy()
+	}
+	return p, nil
+}
+
+func (s settings) servicePolicy() *applicationautoscaling.PutScalingPolicyInput {
+	queries := s.queries()
+	metrics := make([]apptypes.TargetTrackingMetricDataQuery, len(queries))
+	for i, q := range queries {
+		metrics[i] = apptypes.TargetTrackingMetricDataQuery{Id: &q.id, ReturnData: new(i == len(queries)-1)}
+		if q.expression != "" {
+			metrics[i].Expression = &q.expression
+			continue
+		}
+		metric := &apptypes.TargetTrackingMetric{Namespace: &q.namespace, MetricName: &q.name}
+		for _, d := range q.dimensions {
+			metric.Dimensions = append(metric.Dimensions, apptypes.TargetTrackingMetricDimension{Name: &d[0], Value: &d[1]})
+		}
+		metrics[i].MetricStat = &apptypes.TargetTrackingMetricStat{Metric: metric, Stat: &q.stat}
+	}
+	return &applicationautoscaling.PutScalingPolicyInput{
+		PolicyName:        new(policyPrefix + s.queue.Name),
+		PolicyType:        targetTracking,
+		ServiceNamespace:  apptypes.ServiceNamespaceEcs,
+		ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
+		ResourceId:        new(s.fleet.resourceID()),
+		TargetTrackingScalingPolicyConfiguration: &apptypes.TargetTrackingScalingPolicyConfiguration{
+			TargetValue:                   new(s.target()),
+			CustomizedMetricSpecification: &apptypes.CustomizedMetricSpecification{Metrics: metrics},
+			ScaleOutCooldown:              seconds(s.Startup + metricLag),
+			ScaleInCooldown:               seconds(metricLag),
+		},
+	}
+}
+
+func (s settings) groupPolicy() *autoscaling.PutScalingPolicyInput {
+	queries := s.queries()
+	metrics := make([]asgtypes.TargetTrackingMetricDataQuery, len(queries))
+	for i, q := range queries {
+		metrics[i] = asgtypes.TargetTrackingMetricDataQuery{Id: &q.id, ReturnData: new(i == len(queries)-1)}
+		if q.expression != "" {
+			metrics[i].Expression = &q.expression
+			continue
+		}
+		metric := &asgtypes.Metric{Namespace: &q.namespace, MetricName: &q.name}
+		for _, d := range q.dimensions {
+			metric.Dimensions = append(metric.Dimensions, asgtypes.MetricDimension{Name: &d[0], Value: &d[1]})
+		}
+		metrics[i].MetricStat = &asgtypes.TargetTrackingMetricStat{Metric: metric, Stat: &q.stat}
+	}
+	return &autoscaling.PutScalingPolicyInput{
+		PolicyName:              new(policyPrefix + s.queue.Name),
+		PolicyType:              new(targetTracking),
+		AutoScalingGroupName:    &s.fleet.group,
+		EstimatedInstanceWarmup: seconds(s.Startup + metricLag),
+		TargetTrackingConfiguration: &asgtypes.TargetTrackingConfiguration{
+			TargetValue:                   new(s.target()),
+			CustomizedMetricSpecification: &asgtypes.CustomizedMetricSpecification{Metrics: metrics},
+		},
+	}
+}
+
+func seconds(d time.Duration) *int32 { return new(int32(d.Round(time.Second) / time.Second)) }
+
+// Apply puts the policy, replacing any of the same name. An ECS service must
+// already be a scalable target, which is where its bounds are set.
+func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
+	awsCfg.Region = cmp.Or(p.fleetRegion, awsCfg.Region)
+	if p.queueRegion != "" && awsCfg.Region != "" && p.queueRegion != awsCfg.Region {
+		return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", p.queueRegion, awsCfg.Region)
+	}
+	var err error
+	if p.ECS != nil {
+		_, err = call(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
+	} else {
+		_, err = call(ctx, "autoscaling:PutScalingPolicy", autoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ASG)
+	}
+	if awserr.Code(err) == "ObjectNotFoundException" {
+		err = fmt.Errorf("the service is not a scalable target: %s: %w", registerCure, err)
+	}
+	if err != nil {
+		return fmt.Errorf("scaling: %w", err)
+	}
+	return nil
+}
+
+// JSON returns the policy's target-tracking configuration, as the AWS CLI's
+// put-scaling-policy takes it: in --target-tracking-scaling-policy-configuration
+// for ECS, and in --target-tracking-configuration for a group. A group's
+// instance warm-up is not part of it, and has a flag of its own there.
+func (p *Policy) JSON() ([]byte, error) {
+	var config any // the two services share no type
+	switch {
+	case p.ECS != nil:
+		config = p.ECS.TargetTrackingScalingPolicyConfiguration
+	case p.ASG != nil:
+		config = p.ASG.TargetTrackingConfiguration
+	default:
+		return nil, errors.New("scaling: the Policy is empty: make one with NewPolicy")
+	}
+	text, err := json.Marshal(config)
+	if err != nil {
+		return nil, fmt.Errorf("scaling: %w", err)
+	}
+	var tree any
+	_ = json.Unmarshal(text, &tree) // it was just written
+	prune(tree)
+
+	var out bytes.Buffer
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false) // expressions are full of >
+	encoder.SetIndent("", "  ")
+	err = encoder.Encode(tree)
+	return out.Bytes(), err
+}
+
+// prune drops the unset fields of decoded JSON. The SDK's types have no tags to
+// omit them, and the CLI refuses them.
+func prune(node any) {
+	switch node := node.(type) {
+	case map[string]any:
+		maps.DeleteFunc(node, func(_ string, value any) bool {
+			prune(value)
+			return value == nil || value == ""
+		})
+	case []any:
+		for _, item := range node {
+			prune(item)
+		}
+	}
+}

@@ -1,0 +1,53 @@
+package scaling
+
+import (
+	"context"
+	"fmt"
+	"strconv"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/holdfast/holdfast/internal/queueref"
+)
+
+// queue reads one queue. It is not safe for concurrent use.
+type queue struct {
+	client *sqs.Client
+	ref    queueref.Ref
+}
+
+func (q *queue) attributes(ctx context.Context, names ...types.QueueAttributeName) (map[string]string, error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	url, err := q.ref.Resolve(ctx, q.client)
+	if err != nil {
+		return nil, err
+	}
+	q.ref.URL = url
+	out, err := q.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &url, AttributeNames: names}, q.ref.InRegion)
+	if err != nil {
+		return nil, q.ref.Explain("sqs:GetQueueAttributes", err)
+	}
+	return out.Attributes, nil
+}
+
+// depth counts the queue's messages. Like any call, it keeps the queue's metrics awake.
+func (q *queue) depth(ctx context.Context) (depth, error) {
+	names := []types.QueueAttributeName{
+		types.QueueAttributeNameApproximateNumberOfMessages,
+		types.QueueAttributeNameApproximateNumberOfMessagesNotVisible,
+	}
+	attributes, err := q.attributes(ctx, names...)
+	if err != nil {
+		return depth{}, err
+	}
+	var counts [2]int
+	for i, name := range names {
+		text := attributes[string(name)]
+		if counts[i], err = strconv.Atoi(text); err != nil || counts[i] < 0 {
+			return depth{}, fmt.Errorf("queue %q: sqs:GetQueueAttributes gave %q for %s, which is not a count", q.ref.Name, text, name)
+		}
+	}
+	return depth{visible: counts[0], inFlight: counts[1]}, nil
+}

@@ -1,0 +1,110 @@
+package scaling
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
+	apptypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+)
+
+const registerCure = "give it a minimum and a maximum with `aws application-autoscaling register-scalable-target`"
+
+// service is an ECS service. Its bounds and policies are kept by Application Auto Scaling.
+type service struct {
+	ref     fleetRef
+	ecs     *ecs.Client
+	scaling *applicationautoscaling.Client
+}
+
+func (s service) describe(ctx context.Context) (*ecstypes.Service, error) {
+	out, err := call(ctx, "ecs:DescribeServices", s.ecs.DescribeServices,
+		&ecs.DescribeServicesInput{Cluster: &s.ref.cluster, Services: []string{s.ref.service}})
+	switch {
+	case err != nil && awserr.Code(err) != "ClusterNotFoundException":
+		return nil, err
+	case err != nil || len(out.Services) == 0 || aws.ToString(out.Services[0].Status) == "INACTIVE": // a deleted service is listed for a while
+		return nil, fmt.Errorf("%v %w", s.ref, errNoFleet)
+	}
+	return &out.Services[0], nil
+}
+
+// target returns nil if the service is not a scalable target.
+func (s service) target(ctx context.Context) (*apptypes.ScalableTarget, error) {
+	out, err := call(ctx, "application-autoscaling:DescribeScalableTargets", s.scaling.DescribeScalableTargets,
+		&applicationautoscaling.DescribeScalableTargetsInput{
+			ServiceNamespace:  apptypes.ServiceNamespaceEcs,
+			ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
+			ResourceIds:       []string{s.ref.resourceID()},
+		})
+	if err != nil || len(out.ScalableTargets) == 0 {
+		return nil, err
+	}
+	return &out.ScalableTargets[0], nil
+}
+
+func (s service) capacity(ctx context.Context) (capacity, error) {
+	described, err := s.describe(ctx)
+	if err != nil {
+		return capacity{}, err
+	}
+	target, err := s.target(ctx)
+	return serviceCapacity(described, target), err
+}
+
+func serviceCapacity(s *ecstypes.Service, target *apptypes.ScalableTarget) capacity {
+	c := capacity{desired: int(s.DesiredCount)}
+	if target != nil {
+		c.bounded, c.min, c.max = true, int(aws.ToInt32(target.MinCapacity)), int(aws.ToInt32(target.MaxCapacity))
+	}
+	return c
+}
+
+func (s service) resize(ctx context.Context, desired int) error {
+	_, err := call(ctx, "ecs:UpdateService", s.ecs.UpdateService,
+		&ecs.UpdateServiceInput{Cluster: &s.ref.cluster, Service: &s.ref.service, DesiredCount: new(int32(desired))})
+	return err
+}
+
+func (s service) policies(ctx context.Context) ([]attachedPolicy, error) {
+	pages := applicationautoscaling.NewDescribeScalingPoliciesPaginator(s.scaling, &applicationautoscaling.DescribeScalingPoliciesInput{
+		ServiceNamespace:  apptypes.ServiceNamespaceEcs,
+		ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
+		ResourceId:        new(s.ref.resourceID()),
+	})
+	return collect(ctx, "application-autoscaling:DescribeScalingPolicies", pages,
+		func(page *applicationautoscaling.DescribeScalingPoliciesOutput) (found []attachedPolicy) {
+			for _, p := range page.ScalingPolicies {
+				found = append(found, readServicePolicy(p))
+			}
+			return found
+		})
+}
+
+func readServicePolicy(p apptypes.ScalingPolicy) attachedPolicy {
+	policy := attachedPolicy{name: aws.ToString(p.PolicyName), kind: string(p.PolicyType)}
+	tracking := p.TargetTrackingScalingPolicyConfiguration
+	if tracking == nil {
+		return policy
+	}
+	policy.disableScaleIn = aws.ToBool(tracking.DisableScaleIn)
+	if tracking.CustomizedMetricSpecification == nil {
+		return policy
+	}
+	for _, m := range tracking.CustomizedMetricSpecification.Metrics {
+		q := query{id: aws.ToString(m.Id), expression: aws.ToString(m.Expression)}
+		if stat := m.MetricStat; stat != nil && stat.Metric != nil {
+			q.name, q.stat = aws.ToString(stat.Metric.MetricName), aws.ToString(stat.Stat)
+			for _, d := range stat.Metric.Dimensions {
+				q.dimensions = append(q.dimensions, [2]string{aws.ToString(d.Name), aws.ToString(d.Value)})
+			}
+		}
+		policy.queries = append(policy.queries, q)
+	}
+	return policy
+}
