@@ -20,6 +20,8 @@ type fleet interface {
 	resize(ctx context.Context, desired int) error
 	// policies lists the scaling policies that are in force.
 	policies(ctx context.Context) ([]attachedPolicy, error)
+	// inspect runs the checks that are particular to the kind of fleet, and those that need its state.
+	inspect(ctx context.Context, c *checker)
 }
 
 func newFleet(awsCfg aws.Config, ref fleetRef) fleet {

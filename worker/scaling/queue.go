@@ -2,6 +2,7 @@ package scaling
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"strconv"
 
@@ -30,6 +31,20 @@ func (q *queue) attributes(ctx context.Context, names ...types.QueueAttributeNam
 		return nil, q.ref.Explain("sqs:GetQueueAttributes", err)
 	}
 	return out.Attributes, nil
+}
+
+// maxReceives returns the queue's maxReceiveCount, or 0 if it has no dead-letter queue.
+func (q *queue) maxReceives(ctx context.Context) (int, error) {
+	attributes, err := q.attributes(ctx, types.QueueAttributeNameRedrivePolicy)
+	text := attributes[string(types.QueueAttributeNameRedrivePolicy)]
+	if text == "" {
+		return 0, err
+	}
+	var policy struct{ MaxReceiveCount json.Number } // a number or a string, as it was set
+	if err := json.Unmarshal([]byte(text), &policy); err != nil {
+		return 0, fmt.Errorf("queue %q: reading its RedrivePolicy: %w", q.ref.Name, err)
+	}
+	return strconv.Atoi(policy.MaxReceiveCount.String())
 }
 
 // depth counts the queue's messages. Like any call, it keeps the queue's metrics awake.

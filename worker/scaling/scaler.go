@@ -44,12 +44,14 @@ type Scaler struct {
 // Decision is what a [Scaler] saw and did.
 type Decision struct {
 	// Visible and InFlight are the queue's approximate counts.
-	Visible, InFlight int
+	Visible  int `json:"visible"`
+	InFlight int `json:"in_flight"`
 	// Wanted is the number of workers that they call for, within the bounds.
-	Wanted int
+	Wanted int `json:"wanted"`
 	// Previous and Desired are the fleet's desired count before and after.
 	// Desired is above Wanted while a scale-in waits out its delay.
-	Previous, Desired int
+	Previous int `json:"previous"`
+	Desired  int `json:"desired"`
 }
 
 // NewScaler returns a scaler for cfg. It calls nothing. An error is a [*ConfigError].

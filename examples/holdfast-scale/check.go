@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/holdfast/holdfast/worker/scaling"
+)
+
+func (a app) check(ctx context.Context, args []string) error {
+	f := newFlags("check", `[flags]
+
+Explains why the fleet will not scale, or will lose jobs. It only reads, and
+takes the sizing flags of policy and run so that one set of flags serves all three.`)
+	f.sizing()
+	f.startup()
+	f.bounds()
+	var opts scaling.CheckOptions
+	f.BoolVar(&opts.Direct, "direct", false, "the direct scaler sizes this fleet, not a policy")
+	f.duration(&opts.LongestJob, "longest-job", "the `time` that a termination hook must outlast")
+	f.duration(&opts.ShutdownGrace, "shutdown-grace", "the workers' ShutdownGrace, a `time` (default 20s)")
+	f.StringVar(&opts.TerminationHook, "termination-hook", "", "the `name` of the termination hook that workers answer (default holdfast)")
+	f.StringVar(&opts.LaunchHook, "launch-hook", "", "the `name` of the launch hook that workers answer (default holdfast-launch)")
+	strict := f.Bool("strict", false, "fail on warnings too")
+	asJSON := f.Bool("json", false, "print the findings as JSON")
+	if err := f.parse(args, a.stdout); err != nil {
+		return err
+	}
+	awsCfg, err := a.loadAWS(ctx)
+	if err != nil {
+		return err
+	}
+	report, err := scaling.Check(ctx, awsCfg, f.cfg, opts)
+	if err != nil {
+		return err
+	}
+	if *asJSON {
+		err = json.NewEncoder(a.stdout).Encode(report)
+	} else {
+		_, err = fmt.Fprint(a.stdout, describe(report))
+	}
+	switch {
+	case err != nil:
+		return err
+	case report.Has(scaling.LevelError), *strict && report.Has(scaling.LevelWarning):
+		return exitError{exitFindings, "the check did not pass"}
+	case !report.Passed():
+		return exitError{exitUnchecked, "the check did not pass, since part of it could not run"}
+	}
+	return nil
+}
+
+func describe(report scaling.Report) (text string) {
+	if len(report.Findings) == 0 {
+		return "No findings.\n"
+	}
+	for _, f := range report.Findings {
+		text += fmt.Sprintf("%s [%s] %s\n    %s\n", f.Level, f.Kind, f.Problem, f.Cure)
+	}
+	return text
+}

@@ -1,0 +1,143 @@
+package scaling
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+)
+
+// The defaults of packages worker and lifecycle.
+const (
+	defaultShutdownGrace   = 20 * time.Second
+	defaultTerminationHook = "holdfast"
+	defaultLaunchHook      = "holdfast-launch"
+)
+
+// minReceives allows one receive for a stop, one for a refusal of protection and one for the run.
+const minReceives = 3
+
+// CheckOptions tell [Check] what it cannot read from AWS. Zero means the default.
+type CheckOptions struct {
+	// Direct says that a [Scaler] sizes the fleet, so that a policy is a fault
+	// where otherwise the lack of one is.
+	Direct bool
+	// LongestJob is what a termination hook must outlast. Without it, a hook
+	// that ends before SQS's limit of 12 hours draws a warning.
+	LongestJob time.Duration
+	// ShutdownGrace is the workers' setting of that name. The default is 20 s.
+	ShutdownGrace time.Duration
+	// TerminationHook and LaunchHook are the hooks that the workers answer. The
+	// defaults are "holdfast" and "holdfast-launch".
+	TerminationHook, LaunchHook string
+}
+
+// Check explains why the fleet will not scale, or will lose jobs. It only reads.
+// A call that fails becomes a finding, and the checks that do not need it go on.
+// The error is a [*ConfigError], or that of ctx.
+func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckOptions) (Report, error) {
+	s, err := cfg.settle()
+	if err = cmp.Or(err, timeWithin("LongestJob", opts.LongestJob, maxJob), timeWithin("ShutdownGrace", opts.ShutdownGrace, maxJob)); err != nil {
+		return Report{}, err
+	}
+	opts.ShutdownGrace = cmp.Or(opts.ShutdownGrace, defaultShutdownGrace)
+	opts.TerminationHook = cmp.Or(strings.TrimSpace(opts.TerminationHook), defaultTerminationHook)
+	opts.LaunchHook = cmp.Or(strings.TrimSpace(opts.LaunchHook), defaultLaunchHook)
+
+	c := &checker{settings: s, opts: opts, findings: []Finding{}}
+	c.checkQueue(ctx, &queue{sqs.NewFromConfig(awsCfg), s.queue})
+	newFleet(awsCfg, s.fleet).inspect(ctx, c)
+	if ctx.Err() != nil {
+		return Report{}, fmt.Errorf("scaling: %w", ctx.Err())
+	}
+	order := []Level{LevelError, LevelUnchecked, LevelWarning}
+	slices.SortStableFunc(c.findings, func(a, b Finding) int { return slices.Index(order, a.Level) - slices.Index(order, b.Level) })
+	return Report{c.findings}, nil
+}
+
+// checker gathers the findings of one [Check].
+type checker struct {
+	settings
+	opts     CheckOptions
+	depth    *depth // nil if the queue could not be read
+	findings []Finding
+}
+
+func (c *checker) add(level Level, kind Kind, problem, cure string) {
+	c.findings = append(c.findings, Finding{kind, level, problem, cure})
+}
+
+// read reports whether a call succeeded. If not, it notes what goes unchecked.
+func (c *checker) read(subject string, err error) bool {
+	if err == nil {
+		return true
+	}
+	problem := fmt.Sprintf("Could not check %s: %v.", subject, err)
+	switch {
+	case errors.Is(err, errNoFleet), awserr.NoQueue(err):
+		c.add(LevelError, KindNotFound, problem, "Correct the name, or the Region and account of the credentials.")
+	case awserr.Denied(err):
+		c.add(LevelUnchecked, KindDenied, problem, "Allow that action, which only reads, and check again.")
+	default:
+		c.add(LevelUnchecked, KindCallFailed, problem, "See that credentials and a Region are set and that AWS can be reached, and check again.")
+	}
+	return false
+}
+
+func (c *checker) checkQueue(ctx context.Context, q *queue) {
+	d, err := q.depth(ctx)
+	if !c.read("the queue", err) {
+		return
+	}
+	c.depth = &d
+	n, err := q.maxReceives(ctx)
+	if c.read("maxReceiveCount", err) && n > 0 && n < minReceives {
+		c.add(LevelError, KindMaxReceiveCount,
+			fmt.Sprintf("maxReceiveCount is %d. A stop or a refusal of protection costs a message a receive, so a job that never failed can be dead-lettered.", n),
+			fmt.Sprintf("Set maxReceiveCount to %d or more in the queue's redrive policy.", minReceives))
+	}
+}
+
+func (c *checker) checkBounds(fleet capacity) {
+	if !fleet.bounded && (!c.opts.Direct || c.Max == 0) {
+		c.add(LevelError, KindNoBounds, "The service is not a scalable target, so it has no bounds and can have no policy or schedule.",
+			"To scale it, "+registerCure+", or give the direct scaler a maximum.")
+		return
+	}
+	least, most := fleet.min, fleet.max
+	if c.opts.Direct {
+		least, most = c.bound(0, fleet), c.bound(maxCount, fleet)
+	}
+	switch {
+	case most == 0:
+		c.add(LevelError, KindAtMaximum, "The maximum is 0, so no worker can start.", "Raise the maximum.")
+	case c.depth == nil:
+	case fleet.desired >= most && c.depth.visible > 0:
+		c.add(LevelWarning, KindAtMaximum, fmt.Sprintf("The fleet is at its maximum of %d, with %d waiting in the queue.", most, c.depth.visible),
+			"Raise the maximum, unless messages may wait.")
+	case least > 0 && fleet.desired <= least && *c.depth == depth{}:
+		c.add(LevelWarning, KindAtMinimum, fmt.Sprintf("The queue is empty, and the fleet is held at its minimum of %d.", least),
+			"Set the minimum to 0, unless a floor is intended.")
+	}
+}
+
+// checkHealthGrace is for a fleet whose health checks look at the application.
+func (c *checker) checkHealthGrace(period *int32) {
+	if grace := duration(period); grace < c.Startup {
+		c.add(LevelError, KindHealthCheckGrace,
+			fmt.Sprintf("The health-check grace period is %v and start-up takes %v, so workers can be replaced while they boot.", grace, c.Startup),
+			"Make the grace period longer than start-up.")
+	}
+}
+
+func duration(seconds *int32) time.Duration {
+	return time.Duration(aws.ToInt32(seconds)) * time.Second
+}

@@ -1,0 +1,101 @@
+package scaling
+
+import (
+	"context"
+	"fmt"
+	"regexp"
+	"slices"
+)
+
+const policyCure = "Put the policy from `holdfast-scale policy` in its place."
+
+// checkPolicies returns the fleet's policies, and whether they could be read.
+func (c *checker) checkPolicies(ctx context.Context, f fleet) ([]attachedPolicy, bool) {
+	policies, err := f.policies(ctx)
+	if !c.read("the scaling policies", err) {
+		return nil, false
+	}
+	if c.opts.Direct {
+		c.checkConflicts(policies)
+		return nil, true
+	}
+	const cure = "Put a policy with `holdfast-scale policy -apply`, or run the direct scaler and say so to the check."
+	switch {
+	case !slices.ContainsFunc(policies, attachedPolicy.dynamic):
+		c.add(LevelError, KindNoPolicy, "The fleet has no dynamic scaling policy.", cure)
+	case !slices.ContainsFunc(policies, func(p attachedPolicy) bool { return p.watches(c.queue.Name) }):
+		// A step policy's alarm, or a metric that the user publishes, may do so out of sight.
+		c.add(LevelWarning, KindNoPolicy, fmt.Sprintf("No policy's metric math reads queue %q.", c.queue.Name), cure)
+	}
+	for _, p := range policies {
+		c.checkPolicy(p)
+	}
+	return policies, true
+}
+
+func (c *checker) checkConflicts(policies []attachedPolicy) {
+	for _, p := range policies {
+		if p.dynamic() {
+			c.add(LevelError, KindPolicyConflict, fmt.Sprintf("The direct scaler will not run beside policy %q.", p.name),
+				"Delete the policy, or do without the scaler.")
+		} else {
+			c.add(LevelWarning, KindPolicyConflict, fmt.Sprintf("The direct scaler removes any capacity that predictive policy %q adds.", p.name),
+				"Raise the minimum with a scheduled action instead, or use the target-tracking policy.")
+		}
+	}
+}
+
+func (c *checker) checkPolicy(p attachedPolicy) {
+	if p.disableScaleIn {
+		c.add(LevelWarning, KindScaleInDisabled, fmt.Sprintf("Policy %q has DisableScaleIn, so it never removes a worker.", p.name),
+			"Clear DisableScaleIn, unless another policy scales in.")
+	}
+	if count, ok := p.metric(tasksMetric, instancesMetric); ok && !p.fills(count.id) {
+		c.add(LevelError, KindNoFill,
+			fmt.Sprintf("Policy %q reads %s without FILL. At zero workers it can have no value, and then nothing scales.", p.name, count.name), policyCure)
+	}
+	visible, ok := p.metric(visibleMetric)
+	if !ok {
+		return
+	}
+	inFlight, ok := p.metric(inFlightMetric)
+	if !ok {
+		c.add(LevelWarning, KindVisibleOnly, fmt.Sprintf("Policy %q counts only visible messages, so a busy fleet looks idle.", p.name), policyCure)
+	}
+	if visible.stat == "Sum" || inFlight.stat == "Sum" {
+		c.add(LevelWarning, KindSumStatistic, fmt.Sprintf("Policy %q takes the Sum of the queue's depth, which doubles when two samples share a minute.", p.name),
+			"Use Average.")
+	}
+}
+
+// needsWorkerCount reports whether a policy divides by the fleet's size, or the one still to be put will.
+func (c *checker) needsWorkerCount(policies []attachedPolicy) bool {
+	return !c.opts.Direct && (len(policies) == 0 || slices.ContainsFunc(policies, func(p attachedPolicy) bool {
+		_, ok := p.metric(tasksMetric, instancesMetric)
+		return ok
+	}))
+}
+
+func (c *checker) noWorkerCount(metric, cure string) {
+	c.add(LevelError, KindNoWorkerCount,
+		metric+" is not published. A policy then has no data or, with FILL, takes the fleet to its maximum for any work.", cure)
+}
+
+// metric returns the first of p's metrics that has one of the names.
+func (p attachedPolicy) metric(names ...string) (query, bool) {
+	for _, q := range p.queries {
+		if slices.Contains(names, q.name) {
+			return q, true
+		}
+	}
+	return query{}, false
+}
+
+func (p attachedPolicy) watches(queue string) bool {
+	return slices.ContainsFunc(p.queries, func(q query) bool { return slices.Contains(q.dimensions, [2]string{"QueueName", queue}) })
+}
+
+func (p attachedPolicy) fills(id string) bool {
+	pattern := regexp.MustCompile(`FILL\s*\(\s*(METRICS|` + regexp.QuoteMeta(id) + `)\b`)
+	return slices.ContainsFunc(p.queries, func(q query) bool { return pattern.MatchString(q.expression) })
+}

@@ -1,0 +1,168 @@
+package scaling
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	apptypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+)
+
+const (
+	defaultStopTimeout = 30 * time.Second // ECS's own
+	handBackTime       = 5 * time.Second  // after the grace, for cancelled jobs to return and their messages to be released
+)
+
+func (s service) inspect(ctx context.Context, c *checker) {
+	described, err := s.describe(ctx)
+	if !c.read("the service", err) {
+		return
+	}
+	c.checkTasks(described)
+	c.checkDeploymentRoom(described.DeploymentConfiguration)
+	if len(described.LoadBalancers) > 0 {
+		c.checkHealthGrace(described.HealthCheckGracePeriodSeconds)
+	}
+	if target, err := s.target(ctx); c.read("the service's bounds", err) {
+		c.checkBounds(serviceCapacity(described, target))
+		c.checkTargetSuspended(target)
+	}
+	if policies, ok := c.checkPolicies(ctx, s); ok && c.needsWorkerCount(policies) {
+		s.inspectInsights(ctx, c)
+	}
+	s.inspectProviders(ctx, c, described)
+	definition, err := call(ctx, "ecs:DescribeTaskDefinition", s.ecs.DescribeTaskDefinition,
+		&ecs.DescribeTaskDefinitionInput{TaskDefinition: described.TaskDefinition})
+	if c.read("stopTimeout", err) && definition.TaskDefinition != nil {
+		c.checkStopTimeout(definition.TaskDefinition.ContainerDefinitions)
+	}
+}
+
+func (s service) inspectInsights(ctx context.Context, c *checker) {
+	out, err := call(ctx, "ecs:DescribeClusters", s.ecs.DescribeClusters,
+		&ecs.DescribeClustersInput{Clusters: []string{s.ref.cluster}, Include: []types.ClusterField{types.ClusterFieldSettings}})
+	if !c.read("Container Insights", err) {
+		return
+	}
+	for _, cluster := range out.Clusters {
+		for _, setting := range cluster.Settings {
+			if setting.Name == types.ClusterSettingNameContainerInsights && aws.ToString(setting.Value) != "disabled" {
+				return
+			}
+		}
+	}
+	c.noWorkerCount(tasksMetric, "Turn on Container Insights for the cluster.")
+}
+
+func (s service) inspectProviders(ctx context.Context, c *checker, described *types.Service) {
+	const cure = "Give the service a capacity provider with managed scaling."
+	if described.LaunchType == types.LaunchTypeEc2 {
+		c.add(LevelWarning, KindNoManagedScaling, "The service uses the EC2 launch type, so nothing adds instances for tasks that have no room.", cure)
+	}
+	var names []string
+	for _, item := range described.CapacityProviderStrategy {
+		if name := aws.ToString(item.CapacityProvider); name != "FARGATE" && name != "FARGATE_SPOT" {
+			names = append(names, name)
+		}
+	}
+	if len(names) == 0 {
+		return
+	}
+	out, err := call(ctx, "ecs:DescribeCapacityProviders", s.ecs.DescribeCapacityProviders, &ecs.DescribeCapacityProvidersInput{CapacityProviders: names})
+	if !c.read("the capacity providers", err) {
+		return
+	}
+	for _, p := range out.CapacityProviders {
+		if g := p.AutoScalingGroupProvider; g != nil && (g.ManagedScaling == nil || g.ManagedScaling.Status != types.ManagedScalingStatusEnabled) {
+			c.add(LevelWarning, KindNoManagedScaling,
+				fmt.Sprintf("Capacity provider %q has no managed scaling, so nothing adds instances for tasks that have no room.", aws.ToString(p.Name)), cure)
+		}
+	}
+}
+
+func (c *checker) checkTargetSuspended(target *apptypes.ScalableTarget) {
+	if target == nil || target.SuspendedState == nil {
+		return
+	}
+	state := target.SuspendedState
+	for _, process := range []struct {
+		name      string
+		level     Level
+		suspended bool
+	}{
+		{"DynamicScalingOutSuspended", LevelError, aws.ToBool(state.DynamicScalingOutSuspended) && !c.opts.Direct},
+		{"DynamicScalingInSuspended", LevelError, aws.ToBool(state.DynamicScalingInSuspended) && !c.opts.Direct},
+		{"ScheduledScalingSuspended", LevelWarning, aws.ToBool(state.ScheduledScalingSuspended)},
+	} {
+		if process.suspended {
+			c.add(process.level, KindSuspended, "The scalable target has "+process.name+".",
+				"Clear it with `aws application-autoscaling register-scalable-target --suspended-state`.")
+		}
+	}
+}
+
+func (c *checker) checkTasks(s *types.Service) {
+	for _, d := range s.Deployments {
+		if aws.ToString(d.Status) == "PRIMARY" && d.RunningCount < d.DesiredCount {
+			c.checkLaunches(d, s.Events)
+		}
+	}
+	// Outside a deployment, only protection keeps tasks above the desired count.
+	if c.depth != nil && len(s.Deployments) <= 1 && int(s.RunningCount) > max(int(s.DesiredCount), c.depth.inFlight) {
+		c.add(LevelWarning, KindIdleProtected,
+			fmt.Sprintf("The service runs %d tasks and desires %d, with %d in flight in the queue. If that lasts, idle tasks are protected.", s.RunningCount, s.DesiredCount, c.depth.inFlight),
+			"See `aws ecs get-task-protection`, and clear protection when the last job ends, as package protect does.")
+	}
+}
+
+// checkLaunches is for a deployment that is short of tasks. events has the newest first.
+func (c *checker) checkLaunches(d types.Deployment, events []types.ServiceEvent) {
+	const cure = "Mend what the service's events and its stopped tasks give as the reason."
+	switch {
+	case len(events) > 0 && strings.Contains(aws.ToString(events[0].Message), "unable to"):
+		c.add(LevelError, KindLaunchFailing, fmt.Sprintf("Tasks do not start: %q.", aws.ToString(events[0].Message)), cure)
+	case d.FailedTasks > 0:
+		c.add(LevelError, KindLaunchFailing, fmt.Sprintf("The deployment runs %d of %d tasks, and %d in a row have failed.", d.RunningCount, d.DesiredCount, d.FailedTasks), cure)
+	}
+}
+
+func (c *checker) checkDeploymentRoom(limits *types.DeploymentConfiguration) {
+	const cure = "Set maximumPercent to 200."
+	if limits == nil || limits.MaximumPercent == nil {
+		return
+	}
+	switch percent := *limits.MaximumPercent; {
+	case percent <= 100:
+		c.add(LevelError, KindDeploymentRoom, fmt.Sprintf("maximumPercent is %d, so a deployment cannot start a task while the old ones are protected.", percent), cure)
+	case percent < 200: // ECS rounds the limit down
+		c.add(LevelWarning, KindDeploymentRoom, fmt.Sprintf("maximumPercent is %d, which leaves a deployment no room while the service has %d or fewer tasks.", percent, 99/(percent-100)), cure)
+	}
+}
+
+// checkStopTimeout cannot tell which container is the worker, so it is sure only if all that could be fall short.
+func (c *checker) checkStopTimeout(containers []types.ContainerDefinition) {
+	containers = slices.DeleteFunc(containers, func(d types.ContainerDefinition) bool { return d.Essential != nil && !*d.Essential })
+	need := c.opts.ShutdownGrace + handBackTime
+	var short []string
+	for _, d := range containers {
+		if timeout := cmp.Or(duration(d.StopTimeout), defaultStopTimeout); timeout < need {
+			short = append(short, fmt.Sprintf("%q after %v", aws.ToString(d.Name), timeout))
+		}
+	}
+	if len(short) == 0 {
+		return
+	}
+	level := LevelWarning
+	if len(short) == len(containers) {
+		level = LevelError
+	}
+	c.add(level, KindStopTimeout,
+		fmt.Sprintf("ECS kills container %s, before a shutdown grace of %v has ended and messages are handed back.", strings.Join(short, " and "), c.opts.ShutdownGrace),
+		fmt.Sprintf("Set the worker's stopTimeout to %v or more (Fargate allows 2m0s), or shorten the grace.", need))
+}
