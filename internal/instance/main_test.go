@@ -1,0 +1,9 @@
+package instance_test
+
+import (
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
