@@ -15,8 +15,12 @@ const interval = 30 * time.Second
 // Logger returns a logger that passes each distinct message to l at most once
 // every 30 s, with the number of repeats that it dropped. Messages must be
 // constants. A nil l means [slog.Default].
-func Logger(l *slog.Logger) *slog.Logger {
-	return slog.New(handler{cmp.Or(l, slog.Default()).Handler(), &history{seen: map[string]repeats{}}})
+func Logger(l *slog.Logger) *slog.Logger { return Burst(l, 1) }
+
+// Burst is like [Logger], but passes each message n times in those 30 s. It
+// suits lines whose attributes make each one worth reading.
+func Burst(l *slog.Logger, n int) *slog.Logger {
+	return slog.New(handler{cmp.Or(l, slog.Default()).Handler(), &history{burst: n, seen: map[string]repeats{}}})
 }
 
 type handler struct {
@@ -45,24 +49,25 @@ func (h handler) WithGroup(name string) slog.Handler {
 }
 
 type history struct {
+	burst int
+
 	mu   sync.Mutex
 	seen map[string]repeats
 }
 
 type repeats struct {
-	logged  time.Time
-	dropped int
+	since time.Time
+	count int
 }
 
 func (h *history) note(message string, now time.Time) (dropped int, due bool) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	r, ok := h.seen[message]
-	if ok && now.Sub(r.logged) < interval {
-		r.dropped++
-		h.seen[message] = r
-		return 0, false
+	if !ok || now.Sub(r.since) >= interval {
+		dropped, r = max(0, r.count-h.burst), repeats{since: now}
 	}
-	h.seen[message] = repeats{logged: now}
-	return r.dropped, true
+	r.count++
+	h.seen[message] = r
+	return dropped, r.count <= h.burst
 }

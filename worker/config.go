@@ -1,0 +1,134 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+)
+
+// Config sets up a [Worker]. Only Queue is required; zero means the default.
+type Config struct {
+	// Queue is the queue's URL, name or ARN.
+	Queue string
+
+	// Concurrency is the most handlers that run at once, up to 100,000. The default is 1.
+	Concurrency int
+
+	// JobTimeout is when a handler is cancelled, with [context.DeadlineExceeded].
+	// SQS hides a message for 12 hours at most. The default is a minute less.
+	JobTimeout time.Duration
+
+	// ShutdownGrace is how long jobs may go on once the context of [Worker.Run]
+	// has ended. Run returns at most 9 s after that. The default is 20 s, which
+	// keeps the whole stop inside the 30 s that ECS allows by default.
+	ShutdownGrace time.Duration
+
+	// MinLease and MaxLease bound how long a message is hidden at a time. A lease
+	// is a quarter of the job's age, so a long job rides out a long outage, and a
+	// crash delays a short one little. Both are whole seconds, from 2 s to 12 h.
+	// The defaults are 1 and 5 minutes; one left at zero gives way to the other.
+	MinLease, MaxLease time.Duration
+
+	// Backoff is how long a message stays hidden after its handler failed. It is
+	// called concurrently. The default is up to 5 s after the first receive and
+	// doubles to 15 minutes, with jitter that takes off up to half.
+	Backoff func(m *Message, err error) time.Duration
+
+	// Protector keeps the machine from being scaled in while jobs run. Nil means none.
+	Protector Protector
+
+	// Logger gets faults, at a bounded rate and without message bodies. The default is [slog.Default].
+	Logger *slog.Logger
+
+	// OnEvent gets each [Event] in order, on one goroutine that delays no job. If it
+	// falls 65,536 events behind, further ones are dropped and that is logged.
+	OnEvent func(Event)
+}
+
+// Client is the part of [*sqs.Client] that a worker uses. It will never gain a method.
+type Client interface {
+	ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error)
+	DeleteMessageBatch(context.Context, *sqs.DeleteMessageBatchInput, ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error)
+	ChangeMessageVisibilityBatch(context.Context, *sqs.ChangeMessageVisibilityBatchInput, ...func(*sqs.Options)) (*sqs.ChangeMessageVisibilityBatchOutput, error)
+	GetQueueAttributes(context.Context, *sqs.GetQueueAttributesInput, ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error)
+	GetQueueUrl(context.Context, *sqs.GetQueueUrlInput, ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error)
+}
+
+// Protector shields a machine from scale-in. Package protect has one for ECS and
+// for EC2 Auto Scaling. Its methods are called concurrently.
+//
+// A Protector that may let a job start without protection should also have the
+// method Unprotected() error. The worker calls it after each Acquire, and reports
+// a non-nil result as [EventUnprotected].
+type Protector interface {
+	// Ready blocks while this machine should take no new work.
+	Ready(ctx context.Context) error
+	// Acquire returns once the machine is protected up to until; the zero time
+	// means up to release. It retries refusals and faults itself, and ctx bounds
+	// only that wait. release does not block and may be called twice.
+	Acquire(ctx context.Context, until time.Time) (release func(), err error)
+}
+
+const (
+	// maxConcurrency keeps one worker under the 120,000 messages that a queue allows in flight.
+	maxConcurrency = 100_000
+	// maxHidden is how long SQS lets one receive hide a message, renewals included.
+	maxHidden = 12 * time.Hour
+	// shortestLease leaves a second for a renewal to get through.
+	shortestLease = 2 * time.Second
+)
+
+// withDefaults checks c and fills in its zero values.
+func (c Config) withDefaults() (Config, error) {
+	err := errors.Join(
+		checkRange("Concurrency", c.Concurrency, 1, maxConcurrency),
+		checkRange("JobTimeout", c.JobTimeout, time.Millisecond, maxHidden),
+		checkRange("ShutdownGrace", c.ShutdownGrace, time.Nanosecond, maxHidden),
+		checkLease("MinLease", c.MinLease),
+		checkLease("MaxLease", c.MaxLease),
+	)
+	if err != nil {
+		return c, err
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	c.JobTimeout = cmp.Or(c.JobTimeout, maxHidden-time.Minute)
+	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, 20*time.Second)
+	c.MaxLease = cmp.Or(c.MaxLease, max(5*time.Minute, c.MinLease))
+	c.MinLease = cmp.Or(c.MinLease, min(time.Minute, c.MaxLease))
+	c.Logger = cmp.Or(c.Logger, slog.Default())
+	if c.Backoff == nil {
+		c.Backoff = defaultBackoff
+	}
+	if c.MinLease > c.MaxLease {
+		return c, fmt.Errorf("worker: Config.MinLease is %v, which is above Config.MaxLease, %v", c.MinLease, c.MaxLease)
+	}
+	return c, nil
+}
+
+func checkRange[T int | time.Duration](field string, value, low, high T) error {
+	if value != 0 && (value < low || value > high) {
+		return fmt.Errorf("worker: Config.%s is %v: want %v to %v, or zero for the default", field, value, low, high)
+	}
+	return nil
+}
+
+func checkLease(field string, lease time.Duration) error {
+	if err := checkRange(field, lease, shortestLease, maxHidden); err != nil {
+		return err
+	}
+	if lease%time.Second != 0 {
+		return fmt.Errorf("worker: Config.%s is %v: SQS counts in whole seconds", field, lease)
+	}
+	return nil
+}
+
+func defaultBackoff(m *Message, _ error) time.Duration {
+	return backoff.Grow(5*time.Second, m.ReceiveCount, 15*time.Minute)
+}

@@ -1,0 +1,61 @@
+package worker
+
+import "time"
+
+// Event is something that happened in a worker. See [Config.OnEvent].
+type Event struct {
+	Kind EventKind
+	Time time.Time
+	// Queue is the queue's name.
+	Queue string
+	// MessageID and ReceiveCount are set if the event is about one message.
+	MessageID    string
+	ReceiveCount int
+	// Duration and Err mean what the kind says.
+	Duration time.Duration
+	Err      error
+}
+
+// EventKind tells events apart. Later releases may add kinds.
+type EventKind string
+
+// A job's handler starts, and exactly one of the five kinds after that follows.
+// In all of them but EventAbandoned, Duration is how long the handler ran and Err is what it returned.
+const (
+	// EventStarted has as its Duration the time since the message was sent.
+	EventStarted EventKind = "started"
+
+	EventSucceeded   EventKind = "succeeded"   // the handler returned nil
+	EventFailed      EventKind = "failed"      // it returned an error or panicked
+	EventDiscarded   EventKind = "discarded"   // it returned [Discard]
+	EventInterrupted EventKind = "interrupted" // it gave way to a stop or drain
+	EventAbandoned   EventKind = "abandoned"   // it ignored its cancellation for 5 s
+)
+
+// What becomes of a message.
+const (
+	// EventDeleted says that SQS confirmed the delete.
+	EventDeleted EventKind = "deleted"
+	// EventReleased says that the message went back, to be visible after Duration.
+	EventReleased EventKind = "released"
+	// EventLeaseLost says that the message could not be kept hidden. Err says why.
+	EventLeaseLost EventKind = "lease_lost"
+)
+
+// Protection, where there is a [Protector].
+const (
+	// EventProtected says that Acquire returned, after Duration.
+	EventProtected EventKind = "protected"
+	// EventProtectFailed says that Acquire failed with Err, after Duration.
+	EventProtectFailed EventKind = "protect_failed"
+	// EventUnprotected says that a job starts without protection: the protector is
+	// set to best effort, or the message would be dead-lettered without running.
+	EventUnprotected EventKind = "unprotected"
+)
+
+// Failed calls. Err names the IAM action. The worker retries where that can help.
+const (
+	EventPollFailed   EventKind = "poll_failed"
+	EventRenewFailed  EventKind = "renew_failed"  // one for each call, which may cover ten messages
+	EventSettleFailed EventKind = "settle_failed" // a message's delete or release
+)

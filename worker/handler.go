@@ -1,0 +1,94 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+)
+
+// Handler does one job. Returning nil deletes the message. An error or a panic
+// retries it after [Config.Backoff], unless the error comes from [RetryAfter] or [Discard].
+//
+// ctx carries the values of the context given to [Worker.Run], but outlives it.
+// When ctx ends, [context.Cause] is [ErrShutdown], [ErrLeaseLost] or
+// [context.DeadlineExceeded], and the handler has 5 s to return.
+type Handler func(ctx context.Context, m *Message) error
+
+// Message is one delivery of an SQS message.
+type Message struct {
+	ID, Body string
+	// GroupID orders messages on a FIFO queue, and only names a tenant on a standard one.
+	GroupID    string
+	Attributes map[string]types.MessageAttributeValue
+	// ReceiveCount is 1 on the first delivery. It also counts deliveries that ran no handler.
+	ReceiveCount int
+	SentAt       time.Time
+	// Raw is the message as the SDK gave it, with every system attribute.
+	Raw types.Message
+}
+
+func newMessage(raw types.Message) *Message {
+	m := &Message{
+		ID: aws.ToString(raw.MessageId), Body: aws.ToString(raw.Body), GroupID: raw.Attributes["MessageGroupId"],
+		Attributes: raw.MessageAttributes, ReceiveCount: 1, Raw: raw,
+	}
+	if n, err := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"]); err == nil {
+		m.ReceiveCount = n
+	}
+	if ms, err := strconv.ParseInt(raw.Attributes["SentTimestamp"], 10, 64); err == nil {
+		m.SentAt = time.UnixMilli(ms)
+	}
+	return m
+}
+
+var (
+	// ErrLeaseLost is why a handler is cancelled when its message can no longer be
+	// kept hidden. Another worker may run the job. Returning nil still deletes it.
+	ErrLeaseLost = errors.New("worker: the message's lease is lost")
+
+	// ErrShutdown is why a handler is cancelled when a stop or drain runs out of
+	// time. A handler that has checkpointed after [Stopping] returns it too. Either
+	// way the message goes back to the queue without [Config.Backoff].
+	ErrShutdown = errors.New("worker: shutting down")
+
+	// ErrAbandoned is returned by [Worker.Run] when it stops while a handler is
+	// still running, 5 s or more after its cancellation.
+	ErrAbandoned = errors.New("worker: a handler outlived its cancellation")
+
+	// ErrRunning is returned by [Worker.Run] when it is already running.
+	ErrRunning = errors.New("worker: Run is already running")
+)
+
+// RetryAfter wraps err so that a handler that returns it has its message retried
+// after d, in place of [Config.Backoff]. d is rounded up to whole seconds, and
+// trimmed to what is left of SQS's 12 hours. The result is never nil.
+func RetryAfter(d time.Duration, err error) error { return &verdict{cause: err, delay: d} }
+
+// Discard wraps err so that a handler that returns it has its message deleted,
+// not retried or dead-lettered. The result is never nil.
+func Discard(err error) error { return &verdict{cause: err, discard: true} }
+
+// verdict is a handler's own ruling on its message. Of several in one error, the outermost holds.
+type verdict struct {
+	cause   error
+	discard bool
+	delay   time.Duration
+}
+
+func (v *verdict) Unwrap() error { return v.cause }
+
+func (v *verdict) Error() string {
+	ruling := "discard"
+	if !v.discard {
+		ruling = fmt.Sprint("retry after ", v.delay)
+	}
+	if v.cause == nil {
+		return ruling
+	}
+	return ruling + ": " + v.cause.Error()
+}

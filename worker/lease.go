@@ -1,0 +1,79 @@
+package worker
+
+import "time"
+
+// hiddenSlack is kept off SQS's 12 hours. It counts a timeout from when the call
+// reaches it, up to callTimeout after we do, and refuses one that ends too late.
+const hiddenSlack = callTimeout + 5*time.Second
+
+// lease is the time for which a message is hidden. Its keeper's mutex guards all that changes.
+type lease struct {
+	receipt
+	received time.Time
+	lose     func(cause error)
+
+	end      time.Time // of the timeout that SQS last confirmed
+	expiry   time.Time // just before end: when the handler is told
+	due      time.Time // of the next renewal
+	failures int
+
+	state    leaseState
+	index    int           // in the keeper's schedule, or -1
+	renewing chan struct{} // closed when the renewal in flight is over; nil if there is none
+	alarm    *time.Timer   // rings at expiry
+}
+
+type leaseState int
+
+const (
+	leaseKept leaseState = iota
+	leaseLost
+	leaseDropped
+)
+
+// grant notes that SQS hides the message for length, counted from start.
+func (l *lease) grant(start time.Time, length time.Duration) {
+	l.end = start.Add(min(length, l.limit.Sub(start)))
+	l.expiry = l.end.Add(-min(length/10, time.Second))
+	// Renewing with three fifths left lets a 5-minute lease outlast a 2-minute outage with room for retries.
+	l.due = start.Add(length * 2 / 5)
+	l.failures = 0
+}
+
+// renewable reports whether SQS would let the lease end any later.
+func (l *lease) renewable() bool { return l.limit.Sub(l.end) > time.Second }
+
+// nextLength is what a renewal at now asks for.
+func (l *lease) nextLength(now time.Time, shortest, longest time.Duration) time.Duration {
+	length := min(max(now.Sub(l.received)/4, shortest), longest)
+	return min(length, l.limit.Sub(now)).Truncate(time.Second)
+}
+
+// patience is how long to wait on one try, or between two: half of what is left,
+// so that the tries come closer together as the end nears, but at least floor.
+func (l *lease) patience(now time.Time, floor time.Duration) time.Duration {
+	return max(l.expiry.Sub(now)/2, floor)
+}
+
+// schedule is a [container/heap.Interface] of leases, soonest due first.
+type schedule []*lease
+
+func (s schedule) Len() int           { return len(s) }
+func (s schedule) Less(i, j int) bool { return s[i].due.Before(s[j].due) }
+
+func (s schedule) Swap(i, j int) {
+	s[i], s[j] = s[j], s[i]
+	s[i].index, s[j].index = i, j
+}
+
+func (s *schedule) Push(x any) {
+	l := x.(*lease)
+	l.index, *s = len(*s), append(*s, l)
+}
+
+func (s *schedule) Pop() any {
+	last := len(*s) - 1
+	l := (*s)[last]
+	l.index, (*s)[last], *s = -1, nil, (*s)[:last]
+	return l
+}

@@ -1,0 +1,187 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/queueref"
+)
+
+const (
+	// maxBatch is the most messages that SQS takes or gives in one call.
+	maxBatch = 10
+	// callTimeout bounds a call, beyond any time that it asks SQS to wait. The SDK
+	// has no bound of its own. It leaves room for a reply of 10 MiB.
+	callTimeout = 10 * time.Second
+	// maxCalls bounds the calls of each kind in flight. At 50 ms a call it allows 25,000 messages a second.
+	maxCalls = 128
+	// Retries back off to these. A poll can wait; a lease or a finished job cannot.
+	maxPollBackoff, maxSettleBackoff = 30 * time.Second, 10 * time.Second
+)
+
+// queue makes the calls to SQS, each once. Retrying is its callers' business.
+type queue struct {
+	client Client
+	ref    queueref.Ref
+	url    string
+	opts   []func(*sqs.Options)
+
+	maxReceives atomic.Int64 // the redrive policy's maxReceiveCount; zero if none is known
+
+	poolOnce sync.Once
+	pool     *http.Client
+}
+
+func newQueue(client Client, ref queueref.Ref) *queue {
+	q := &queue{client: client, ref: ref}
+	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, q.withPool}
+	return q
+}
+
+// withoutRetries turns off the SDK's retries. They share one quota, which failing
+// polls would spend, and they multiply the requests made in an outage.
+func withoutRetries(o *sqs.Options) { o.Retryer = aws.NopRetryer{} }
+
+// withPool replaces the SDK's stock pool of 10 idle connections, with which a
+// busy worker dials anew for most calls. A client or a pool size of the user's own stays.
+func (q *queue) withPool(o *sqs.Options) {
+	q.poolOnce.Do(func() {
+		stock, ok := o.HTTPClient.(*awshttp.BuildableClient)
+		if !ok {
+			return
+		}
+		if t := stock.GetTransport(); t.MaxIdleConnsPerHost == awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
+			t.MaxIdleConns, t.MaxIdleConnsPerHost = 2*maxCalls, 2*maxCalls
+			stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
+			q.pool = &http.Client{Transport: t, Timeout: stock.GetTimeout(), CheckRedirect: stay}
+		}
+	})
+	if q.pool != nil {
+		o.HTTPClient = q.pool
+	}
+}
+
+func (q *queue) close() {
+	if q.pool != nil {
+		q.pool.CloseIdleConnections()
+	}
+}
+
+func (q *queue) receive(ctx context.Context, ask request, lease time.Duration) ([]types.Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, ask.wait+callTimeout)
+	defer cancel()
+	out, err := q.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
+		QueueUrl:                    &q.url,
+		MaxNumberOfMessages:         int32(ask.messages),
+		WaitTimeSeconds:             seconds(ask.wait),
+		VisibilityTimeout:           seconds(lease),
+		MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
+		MessageAttributeNames:       []string{"All"},
+	}, q.opts...)
+	if awserr.Code(err) == codeKMSDenied {
+		err = fmt.Errorf("access denied: allow kms:Decrypt on the queue's key: %w", err)
+	}
+	if err != nil {
+		return nil, q.ref.Explain("sqs:ReceiveMessage", err)
+	}
+	return out.Messages, nil
+}
+
+const codeKMSDenied = "KMS.AccessDeniedException"
+
+// receipt is the right to hide or delete one delivery of a message.
+type receipt struct {
+	handle string
+	limit  time.Time // SQS refuses to hide the message beyond this
+}
+
+// entry is one message's part of a batch call.
+type entry struct {
+	receipt
+	hideFor time.Duration // for a visibility change
+	err     error         // the outcome
+}
+
+// batchCall sends up to maxBatch entries. Unless the whole call fails, it sets each one's err.
+type batchCall func(ctx context.Context, batch []*entry) error
+
+func (q *queue) delete(ctx context.Context, batch []*entry) error {
+	const action = "sqs:DeleteMessage"
+	in := &sqs.DeleteMessageBatchInput{QueueUrl: &q.url, Entries: make([]types.DeleteMessageBatchRequestEntry, len(batch))}
+	for i, e := range batch {
+		in.Entries[i] = types.DeleteMessageBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), ReceiptHandle: &e.handle}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	out, err := q.client.DeleteMessageBatch(ctx, in, q.opts...)
+	if err != nil {
+		return q.ref.Explain(action, err)
+	}
+	sortOut(action, batch, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
+	return nil
+}
+
+func (q *queue) changeVisibility(ctx context.Context, batch []*entry) error {
+	const action = "sqs:ChangeMessageVisibility"
+	in := &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &q.url, Entries: make([]types.ChangeMessageVisibilityBatchRequestEntry, len(batch))}
+	for i, e := range batch {
+		timeout := seconds(max(0, min(e.hideFor, time.Until(e.limit)))) // SQS refuses what it could trim
+		in.Entries[i] = types.ChangeMessageVisibilityBatchRequestEntry{Id: aws.String(strconv.Itoa(i)), ReceiptHandle: &e.handle, VisibilityTimeout: timeout}
+	}
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	out, err := q.client.ChangeMessageVisibilityBatch(ctx, in, q.opts...)
+	if err != nil {
+		return q.ref.Explain(action, err)
+	}
+	sortOut(action, batch, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
+	return nil
+}
+
+var (
+	// errRefused marks an entry that SQS blames on the caller, so that no retry can help.
+	errRefused    = errors.New("refused")
+	errUnanswered = errors.New("SQS's reply to a batch left the message out")
+)
+
+// sortOut gives each entry its outcome. A batch call succeeds even when all its entries fail.
+func sortOut[Done any](action string, batch []*entry, failed []types.BatchResultErrorEntry, done []Done, id func(Done) *string) {
+	find := func(id *string) *entry {
+		if i, err := strconv.Atoi(aws.ToString(id)); err == nil && i >= 0 && i < len(batch) {
+			return batch[i]
+		}
+		return &entry{}
+	}
+	for _, e := range batch {
+		e.err = errUnanswered
+	}
+	for _, d := range done {
+		find(id(d)).err = nil
+	}
+	for _, f := range failed {
+		e := find(f.Id)
+		// SQS quotes the handle, with which whoever reads the log could delete the message.
+		reason := aws.ToString(f.Code) + ": " + strings.ReplaceAll(aws.ToString(f.Message), e.handle, "(handle)")
+		if f.SenderFault {
+			e.err = fmt.Errorf("%s %w: %s", action, errRefused, reason)
+		} else {
+			e.err = fmt.Errorf("%s: %s", action, reason)
+		}
+	}
+}
+
+// seconds rounds d up to SQS's unit.
+func seconds(d time.Duration) int32 { return int32((d + time.Second - 1) / time.Second) }

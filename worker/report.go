@@ -1,0 +1,136 @@
+package worker
+
+import (
+	"context"
+	"log/slog"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/quiet"
+)
+
+const (
+	// maxBacklog is about a second of events at full speed, and 8 MiB.
+	maxBacklog = 1 << 16
+	// eventGrace is how long a Run that is ending waits for its last events to be delivered.
+	eventGrace = time.Second
+	// jobLines is how many lines of one kind about single jobs may be logged in 30 s.
+	jobLines = 20
+)
+
+// logLines has the events that are worth a line in the log. All is well in the rest.
+var logLines = map[EventKind]struct {
+	level  slog.Level
+	text   string
+	perJob bool
+}{
+	EventFailed:        {slog.LevelWarn, "job failed", true},
+	EventDiscarded:     {slog.LevelWarn, "job discarded", true},
+	EventInterrupted:   {slog.LevelInfo, "job interrupted by the stop", true},
+	EventAbandoned:     {slog.LevelError, "handler ignores its cancellation, and keeps its slot", true},
+	EventLeaseLost:     {slog.LevelError, "lease lost, so the job may run again", true},
+	EventUnprotected:   {slog.LevelWarn, "job starts unprotected", false},
+	EventProtectFailed: {slog.LevelWarn, "no protection for a received message", false},
+	EventPollFailed:    {slog.LevelWarn, "poll failed", false},
+	EventRenewFailed:   {slog.LevelWarn, "lease renewal failed", false},
+	EventSettleFailed:  {slog.LevelWarn, "delete or release failed", false},
+}
+
+// reporter takes events to the log and to OnEvent. Both are the user's code and
+// may be slow, so they run on a goroutine that lives only while there is a backlog.
+type reporter struct {
+	log, jobLog *slog.Logger
+	queue       string
+	onEvent     func(Event)
+
+	mu      sync.Mutex
+	backlog []Event
+	dropped int
+	idle    chan struct{} // closed when the goroutine ends; nil if there is none
+}
+
+func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter {
+	return &reporter{log: quiet.Logger(log), jobLog: quiet.Burst(log, jobLines), queue: queue, onEvent: onEvent}
+}
+
+// event never blocks.
+func (r *reporter) event(e Event) {
+	if r.onEvent == nil && e.Err == nil {
+		return
+	}
+	e.Time, e.Queue = time.Now(), r.queue
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if len(r.backlog) >= maxBacklog {
+		r.dropped++
+		return
+	}
+	r.backlog = append(r.backlog, e)
+	if r.idle == nil {
+		r.idle = make(chan struct{})
+		go r.deliver()
+	}
+}
+
+// flush waits for the backlog to be delivered, but not for a callback that is stuck.
+func (r *reporter) flush() {
+	r.mu.Lock()
+	idle := r.idle
+	r.mu.Unlock()
+	if idle != nil {
+		select {
+		case <-idle:
+		case <-time.After(eventGrace):
+		}
+	}
+}
+
+func (r *reporter) deliver() {
+	for {
+		r.mu.Lock()
+		events, dropped := r.backlog, r.dropped
+		r.backlog, r.dropped = nil, 0
+		if len(events) == 0 {
+			close(r.idle)
+			r.idle = nil
+			r.mu.Unlock()
+			return
+		}
+		r.mu.Unlock()
+
+		for _, e := range events {
+			r.write(e)
+			r.notify(e)
+		}
+		if dropped > 0 {
+			r.log.Warn("events dropped, since Config.OnEvent or the log is too slow", slog.Int("dropped", dropped))
+		}
+	}
+}
+
+func (r *reporter) write(e Event) {
+	line, ok := logLines[e.Kind]
+	if !ok {
+		return
+	}
+	log, attrs := r.log, []slog.Attr{slog.Any("error", e.Err)}
+	if line.perJob {
+		log = r.jobLog
+	}
+	if e.MessageID != "" {
+		attrs = append(attrs, slog.String("message_id", e.MessageID), slog.Int("receive_count", e.ReceiveCount))
+	}
+	log.LogAttrs(context.Background(), line.level, line.text, attrs...)
+}
+
+func (r *reporter) notify(e Event) {
+	if r.onEvent == nil {
+		return
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			r.log.Error("Config.OnEvent panicked", slog.Any("error", panicError(p)))
+		}
+	}()
+	r.onEvent(e)
+}

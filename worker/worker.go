@@ -1,0 +1,131 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/holdfast/holdfast/internal/queueref"
+)
+
+// Worker consumes one queue. Its methods are safe for concurrent use.
+type Worker struct {
+	client  Client
+	handler Handler
+	cfg     Config
+	ref     queueref.Ref
+	report  *reporter
+
+	// These outlast a Run, since an abandoned handler does and keeps its slot.
+	slots     chan struct{}
+	intake    *intake
+	abandoned atomic.Int32
+
+	polling, deleting streak
+
+	mu        sync.Mutex
+	current   *run
+	drainNext bool // Drain came while no Run was active
+}
+
+// New checks cfg and returns a worker. It calls nothing.
+func New(client Client, h Handler, cfg Config) (*Worker, error) {
+	if client == nil {
+		return nil, errors.New("worker: the client is nil")
+	}
+	if h == nil {
+		return nil, errors.New("worker: the handler is nil")
+	}
+	ref, err := queueref.Parse(cfg.Queue)
+	if err != nil {
+		return nil, fmt.Errorf("worker: Config.Queue %w", err)
+	}
+	if cfg, err = cfg.withDefaults(); err != nil {
+		return nil, err
+	}
+	if sdk, ok := client.(*sqs.Client); ok && sdk.Options().Region+ref.Region == "" {
+		return nil, errors.New("worker: the client has no Region: set AWS_REGION, or give Config.Queue as a URL or an ARN")
+	}
+	return &Worker{
+		client: client, handler: h, cfg: cfg, ref: ref,
+		report: newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
+		slots:  make(chan struct{}, cfg.Concurrency),
+		intake: newIntake(cfg.Concurrency, ref.FIFO(), cfg.Protector != nil),
+	}, nil
+}
+
+// Run receives and handles messages until ctx ends or [Worker.Drain] is called,
+// and returns once every message is settled. After ctx ends, jobs have
+// [Config.ShutdownGrace] to finish; then they are cancelled and handed back.
+//
+// Run returns nil after such a stop, or [ErrAbandoned]. A missing queue or denied
+// access is an error only before the first poll succeeds. From then on Run
+// outlasts every fault, and [Worker.Health] tells of lasting ones. It may be
+// called again after it has returned.
+func (w *Worker) Run(ctx context.Context) error {
+	r, err := w.begin(ctx)
+	if r == nil {
+		return err
+	}
+	defer w.end(r)
+
+	if err := r.serve(); err != nil {
+		return fmt.Errorf("worker: %w", err)
+	}
+	if w.abandoned.Load() > 0 {
+		return ErrAbandoned
+	}
+	return nil
+}
+
+// Drain makes the current Run take no more work, and waits for it to return.
+// Jobs may go on for as long as ctx does. When ctx ends first, Drain cancels
+// them, waits for their messages to be handed back, and returns ctx's error.
+// Of several drains and a ShutdownGrace, the earliest deadline holds.
+//
+// If no Run is active, Drain returns nil at once, and so does the next Run.
+func (w *Worker) Drain(ctx context.Context) error {
+	w.mu.Lock()
+	r := w.current
+	w.drainNext = r == nil
+	w.mu.Unlock()
+	if r == nil {
+		return nil
+	}
+	defer r.stop.within(ctx)()
+	<-r.done
+	if r.interrupted.Load() {
+		return ctx.Err()
+	}
+	return nil
+}
+
+// begin returns the new current run, or nil if there is to be none.
+func (w *Worker) begin(ctx context.Context) (*run, error) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.current != nil {
+		return nil, ErrRunning
+	}
+	if w.drainNext || ctx.Err() != nil {
+		w.drainNext = false
+		return nil, nil
+	}
+	w.current = newRun(ctx, w)
+	return w.current, nil
+}
+
+func (w *Worker) end(r *run) {
+	r.close()
+	w.polling.note(nil)
+	w.deleting.note(nil)
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.current = nil
+	close(r.done)
+}
