@@ -42,7 +42,7 @@ type agentError struct{ Arn, Code, Message string }
 
 type taskMetadata struct {
 	Cluster, TaskARN, Family, Revision string
-	ServiceName                        string `json:",omitempty"`
+	ServiceName, Group                 string `json:",omitempty"`
 	DesiredStatus, KnownStatus         State
 	LaunchType                         string
 }
@@ -143,8 +143,11 @@ func (c *Cluster) getTaskMetadata(_ *http.Request, t *task) (taskMetadata, int, 
 		Cluster: c.ARN, TaskARN: t.arn, Family: cfg.Name, Revision: "1",
 		DesiredStatus: t.desiredStatus(), KnownStatus: Running, LaunchType: cmp.Or(cfg.LaunchType, "FARGATE"),
 	}
-	if t.deployment != nil && !cfg.NoServiceName {
-		out.ServiceName = cfg.Name
+	if !c.opts.SparseMetadata {
+		out.Group = t.group()
+		if t.deployment != nil {
+			out.ServiceName = cfg.Name
+		}
 	}
 	return out, http.StatusOK, nil
 }

@@ -24,11 +24,13 @@ var (
 // throttles returns each action's bucket, as published for one account and Region.
 func throttles() map[string]*emulator.Bucket {
 	protection := &emulator.Bucket{Burst: 200, PerSecond: 80}
+	resourceReads := &emulator.Bucket{Burst: 100, PerSecond: 20}
 	return map[string]*emulator.Bucket{
 		"ecs:UpdateTaskProtection": protection,
 		"ecs:GetTaskProtection":    protection,
 		"ecs:DescribeServices":     {Burst: 100, PerSecond: 20},
-		"ecs:DescribeTasks":        {Burst: 100, PerSecond: 20},
+		"ecs:DescribeTasks":        resourceReads,
+		"ecs:ListTasks":            resourceReads,
 		"ecs:UpdateService":        {Burst: 50, PerSecond: 5},
 	}
 }
@@ -45,6 +47,7 @@ func (c *Cluster) mountAPI() {
 	emulator.Handle(c.api, "UpdateTaskProtection", c.updateTaskProtection)
 	emulator.Handle(c.api, "GetTaskProtection", c.getTaskProtection)
 	emulator.Handle(c.api, "DescribeTasks", c.describeTasks)
+	emulator.Handle(c.api, "ListTasks", c.listTasks)
 	emulator.Handle(c.api, "DescribeServices", c.describeServices)
 	emulator.Handle(c.api, "DescribeTaskDefinition", c.describeTaskDefinition)
 	emulator.Handle(c.api, "DescribeClusters", c.describeClusters)

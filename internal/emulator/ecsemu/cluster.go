@@ -27,6 +27,7 @@ const (
 type Options struct {
 	Name              string // "default"
 	ContainerInsights string // the cluster's setting: "disabled", or "enabled" or "enhanced"
+	SparseMetadata    bool   // task metadata leaves out ServiceName and Group, as on older platforms
 
 	// BlockRenewals lets DEPLOYMENT_BLOCKED refuse a task that is already protected.
 	BlockRenewals bool

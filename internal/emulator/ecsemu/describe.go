@@ -41,13 +41,40 @@ func (c *Cluster) describeTasks(_ context.Context, in *ecs.DescribeTasksInput) (
 			reply.Failures = append(reply.Failures, failure{ref, "MISSING"})
 			continue
 		}
-		group := "family:standalone"
-		if t.deployment != nil {
-			group = "service:" + t.deployment.service.Name
-		}
-		reply.Tasks = append(reply.Tasks, taskDescription{t.arn, c.ARN, group, t.Deployment, t.State, t.desiredStatus()})
+		reply.Tasks = append(reply.Tasks, taskDescription{t.arn, c.ARN, t.group(), t.Deployment, t.State, t.desiredStatus()})
 	}
 	return &reply, nil
+}
+
+type taskList struct {
+	ARNs []string `json:"taskArns"`
+	Next string   `json:"nextToken,omitempty"`
+}
+
+// listTasks serves the first page of one deployment's tasks.
+func (c *Cluster) listTasks(_ context.Context, in *ecs.ListTasksInput) (*taskList, error) {
+	if err := c.check(in.Cluster, []string{aws.ToString(in.StartedBy)}, 1); err != nil {
+		return nil, err
+	}
+	if in.StartedBy == nil || in.ServiceName != nil || in.DesiredStatus != "" || in.NextToken != nil {
+		return nil, invalid("The emulator lists by startedBy, which must be the only filter.")
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var list taskList
+	for _, s := range c.services {
+		for _, t := range s.live {
+			if t.Deployment != *in.StartedBy || t.desiredStatus() != Running {
+				continue
+			}
+			if len(list.ARNs) == 100 {
+				list.Next = t.ID
+				return &list, nil
+			}
+			list.ARNs = append(list.ARNs, t.arn)
+		}
+	}
+	return &list, nil
 }
 
 type servicesReply struct {
@@ -90,7 +117,6 @@ type deploymentDescription struct {
 	Status         string  `json:"status"`
 	RolloutState   string  `json:"rolloutState"`
 	TaskDefinition string  `json:"taskDefinition"`
-	Failed         int     `json:"failedTasks"`
 	Created        float64 `json:"createdAt"`
 }
 
@@ -129,7 +155,7 @@ func (s *Service) describe() serviceDescription {
 			}
 		}
 		out.Deployments = append(out.Deployments, deploymentDescription{
-			counts{d.desired(), d.tasks[Running], d.tasks[Pending]}, d.id, status, rollout, out.TaskDefinition, d.failed, epoch(d.created),
+			counts{d.desired(), d.tasks[Running], d.tasks[Pending]}, d.id, status, rollout, out.TaskDefinition, epoch(d.created),
 		})
 	}
 	return out

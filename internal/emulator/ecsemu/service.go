@@ -24,9 +24,8 @@ type ServiceConfig struct {
 	LaunchType        string   // "FARGATE", unless there are CapacityProviders
 	CapacityProviders []string // such as "FARGATE_SPOT"
 
-	NoAgent       bool              // tasks have metadata but no ECS_AGENT_URI
-	NoServiceName bool              // metadata leaves out ServiceName, as older platforms do
-	Vars          map[string]string // more variables for each task
+	NoAgent bool              // tasks have metadata but no ECS_AGENT_URI
+	Vars    map[string]string // more variables for each task
 }
 
 func (cfg ServiceConfig) withDefaults() ServiceConfig {
@@ -63,7 +62,6 @@ type deployment struct {
 	tasks     map[State]int
 	protected int
 	healthy   int // as of the last pass
-	failed    int
 }
 
 // CreateService starts a service that runs program in each task.

@@ -87,9 +87,6 @@ func (c *Cluster) start(t *task, program emulator.Program) {
 		defer c.mu.Unlock()
 		if t.State == Running {
 			t.StopCause = StoppedByExit
-			if t.deployment != nil {
-				t.deployment.failed++
-			}
 		}
 		t.become(Stopped)
 	})
@@ -143,6 +140,13 @@ func (t *task) expire() {
 	if t.Protected && !time.Now().Before(t.ProtectedUntil) {
 		t.protect(time.Time{})
 	}
+}
+
+func (t *task) group() string {
+	if t.deployment == nil {
+		return "family:" + t.config().Name
+	}
+	return "service:" + t.config().Name
 }
 
 func (t *task) desiredStatus() State {
