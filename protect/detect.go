@@ -1,0 +1,89 @@
+package protect
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/quiet"
+)
+
+// Detect returns a guard for the ECS task that this process runs in, or else
+// for its Auto Scaling instance. Off AWS, under Kubernetes, in a standalone
+// task and on an instance in no group, it logs why and returns a guard that does
+// nothing. Where it cannot tell, or lacks permission, it returns an error.
+//
+// Like [ECS] and [ASG], it clears any protection that an earlier process left,
+// and does not wait for the machine to be in service. ctx bounds only this call.
+func Detect(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
+	g, err := ECS(ctx, awsCfg, cfg)
+	if errors.Is(err, errNotECS) {
+		g, err = ASG(ctx, awsCfg, cfg)
+	}
+	if reason, ok := errors.AsType[exemption](err); ok {
+		g = newGuard(KindNone, "", nil, cfg)
+		g.exempt(reason)
+		return g, nil
+	}
+	return g, err
+}
+
+// ECS returns a guard for the task that this process runs in. It is an error if
+// there is none, or if the task belongs to no service.
+func ECS(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	task, err := findTask(ctx, awsCfg)
+	if err != nil {
+		return nil, fmt.Errorf("protect: %w", err)
+	}
+	g := newGuard(KindECS, task.id(), task, cfg)
+	return g.start(ctx, g.keep, g.watch)
+}
+
+// ASG returns a guard for the instance that this process runs on. It is an error
+// if there is none, if it is in no group, or if ECS or Kubernetes manages it.
+func ASG(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
+	if err := cfg.validate(); err != nil {
+		return nil, err
+	}
+	member, err := findMember(ctx, awsCfg)
+	if err != nil {
+		return nil, fmt.Errorf("protect: %w", err)
+	}
+	g := newGuard(KindASG, member.ID, member, cfg)
+	return g.start(ctx, g.keep, g.watch, func(ctx context.Context) { member.watchPool(ctx, g.doubt) })
+}
+
+func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
+	g := &Guard{
+		kind: kind, id: id, platform: p, log: quiet.Logger(cfg.Logger),
+		stop: func() {}, nudge: make(chan struct{}, 1), changed: make(chan struct{}),
+		state: state{cfg: cfg, early: maxEarly * rand.Float64()},
+	}
+	g.close = sync.OnceValue(g.shutDown)
+	return g
+}
+
+// start tries once to clear a stale flag, which also tests the permission, and
+// then runs the loops. After a passing fault the keeper goes on trying.
+func (g *Guard) start(ctx context.Context, loops ...func(context.Context)) (*Guard, error) {
+	err := g.send(ctx, call{})
+	if ctx.Err() != nil {
+		return nil, fmt.Errorf("protect: %w", ctx.Err())
+	}
+	if awserr.Denied(err) || isExemption(err) {
+		return nil, fmt.Errorf("protect: %w", err)
+	}
+	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
+	for _, loop := range loops {
+		g.loops.Go(func() { loop(ctx) })
+	}
+	return g, nil
+}

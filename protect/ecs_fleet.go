@@ -1,0 +1,92 @@
+package protect
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+)
+
+// surveySpacing comes to 7 calls a second, of the 20 that an account has for DescribeServices.
+func (*ecsTask) surveySpacing() time.Duration { return 140 * time.Millisecond }
+
+func (t *ecsTask) survey(ctx context.Context) (fleet, error) {
+	if t.service == "" {
+		if err := t.findService(ctx); err != nil {
+			return fleet{}, err
+		}
+	}
+	out, err := t.client.DescribeServices(ctx, &ecs.DescribeServicesInput{Cluster: &t.meta.Cluster, Services: []string{t.service}})
+	if err != nil {
+		return fleet{}, awserr.Explain("ecs:DescribeServices", err)
+	}
+	if len(out.Services) == 0 {
+		return fleet{}, fmt.Errorf("ECS does not know the service %q", t.service)
+	}
+	return serviceFleet(out.Services[0], t.deployment)
+}
+
+// findService asks ECS, since metadata does not name the deployment, and a
+// forced deployment keeps the task definition.
+func (t *ecsTask) findService(ctx context.Context) error {
+	if t.client == nil {
+		return fmt.Errorf("%w: ECS_CONTAINER_METADATA_URI_V4 is not set", errOpaque)
+	}
+	out, err := t.client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN}})
+	if err != nil {
+		return awserr.Explain("ecs:DescribeTasks", err)
+	}
+	if len(out.Tasks) == 0 {
+		return errors.New("ECS does not know this task")
+	}
+	t.service = strings.TrimPrefix(aws.ToString(out.Tasks[0].Group), "service:")
+	t.deployment = aws.ToString(out.Tasks[0].StartedBy)
+	return nil
+}
+
+// serviceFleet reads a service from the viewpoint of a task in the given deployment.
+func serviceFleet(service types.Service, deployment string) (fleet, error) {
+	i := slices.IndexFunc(service.Deployments, func(d types.Deployment) bool { return aws.ToString(d.Status) == "PRIMARY" })
+	if i < 0 || deployment == "" {
+		return fleet{}, fmt.Errorf("%w: it does not use the ECS deployment controller", errOpaque)
+	}
+	primary := service.Deployments[i]
+	limits := cmp.Or(service.DeploymentConfiguration, &types.DeploymentConfiguration{})
+	desired := int(service.DesiredCount)
+	return fleet{
+		desired:    desired,
+		size:       int(service.RunningCount + service.PendingCount),
+		rollout:    aws.ToString(primary.Id),
+		old:        int(service.RunningCount - primary.RunningCount),
+		current:    int(primary.RunningCount),
+		superseded: deployment != aws.ToString(primary.Id),
+		floor:      percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
+		ceiling:    desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
+	}, nil
+}
+
+func (t *ecsTask) cohort(ctx context.Context) ([]string, error) {
+	if t.mayNotList {
+		return nil, nil
+	}
+	out, err := t.client.ListTasks(ctx, &ecs.ListTasksInput{Cluster: &t.meta.Cluster, StartedBy: &t.deployment})
+	if err != nil {
+		t.mayNotList = awserr.Denied(err)
+		return nil, awserr.Explain("ecs:ListTasks", err)
+	}
+	var ids []string
+	for _, arn := range out.TaskArns {
+		ids = append(ids, path.Base(arn))
+	}
+	return ids, nil
+}

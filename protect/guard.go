@@ -1,0 +1,146 @@
+package protect
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync"
+	"time"
+)
+
+// Guard counts the holders of one machine's protection. AWS keeps a single flag
+// for a task or an instance, so everything on it must share one Guard. It is
+// safe for concurrent use.
+type Guard struct {
+	id       string
+	platform platform
+	log      *slog.Logger
+
+	stop  context.CancelFunc
+	loops sync.WaitGroup
+	close func() error
+	nudge chan struct{} // wakes the keeper
+
+	mu      sync.Mutex
+	kind    Kind
+	closed  bool
+	state   state
+	wakeAt  time.Time     // when the keeper wakes unprompted
+	changed chan struct{} // closed and replaced when waiting callers should look again
+}
+
+// Ready blocks while this machine should take no new work: while the guard
+// yields, while the machine is out of service, and after a failed request for
+// protection until one succeeds. It fails only if ctx ends or the guard is closed.
+func (g *Guard) Ready(ctx context.Context) error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.state.expectService()
+	return g.await(ctx, &g.state.readying, g.state.ready)
+}
+
+// Acquire returns once the machine is protected up to until, which is when the
+// work will have ended at the latest. Protection lasts until release in any
+// case, but beyond until it depends on renewals, which ECS may refuse. The zero
+// time asks for 12 hours, and ECS grants at most 48.
+//
+// Acquire retries refusals and faults itself, and ctx bounds only that wait. It
+// serves a yielding machine too, since the work is already in hand. release does
+// not block and may be called twice.
+func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), err error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := &g.state
+	until = s.ask(time.Now(), until)
+	if err := g.await(ctx, &s.acquiring, func() bool { return s.admits(time.Now(), until) }); err != nil {
+		return nil, err
+	}
+	if s.hold(time.Now(), until); s.waived != nil && s.holders == 1 {
+		g.wake()
+	}
+
+	held := true
+	return func() {
+		g.mu.Lock()
+		defer g.mu.Unlock()
+		if held {
+			held = false
+			if s.release(time.Now()); s.holders == 0 && s.clearAt().Before(g.wakeAt) {
+				g.wake()
+			}
+		}
+	}, nil
+}
+
+// Unprotected returns the fault that keeps protection away while
+// [Config.BestEffort] is letting holders run without it, and otherwise nil.
+func (g *Guard) Unprotected() error {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.state.waived
+}
+
+// Status returns what the guard found and what it is doing. It calls nothing.
+func (g *Guard) Status() Status {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := &g.state
+	return Status{
+		Kind: g.kind, ID: g.id,
+		Protected: s.covers(time.Now()),
+		Yielding:  s.yield.cause != "" || s.refused,
+	}
+}
+
+// Close clears protection, even if it is still held, and stops the guard. It
+// takes at most 10 s. Later calls return the same result.
+func (g *Guard) Close() error { return g.close() }
+
+// await returns once done reports true, and counts its caller in waiting
+// meanwhile. It is called with g.mu held, and lets go of it only to wait.
+func (g *Guard) await(ctx context.Context, waiting *int, done func() bool) error {
+	for {
+		switch {
+		case g.closed:
+			return ErrClosed
+		case g.kind == KindNone || done():
+			return nil
+		case ctx.Err() != nil && g.state.failure != nil:
+			return fmt.Errorf("protect: %w; the last attempt failed: %w", ctx.Err(), g.state.failure)
+		case ctx.Err() != nil:
+			return ctx.Err()
+		}
+		*waiting++
+		g.wake()
+		changed := g.changed
+		g.mu.Unlock()
+		select {
+		case <-changed:
+		case <-ctx.Done():
+		}
+		g.mu.Lock()
+		*waiting--
+		g.wake() // the keeper may have been holding protection for this caller alone
+	}
+}
+
+// update changes the guard from one of its own goroutines, and tells everyone who waits.
+func (g *Guard) update(change func(s *state)) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	change(&g.state)
+	g.broadcast()
+	g.wake()
+}
+
+func (g *Guard) broadcast() {
+	close(g.changed)
+	g.changed = make(chan struct{})
+}
+
+func (g *Guard) wake() {
+	select {
+	case g.nudge <- struct{}{}:
+	default:
+	}
+}

@@ -1,0 +1,152 @@
+package protect
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/backoff"
+)
+
+const (
+	// callTimeout outlasts the ECS agent's own 5 s, so that its verdict is heard.
+	callTimeout = 6 * time.Second
+	// closeTimeout fits in what a worker's default grace leaves of ECS's 30 s.
+	closeTimeout = 10 * time.Second
+	// closeAttempts get past a throttle without holding up an exit in an outage.
+	closeAttempts = 3
+)
+
+// keep makes the flag follow the holders. It is the only goroutine that sets
+// the flag, so a late "off" cannot overtake a newer "on".
+func (g *Guard) keep(ctx context.Context) {
+	timer := time.NewTimer(0)
+	defer timer.Stop()
+	for ctx.Err() == nil {
+		c, due, wait := g.plan()
+		if due {
+			// A call that Close cut short could land after Close's own.
+			if err := g.send(context.WithoutCancel(ctx), c); isExemption(err) {
+				g.exempt(err)
+				return
+			}
+			continue
+		}
+		timer.Reset(wait)
+		select {
+		case <-ctx.Done():
+		case <-timer.C:
+		case <-g.nudge:
+		}
+	}
+}
+
+// plan returns the call that is due, or how long nothing will be.
+func (g *Guard) plan() (c call, due bool, wait time.Duration) {
+	g.mu.Lock()
+	s, now := &g.state, time.Now()
+	before := s.yield.cause
+	s.reconsider(now)
+	after := s.yield.cause
+	if after != before {
+		g.broadcast()
+	}
+	if c, due = s.due(now); due && c.grant == 0 {
+		s.flag = unknown // from here on nobody may be admitted on the old grant
+	}
+	g.wakeAt = s.nextChange(now)
+	wait = g.wakeAt.Sub(now)
+	g.mu.Unlock()
+
+	if before == "" && after != "" {
+		g.log.Info("protect: yielding: taking no new work, so that this machine can be stopped", "cause", string(after))
+	} else if before != "" && after == "" {
+		g.log.Info("protect: this machine was not stopped, and takes work again")
+	}
+	return c, due, wait
+}
+
+// send makes a call and records its result.
+func (g *Guard) send(ctx context.Context, c call) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	if c.grant == 0 {
+		return g.clear(ctx)
+	}
+	sent := time.Now()
+	lasts, err := g.platform.protect(ctx, c.grant)
+	switch {
+	case isExemption(err):
+		return err
+	case err == nil:
+		g.update(func(s *state) { s.granted(time.Now(), sent.Add(lasts)) })
+		return nil
+	case isRefusal(err):
+		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
+	default:
+		g.log.Warn("protect: setting protection failed; will retry", "error", err)
+	}
+	g.update(func(s *state) { s.notGranted(time.Now(), err) })
+	return err
+}
+
+func (g *Guard) clear(ctx context.Context) error {
+	err := g.platform.unprotect(ctx)
+	var awaited bool
+	g.update(func(s *state) {
+		if awaited = s.readying > 0; err == nil {
+			s.cleared(time.Now())
+		} else {
+			s.notCleared(time.Now(), err)
+		}
+	})
+	switch {
+	case err == nil || isExemption(err):
+	case !isOutOfService(err):
+		g.log.Warn("protect: clearing protection failed", "error", err)
+	case awaited:
+		g.log.Info("protect: taking no work until this machine is in service", "reason", err)
+	}
+	return err
+}
+
+// doubt makes the keeper confirm a flag that it believes to be off.
+func (g *Guard) doubt() {
+	g.update(func(s *state) {
+		if s.flag == off {
+			s.flag = unknown
+		}
+	})
+}
+
+// exempt turns the guard into one that does nothing.
+func (g *Guard) exempt(reason error) {
+	g.log.Info("protect: running without scale-in protection", "reason", reason)
+	g.update(func(s *state) { g.kind, s.failure, s.waived, s.refused = KindNone, nil, nil, false })
+}
+
+func (g *Guard) shutDown() error {
+	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
+	defer cancel()
+	g.update(func(*state) { g.closed = true })
+	g.stop()
+	g.loops.Wait()
+
+	var settled bool
+	g.update(func(s *state) {
+		settled, s.flag = g.kind == KindNone || s.flag == off, unknown
+	})
+	if settled {
+		return nil
+	}
+	for attempt := 1; ; attempt++ {
+		err := g.send(ctx, call{})
+		if err == nil || isOutOfService(err) || isExemption(err) {
+			return nil
+		}
+		if attempt == closeAttempts || awserr.Denied(err) || !backoff.Sleep(ctx, backoff.Delay(attempt, retryLimit)) {
+			return fmt.Errorf("protect: this machine may still be protected: %w", err)
+		}
+	}
+}

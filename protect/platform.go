@@ -1,0 +1,53 @@
+package protect
+
+import (
+	"context"
+	"errors"
+	"time"
+)
+
+// platform is what differs between ECS and Auto Scaling. The keeper calls the
+// first two methods and the watcher the rest, each from its one goroutine.
+type platform interface {
+	// protect asks for protection for d, and returns how long the grant lasts.
+	protect(ctx context.Context, d time.Duration) (time.Duration, error)
+	unprotect(ctx context.Context) error
+
+	// survey reads the state of the service or group.
+	survey(ctx context.Context) (fleet, error)
+	// cohort lists the machines that the last survey found to be in the same
+	// position as this one, or nothing if they are too many or unknown.
+	cohort(ctx context.Context) ([]string, error)
+	// surveySpacing is the average time between the surveys of a whole fleet.
+	surveySpacing() time.Duration
+}
+
+// refusal is AWS's considered "no", where any other error is a fault.
+type refusal struct {
+	cause error
+	// outOfService means that the machine is not yet in service, or no longer.
+	outOfService bool
+}
+
+func (r *refusal) Error() string { return r.cause.Error() }
+func (r *refusal) Unwrap() error { return r.cause }
+
+func isRefusal(err error) bool {
+	_, ok := errors.AsType[*refusal](err)
+	return ok
+}
+
+func isOutOfService(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.outOfService
+}
+
+// exemption says why nothing scales this machine in.
+type exemption string
+
+func (e exemption) Error() string { return string(e) }
+
+func isExemption(err error) bool {
+	_, ok := errors.AsType[exemption](err)
+	return ok
+}

@@ -1,0 +1,76 @@
+// Package protect keeps scale-in and deployments from stopping a machine while
+// it works: an ECS task by task protection, or an instance in an EC2 Auto
+// Scaling group by instance protection.
+//
+// Make one [Guard] for the machine with [Detect]. Call [Guard.Ready] before
+// taking a piece of work, and hold [Guard.Acquire] while doing it. Package
+// worker does both when it is given the guard.
+//
+// A machine that is always busy would be protected for ever, so the guard
+// yields: when the machine is surplus or superseded, and after
+// [Config.MaxHold], Ready blocks until the work in hand has ended and the
+// scheduler has had time to take the machine.
+//
+// Protection does not hold against Spot reclaim, failed health checks, host
+// failure or a stop by hand.
+package protect
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// ErrClosed is returned by [Guard.Ready] and [Guard.Acquire] after [Guard.Close].
+var ErrClosed = errors.New("protect: the guard is closed")
+
+// Config tunes a [Guard]. Zero means the default.
+type Config struct {
+	// Linger is how long protection outlasts the last holder, so that a run of
+	// short jobs costs one call: 30 s. A fleet of many hundreds lingers up to
+	// 20 s longer, to stay inside the account's rate limit.
+	Linger time.Duration
+
+	// MaxHold is the longest unbroken protection before the guard yields: 6 h,
+	// or 1 h if it may not read the fleet's state. It never interrupts a holder.
+	MaxHold time.Duration
+
+	// BestEffort lets work start while the protection service is failing, which
+	// [Guard.Unprotected] reports. It never overrides a refusal.
+	BestEffort bool
+
+	// Logger receives faults and yields: [slog.Default].
+	Logger *slog.Logger
+}
+
+func (c Config) validate() error {
+	switch {
+	case c.Linger < 0:
+		return fmt.Errorf("protect: Config.Linger is %v: use a positive duration, or 0 for the default", c.Linger)
+	case c.MaxHold < 0:
+		return fmt.Errorf("protect: Config.MaxHold is %v: use a positive duration, or 0 for the default", c.MaxHold)
+	}
+	return nil
+}
+
+// Kind says what a guard protects. Later versions may add kinds.
+type Kind string
+
+// The kinds of guard.
+const (
+	KindNone Kind = "none" // nothing scales this machine in, so the guard does nothing
+	KindECS  Kind = "ecs"  // a task of an ECS service
+	KindASG  Kind = "asg"  // an instance in an EC2 Auto Scaling group
+)
+
+// Status describes a guard at one moment. Later versions may add fields.
+type Status struct {
+	Kind Kind
+	// ID is the task's or the instance's id, if it is known.
+	ID string
+	// Protected reports that AWS has confirmed protection, and that no call has failed since.
+	Protected bool
+	// Yielding reports that the guard admits no new work, so that the machine can be taken.
+	Yielding bool
+}
