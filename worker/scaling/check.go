@@ -129,10 +129,9 @@ func (c *checker) checkBounds(fleet capacity) {
 	}
 }
 
-// checkHealthGrace is for a fleet whose health checks look at the application.
-func (c *checker) checkHealthGrace(period *int32) {
+func (c *checker) checkHealthGrace(level Level, period *int32) {
 	if grace := duration(period); grace < c.Startup {
-		c.add(LevelError, KindHealthCheckGrace,
+		c.add(level, KindHealthCheckGrace,
 			fmt.Sprintf("The health-check grace period is %v and start-up takes %v, so workers can be replaced while they boot.", grace, c.Startup),
 			"Make the grace period longer than start-up.")
 	}

@@ -30,10 +30,11 @@ func (g group) inspect(ctx context.Context, c *checker) {
 	c.checkBounds(groupCapacity(described))
 	c.checkProcesses(described.SuspendedProcesses)
 	c.checkInstances(described.Instances)
-	// EC2's own status checks pass while the application is still starting.
-	if cmp.Or(aws.ToString(described.HealthCheckType), "EC2") != "EC2" {
-		c.checkHealthGrace(described.HealthCheckGracePeriod)
+	level := LevelError
+	if aws.ToString(described.HealthCheckType) == "EC2" {
+		level = LevelWarning // EC2's own checks do not wait for the application, so they seldom fail a slow start
 	}
+	c.checkHealthGrace(level, described.HealthCheckGracePeriod)
 	if policies, ok := c.checkPolicies(ctx, g); ok {
 		c.checkGroupMetrics(described, policies)
 		c.checkWarmup(described, policies)

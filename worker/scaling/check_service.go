@@ -16,7 +16,7 @@ import (
 
 const (
 	defaultStopTimeout = 30 * time.Second // ECS's own
-	handBackTime       = 5 * time.Second  // after the grace, for cancelled jobs to return and their messages to be released
+	handBackTime       = 9 * time.Second  // the most that a worker takes, after the grace, to release its messages
 )
 
 func (s service) inspect(ctx context.Context, c *checker) {
@@ -27,7 +27,7 @@ func (s service) inspect(ctx context.Context, c *checker) {
 	c.checkTasks(described)
 	c.checkDeploymentRoom(described.DeploymentConfiguration)
 	if len(described.LoadBalancers) > 0 {
-		c.checkHealthGrace(described.HealthCheckGracePeriodSeconds)
+		c.checkHealthGrace(LevelError, described.HealthCheckGracePeriodSeconds)
 	}
 	if target, err := s.target(ctx); c.read("the service's bounds", err) {
 		c.checkBounds(serviceCapacity(described, target))
