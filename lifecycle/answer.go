@@ -1,0 +1,105 @@
+package lifecycle
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/instance"
+)
+
+const (
+	resultContinue = "CONTINUE"
+	resultAbandon  = "ABANDON"
+
+	// maxRetryPause fits several tries into the shortest hook timeout.
+	maxRetryPause = 10 * time.Second
+	// answerGrace is how long an answer is still tried after Run's context has ended.
+	answerGrace = 5 * time.Second
+	// refusals is how often a waiting instance's hook must be called inactive before it
+	// counts as answered already. Once might be the API lagging behind itself.
+	refusals = 3
+)
+
+// inactive reports whether AWS says that the hook does not hold the instance:
+// not yet, no longer, or not in this state.
+func inactive(err error) bool { return awserr.Code(err) == "ValidationError" }
+
+func (m *machine) heartbeat(ctx context.Context, h hook) error {
+	ctx, cancel := context.WithTimeout(ctx, instance.CallTimeout)
+	defer cancel()
+	_, err := m.self.API.RecordLifecycleActionHeartbeat(ctx, &autoscaling.RecordLifecycleActionHeartbeatInput{
+		AutoScalingGroupName: &h.group, LifecycleHookName: &h.name, InstanceId: &m.self.ID,
+	})
+	return awserr.Explain("autoscaling:RecordLifecycleActionHeartbeat", err)
+}
+
+func (m *machine) complete(ctx context.Context, h hook, result string) error {
+	ctx, cancel := context.WithTimeout(ctx, instance.CallTimeout)
+	defer cancel()
+	_, err := m.self.API.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
+		AutoScalingGroupName: &h.group, LifecycleHookName: &h.name, InstanceId: &m.self.ID, LifecycleActionResult: &result,
+	})
+	if err == nil {
+		m.log.Info("lifecycle hook completed", "hook", h.name, "result", result)
+	}
+	return awserr.Explain("autoscaling:CompleteLifecycleAction", err)
+}
+
+// keepAlive heartbeats h until ctx ends, after a first heartbeat that returned err.
+// It does not give up on an inactive hook, which a load balancer may be delaying.
+func (m *machine) keepAlive(ctx context.Context, h hook, err error) {
+	for failures := 0; ctx.Err() == nil; err = m.heartbeat(ctx, h) {
+		pause := backoff.Jitter(h.timeout / 3)
+		if err == nil {
+			failures = 0
+		} else if !inactive(err) {
+			failures++
+			pause = backoff.Delay(failures, maxRetryPause)
+			m.faults.Warn("a heartbeat failed: the hook will time out if this lasts", "hook", h.name, "error", err)
+		}
+		if !backoff.Sleep(ctx, pause) {
+			return
+		}
+	}
+}
+
+// answer completes h, and tries for as long as due says that h may hold the instance.
+// It fails only if IAM denies the call.
+func (m *machine) answer(ctx context.Context, h hook, result string, due func(view) bool) error {
+	ctx, stop := outlast(ctx, answerGrace)
+	defer stop()
+	for tries, refused := 1, 0; h.exists(); tries++ {
+		v, _ := m.watch.view()
+		if !due(v) {
+			break
+		}
+		if tries == 1 || !v.early() || v.unsure {
+			switch err := m.complete(ctx, h, result); {
+			case err == nil:
+				m.answered = v.changed
+				return nil
+			case awserr.Denied(err):
+				return fmt.Errorf("lifecycle: answering hook %q: %w", h.name, err)
+			case !inactive(err):
+				m.faults.Warn("cannot complete the hook: trying again", "hook", h.name, "error", err)
+			case v.waiting():
+				refused++
+			}
+		}
+		if tries == 1 {
+			m.watch.prompt()
+		}
+		pause, cancel := context.WithTimeout(ctx, backoff.Delay(tries, maxRetryPause))
+		m.watch.await(pause, func(now view) bool { return !v.sameState(now) })
+		cancel()
+		if refused == refusals || ctx.Err() != nil {
+			break
+		}
+	}
+	return nil
+}
