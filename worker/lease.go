@@ -31,6 +31,14 @@ const (
 	leaseDropped
 )
 
+// firstLeaseSpent is how much of a first lease to count as gone, when its poll
+// took so long. Nothing tells a long wait from a late reply, so the safe answer
+// is all of that time. A lease too short to afford it gets the benefit of the doubt.
+func firstLeaseSpent(took, length time.Duration) time.Duration {
+	const keep = 30 * time.Second // what the slowest poll leaves of the default lease
+	return max(0, min(took, length-keep))
+}
+
 // grant notes that SQS hides the message for length, counted from start.
 func (l *lease) grant(start time.Time, length time.Duration) {
 	l.end = start.Add(min(length, l.limit.Sub(start)))

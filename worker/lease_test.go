@@ -103,6 +103,19 @@ func TestAHandlerIsToldBeforeItsLeaseRunsOut(t *testing.T) {
 	})
 }
 
+func TestAHandlerIsToldInTimeWhenItsMessageArrivedLate(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		w.failFirst(1, receiveCall, emulator.Fault{ReplyDelay: 29 * time.Second})
+		w.cloud.Fail(outage, changeCall)
+		w.send(1, "1h")
+		w.start(worker.Config{}, nil)
+
+		w.pass(time.Minute)
+
+		assert.Equal(w, jobRun{"1h", 29 * time.Second, 59 * time.Second, worker.ErrLeaseLost}, w.jobRuns()[0])
+	})
+}
+
 func TestAHandlerIsToldWhenSQSDisownsItsHandle(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
 		id := w.send(1, "1h")

@@ -52,7 +52,7 @@ func idleTimer(mu *sync.Mutex, f func()) *time.Timer {
 func (k *keeper) keep(handle string, requested time.Time, lose func(cause error)) *lease {
 	now := time.Now()
 	l := &lease{receipt: receipt{handle, requested.Add(maxHidden - hiddenSlack)}, received: now, lose: lose, index: -1}
-	l.grant(now, k.shortest) // from now, since a long poll may have got the message at its very end
+	l.grant(now.Add(-firstLeaseSpent(now.Sub(requested), k.shortest)), k.shortest)
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
