@@ -14,6 +14,7 @@ const (
 	defaultInterval     = 10 * time.Second // with the calls, a first message is answered inside 15 s
 	defaultScaleInDelay = 30 * time.Second // an idle worker stays protected this long anyway, so it costs little
 
+	minTime     = time.Millisecond    // less is a bare number, which Go reads as nanoseconds
 	minInterval = time.Second         // faster would only spend the account's API quota
 	maxWait     = 14 * 24 * time.Hour // SQS keeps no message longer
 	maxJob      = 12 * time.Hour      // SQS hides no message longer
@@ -133,6 +134,8 @@ func timeWithin(field string, d, limit time.Duration) error {
 	switch {
 	case d < 0:
 		return badField(field, "is %v: it cannot be negative", d)
+	case d > 0 && d < minTime:
+		return badField(field, "is %v: it must be at least %v, so see that it has its unit", d, minTime)
 	case d > limit:
 		return badField(field, "is %v: it must be at most %v", d, limit)
 	}

@@ -32,6 +32,8 @@ const (
 	metricLag = 3 * time.Minute
 )
 
+var errEmptyPolicy = errors.New("scaling: the Policy is empty: make one with NewPolicy")
+
 // Policy is a target-tracking policy on the work per worker, where work is
 // waiting messages plus running jobs.
 //
@@ -135,10 +137,13 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 		return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", p.queueRegion, awsCfg.Region)
 	}
 	var err error
-	if p.ECS != nil {
+	switch {
+	case p.ECS != nil:
 		_, err = call(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
-	} else {
+	case p.ASG != nil:
 		_, err = call(ctx, "autoscaling:PutScalingPolicy", autoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ASG)
+	default:
+		return errEmptyPolicy
 	}
 	if awserr.Code(err) == "ObjectNotFoundException" {
 		err = fmt.Errorf("the service is not a scalable target: %s: %w", registerCure, err)
@@ -161,7 +166,7 @@ func (p *Policy) JSON() ([]byte, error) {
 	case p.ASG != nil:
 		config = p.ASG.TargetTrackingConfiguration
 	default:
-		return nil, errors.New("scaling: the Policy is empty: make one with NewPolicy")
+		return nil, errEmptyPolicy
 	}
 	text, err := json.Marshal(config)
 	if err != nil {

@@ -1,0 +1,157 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/scalingemu"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/worker/scaling"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+const sized = " -queue jobs -asg workers -wait 120s -job 4s "
+
+type result struct {
+	code           int
+	stdout, stderr string
+}
+
+// execute runs a command line against cloud. With a nil cloud, there is no AWS to load.
+func execute(ctx context.Context, cloud *emulator.Cloud, line string) result {
+	var stdout, stderr strings.Builder
+	code := app{&stdout, &stderr, func(context.Context) (aws.Config, error) {
+		if cloud == nil {
+			return aws.Config{}, errors.New("no AWS")
+		}
+		return cloud.Config(), nil
+	}}.main(ctx, strings.Fields(line))
+	return result{code, stdout.String(), stderr.String()}
+}
+
+// inAccount runs test with a message in queue jobs, and a sound group workers at zero.
+func inAccount(t *testing.T, test func(*testing.T, *emulator.Cloud, *asgemu.Group)) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := emulator.New()
+		defer cloud.Close()
+		sqsemu.New(cloud).Create("jobs", sqsemu.QueueConfig{}).Send("job")
+		groups := asgemu.New(cloud, asgemu.Config{})
+		group := groups.Create("workers", asgemu.GroupConfig{
+			EnabledMetrics: []string{"GroupInServiceInstances"}, HealthCheckGrace: time.Hour, Hooks: []asgemu.Hook{{Name: "holdfast"}},
+		})
+		scalingemu.New(cloud, scalingemu.Options{}).AddGroup(groups, group)
+		test(t, cloud, group)
+	})
+}
+
+func TestPolicyPrintsItsJSONWithoutAWS(t *testing.T) {
+	for line, target := range map[string]float64{
+		"policy -queue jobs -ecs CLUSTER/SERVICE -wait 120s -job 4s":           31,
+		"policy -queue jobs -asg NAME -wait 60s -job 3s":                       21,
+		"Policy --queue=jobs --asg=NAME -wait 2M -job 4s -concurrency 8 -json": 248,
+	} {
+		r := execute(t.Context(), nil, line)
+		require.Equal(t, result{stdout: r.stdout}, r)
+		var config struct {
+			TargetValue      float64
+			ScaleOutCooldown *int
+		}
+		require.NoError(t, json.Unmarshal([]byte(r.stdout), &config))
+		assert.InDelta(t, target, config.TargetValue, 0)
+		assert.Equal(t, strings.Contains(line, "-ecs"), config.ScaleOutCooldown != nil, "only ECS has cooldowns")
+	}
+}
+
+func TestBadInputNamesTheFlag(t *testing.T) {
+	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
+		for line, want := range map[string]string{
+			"":                                       "a subcommand is required",
+			"scale":                                  `"scale" is not a subcommand`,
+			"policy":                                 "-queue is empty",
+			"policy -queue jobs":                     "-ecs or -asg is required",
+			"policy -queue jobs -asg a -job 4s":      "-wait must be more than zero",
+			"policy" + sized + "-ecs a/b":            "-ecs and -asg are both set",
+			"policy" + sized + "-wait 0s":            "-wait: it must be more than zero",
+			"policy" + sized + "-job -4s":            "-job: it must be more than zero",
+			"policy" + sized + "-wait 120":           "-wait: want a time with its unit",
+			"policy" + sized + "-concurrency 0":      "-concurrency: want a whole number, 1 or more",
+			"policy" + sized + "-queue a;b":          `-queue "a;b" is not a queue name`,
+			"policy" + sized + "-asg a:b":            `-asg "a:b" is not a group`,
+			"policy" + sized + "-asg= -ecs worker":   `-ecs "worker" is not a service`,
+			"policy" + sized + "-groups 2":           "-groups is set",
+			"policy" + sized + "-apply false":        `unexpected argument "false"`,
+			"policy" + sized + "-fast":               "not defined: -fast",
+			"run" + sized + "-min 5 -max 2":          "-min is 5, above the maximum of 2",
+			"run" + sized + "-max 0":                 "-max: want a whole number, 1 or more",
+			"run" + sized + "-scale-in-delay 2h":     "-scale-in-delay is 2h0m0s",
+			"run" + sized + "-interval 10ms":         "-interval is 10ms",
+			"check" + sized + "-longest-job 13h":     "-longest-job is 13h0m0s",
+			"check" + sized + "-shutdown-grace 100h": "-shutdown-grace is 100h0m0s",
+		} {
+			r := execute(t.Context(), cloud, line)
+			assert.Equal(t, result{code: exitUsage, stderr: r.stderr}, r, line)
+			assert.Contains(t, r.stderr, want)
+		}
+		assert.Empty(t, cloud.Calls())
+	})
+}
+
+func TestHelpGoesToStandardOutput(t *testing.T) {
+	for line, want := range map[string]string{"-h": "Exit codes", "policy -h": "-apply", "run --help": "-once", "check -h": "-strict"} {
+		r := execute(t.Context(), nil, line)
+		assert.Equal(t, result{stdout: r.stdout}, r)
+		assert.Contains(t, r.stdout, want)
+	}
+}
+
+func TestRunScalesUntilItIsInterrupted(t *testing.T) {
+	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, group *asgemu.Group) {
+		ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
+		defer interrupt()
+		r := execute(ctx, cloud, "run"+sized+"-json")
+		assert.Equal(t, exitOK, r.code)
+		assert.Contains(t, r.stderr, `"from":0,"to":1`)
+		assert.Equal(t, 1, group.Desired())
+
+		assert.JSONEq(t, `{"visible":1,"in_flight":0,"wanted":3,"previous":1,"desired":3}`, execute(t.Context(), cloud, "run"+sized+"-once -json -min 3").stdout)
+		assert.Equal(t, "1 visible, 0 in flight: desired count 1, was 3\n", execute(t.Context(), cloud, "run"+sized+"-once").stdout)
+	})
+}
+
+func TestExitCodesTellTheOutcomesApart(t *testing.T) {
+	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
+		expect := func(line string, code int, says string) result {
+			t.Helper()
+			r := execute(t.Context(), cloud, line)
+			assert.Equal(t, code, r.code, line)
+			assert.Contains(t, r.stdout+r.stderr, says)
+			return r
+		}
+		expect("check -queue jobs -asg workers", exitFindings, "error [no-policy]")
+		expect("check"+sized+"-direct", exitOK, "No findings.")
+		expect("policy"+sized+"-apply", exitOK, "The policy is in place")
+		expect("check"+sized+"-json", exitOK, `{"findings":[]}`)
+		expect("run"+sized, exitFailed, "dynamic scaling policy")
+		expect("check"+sized+"-termination-hook drain", exitOK, "warning [termination-hook]")
+		expect("check"+sized+"-termination-hook drain -strict", exitFindings, "did not pass")
+
+		cloud.Deny("autoscaling:DescribeLifecycleHooks", "autoscaling:PutScalingPolicy")
+		assert.Empty(t, expect("policy"+sized+"-apply", exitFailed, "allow autoscaling:PutScalingPolicy").stdout)
+		var report scaling.Report
+		require.NoError(t, json.Unmarshal([]byte(expect("check"+sized+"-json", exitUnchecked, "could not run").stdout), &report))
+		assert.Equal(t, scaling.KindDenied, report.Findings[0].Kind)
+	})
+}
