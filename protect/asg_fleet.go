@@ -47,7 +47,7 @@ func (m *asgMember) survey(ctx context.Context) (fleet, error) {
 
 	group := groups.AutoScalingGroups[0]
 	serving, desired := capacity(group)
-	f := fleet{desired: desired, size: len(group.Instances), current: len(serving)}
+	f := fleet{self: m.ID, desired: desired, size: len(group.Instances), current: len(serving)}
 	m.peers = nil
 	if len(serving) <= maxCohort {
 		m.peers = serving
@@ -99,6 +99,7 @@ func (m *asgMember) duringRefresh(f fleet, group types.AutoScalingGroup, refresh
 	f.floor = percentUp(f.desired, *cmp.Or(prefs.MinHealthyPercentage, policy.MinHealthyPercentage, aws.Int32(90)))
 	f.ceiling = f.desired * int(*cmp.Or(prefs.MaxHealthyPercentage, policy.MaxHealthyPercentage, aws.Int32(100))) / 100
 	f.ceiling = max(f.ceiling, f.floor+1) // where the bounds leave no room, a refresh breaks one of them
+	f.warmUp = time.Duration(aws.ToInt32(cmp.Or(prefs.InstanceWarmup, group.DefaultInstanceWarmup, group.HealthCheckGracePeriod))) * time.Second
 	f.headroom = max(0, f.ceiling-f.size)
 	return f
 }

@@ -81,6 +81,7 @@ func (g *Guard) start(ctx context.Context, loops ...func(context.Context)) (*Gua
 	if awserr.Denied(err) || isExemption(err) {
 		return nil, fmt.Errorf("protect: %w", err)
 	}
+	g.report(call{}, err)
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, loop := range loops {
 		g.loops.Go(func() { loop(ctx) })

@@ -28,9 +28,12 @@ const (
 
 // ecsTask is the platform of a task in an ECS service.
 type ecsTask struct {
+	awsCfg aws.Config
 	agent  agent
+
+	// Where there is an agent only surveys need these, and may find them late.
+	meta   taskMetadata
 	client *ecs.Client
-	meta   taskMetadata // zero if there is only the agent to ask
 
 	service, deployment string // found by the first survey
 	mayNotList          bool
@@ -40,7 +43,7 @@ type ecsTask struct {
 func findTask(ctx context.Context, awsCfg aws.Config) (*ecsTask, error) {
 	env := host.Of(awsCfg)
 	endpoint := func(name string) string { return strings.TrimRight(strings.TrimSpace(env.Getenv(name)), "/") }
-	t := &ecsTask{agent: agent{
+	t := &ecsTask{awsCfg: awsCfg, agent: agent{
 		http:        env.Local,
 		url:         endpoint("ECS_AGENT_URI"),
 		metadataURL: cmp.Or(endpoint("ECS_CONTAINER_METADATA_URI_V4"), endpoint("ECS_CONTAINER_METADATA_URI")),
@@ -52,24 +55,30 @@ func findTask(ctx context.Context, awsCfg aws.Config) (*ecsTask, error) {
 		return t, nil
 	}
 
-	var err error
-	for attempt := 1; ; attempt++ {
-		if t.meta, err = t.agent.metadata(ctx); err == nil {
-			break
-		}
-		if attempt == metadataAttempts || !backoff.Sleep(ctx, backoff.Delay(attempt, retryLimit)) {
-			return nil, fmt.Errorf("reading ECS task metadata at %s: %w", t.agent.metadataURL, cmp.Or(ctx.Err(), err))
-		}
+	err := t.identify(ctx)
+	for attempt := 1; err != nil && attempt < metadataAttempts && backoff.Sleep(ctx, backoff.Delay(attempt, retryLimit)); attempt++ {
+		err = t.identify(ctx)
 	}
-	if t.meta.Group != "" && !strings.HasPrefix(t.meta.Group, "service:") {
+	switch {
+	case err != nil && t.agent.url == "":
+		return nil, cmp.Or(ctx.Err(), err)
+	case t.meta.Group != "" && !strings.HasPrefix(t.meta.Group, "service:"):
 		return nil, errStandalone
 	}
-	t.client = ecs.NewFromConfig(awsCfg, func(o *ecs.Options) {
+	return t, nil
+}
+
+// identify reads the task's metadata, which the ECS API needs.
+func (t *ecsTask) identify(ctx context.Context) (err error) {
+	if t.meta, err = t.agent.metadata(ctx); err != nil {
+		return fmt.Errorf("reading ECS task metadata: %w", err)
+	}
+	t.client = ecs.NewFromConfig(t.awsCfg, func(o *ecs.Options) {
 		if task, err := arn.Parse(t.meta.TaskARN); err == nil {
 			o.Region = task.Region // awsCfg may be meant for a queue elsewhere
 		}
 	})
-	return t, nil
+	return nil
 }
 
 func (t *ecsTask) id() string {

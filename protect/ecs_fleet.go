@@ -33,14 +33,19 @@ func (t *ecsTask) survey(ctx context.Context) (fleet, error) {
 	if len(out.Services) == 0 {
 		return fleet{}, fmt.Errorf("ECS does not know the service %q", t.service)
 	}
-	return serviceFleet(out.Services[0], t.deployment)
+	return serviceFleet(out.Services[0], t.id(), t.deployment)
 }
 
 // findService asks ECS, since metadata does not name the deployment, and a
 // forced deployment keeps the task definition.
 func (t *ecsTask) findService(ctx context.Context) error {
-	if t.client == nil {
+	if t.agent.metadataURL == "" {
 		return fmt.Errorf("%w: ECS_CONTAINER_METADATA_URI_V4 is not set", errOpaque)
+	}
+	if t.client == nil {
+		if err := t.identify(ctx); err != nil {
+			return err
+		}
 	}
 	out, err := t.client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN}})
 	if err != nil {
@@ -55,7 +60,7 @@ func (t *ecsTask) findService(ctx context.Context) error {
 }
 
 // serviceFleet reads a service from the viewpoint of a task in the given deployment.
-func serviceFleet(service types.Service, deployment string) (fleet, error) {
+func serviceFleet(service types.Service, self, deployment string) (fleet, error) {
 	i := slices.IndexFunc(service.Deployments, func(d types.Deployment) bool { return aws.ToString(d.Status) == "PRIMARY" })
 	if i < 0 || deployment == "" {
 		return fleet{}, fmt.Errorf("%w: it does not use the ECS deployment controller", errOpaque)
@@ -64,6 +69,7 @@ func serviceFleet(service types.Service, deployment string) (fleet, error) {
 	limits := cmp.Or(service.DeploymentConfiguration, &types.DeploymentConfiguration{})
 	desired := int(service.DesiredCount)
 	return fleet{
+		self:       self,
 		desired:    desired,
 		size:       int(service.RunningCount + service.PendingCount),
 		rollout:    aws.ToString(primary.Id),

@@ -24,14 +24,16 @@ const (
 
 // fleet is one survey of a service or group, in machines.
 type fleet struct {
+	self    string // this machine's id
 	desired int
 	size    int // running or starting
 
-	rollout        string // the id of the newest deployment or refresh
-	old, current   int    // running machines that it replaces, and that it keeps
-	superseded     bool   // this machine is among the old
-	floor, ceiling int    // the bounds that the rollout keeps the fleet within
-	headroom       int    // replacements that it may launch only once an old machine is unprotected
+	rollout        string        // the id of the newest deployment or refresh
+	old, current   int           // running machines that it replaces, and that it keeps
+	superseded     bool          // this machine is among the old
+	floor, ceiling int           // the bounds that the rollout keeps the fleet within
+	headroom       int           // replacements that it may launch only once an old machine is unprotected
+	warmUp         time.Duration // before a new machine counts, if the rollout says
 }
 
 // takeable returns how many machines of this one's cohort the scheduler would
@@ -63,8 +65,6 @@ func (f fleet) verdict() verdict {
 // Machines cannot talk to one another, so each applies the same rule to the
 // same survey: the first by id go, or, where ids are not known, those drawn by lot.
 type chooser struct {
-	id string
-
 	rollout string
 	peak    int       // the most machines of the rollout seen running at once
 	crashed time.Time // when most of them were last seen to have gone
@@ -72,7 +72,9 @@ type chooser struct {
 	chosen time.Time // when this machine was last chosen as superseded
 
 	cohort     int
-	progressed time.Time // when the cohort last shrank
+	released   bool      // a machine of the rollout has been seen running
+	progressed time.Time // when that was, or when the cohort last shrank
+	waiting    time.Time // since when some machine could have been taken, and none was
 	drawn      time.Time
 	lot        float64
 	won        bool
@@ -82,16 +84,19 @@ type chooser struct {
 func (c *chooser) choose(now time.Time, f fleet, list func() []string) verdict {
 	works := c.releaseWorks(now, f)
 	n, cohort := f.takeable(works)
-	if n == 0 || cohort < c.cohort || c.progressed.IsZero() {
-		c.progressed = now
+	if cohort < c.cohort || !c.released && f.current > 0 {
+		c.progressed, c.waiting = now, now
 	}
-	c.cohort = cohort
+	if n == 0 || c.waiting.IsZero() {
+		c.waiting = now
+	}
+	c.cohort, c.released = cohort, c.released || f.current > 0
 	if n == 0 {
 		c.drawn, c.won = time.Time{}, false
 	}
 
 	switch {
-	case n > 0 && (n == cohort || c.among(now, n, cohort, list)):
+	case n > 0 && (n == cohort || c.among(now, f.self, n, cohort, list)):
 		if f.superseded {
 			c.chosen = now
 		}
@@ -106,7 +111,7 @@ func (c *chooser) choose(now time.Time, f fleet, list func() []string) verdict {
 // moment each. ECS's own count of failed tasks stops at the first that starts.
 func (c *chooser) releaseWorks(now time.Time, f fleet) bool {
 	if f.rollout != c.rollout {
-		c.rollout, c.peak, c.crashed = f.rollout, 0, time.Time{}
+		c.rollout, c.released, c.peak, c.crashed = f.rollout, false, 0, time.Time{}
 	}
 	c.peak = min(max(c.peak, f.current), f.desired)
 	if 2*f.current < c.peak {
@@ -116,15 +121,15 @@ func (c *chooser) releaseWorks(now time.Time, f fleet) bool {
 }
 
 // among reports whether this machine is one of n to go out of cohort.
-func (c *chooser) among(now time.Time, n, cohort int, list func() []string) bool {
+func (c *chooser) among(now time.Time, self string, n, cohort int, list func() []string) bool {
 	share := float64(n) / float64(cohort)
 	var ids []string
 	if cohort <= maxCohort {
 		ids = slices.Sorted(slices.Values(list()))
 	}
-	if rank, listed := slices.BinarySearch(ids, c.id); listed {
+	if rank, listed := slices.BinarySearch(ids, self); listed {
 		// Those chosen may have very long jobs, or not run a guard.
-		stalled := now.Sub(c.progressed) >= round
+		stalled := now.Sub(c.waiting) >= round
 		return rank*cohort < n*len(ids) || c.won || stalled && c.draw(now, share)
 	}
 	// Two standard deviations more, since too few would cost a whole round.

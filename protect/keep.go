@@ -27,10 +27,12 @@ func (g *Guard) keep(ctx context.Context) {
 		c, due, wait := g.plan()
 		if due {
 			// A call that Close cut short could land after Close's own.
-			if err := g.send(context.WithoutCancel(ctx), c); isExemption(err) {
+			err := g.send(context.WithoutCancel(ctx), c)
+			if isExemption(err) {
 				g.exempt(err)
 				return
 			}
+			g.report(c, err)
 			continue
 		}
 		timer.Reset(wait)
@@ -68,47 +70,48 @@ func (g *Guard) plan() (c call, due bool, wait time.Duration) {
 }
 
 // send makes a call and records its result.
-func (g *Guard) send(ctx context.Context, c call) error {
+func (g *Guard) send(ctx context.Context, c call) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	if c.grant == 0 {
-		return g.clear(ctx)
-	}
 	sent := time.Now()
-	lasts, err := g.platform.protect(ctx, c.grant)
-	switch {
-	case isExemption(err):
-		return err
-	case err == nil:
-		g.update(func(s *state) { s.granted(time.Now(), sent.Add(lasts)) })
-		return nil
-	case isRefusal(err):
-		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
-	default:
-		g.log.Warn("protect: setting protection failed; will retry", "error", err)
+	var lasts time.Duration
+	if c.grant > 0 {
+		lasts, err = g.platform.protect(ctx, c.grant)
+	} else {
+		err = g.platform.unprotect(ctx)
 	}
-	g.update(func(s *state) { s.notGranted(time.Now(), err) })
+	g.update(func(s *state) {
+		switch now := time.Now(); {
+		case isExemption(err):
+		case c.grant > 0 && err == nil:
+			s.granted(now, sent.Add(lasts))
+		case c.grant > 0:
+			s.notGranted(now, err)
+		case err == nil:
+			s.cleared(now)
+		default:
+			s.notCleared(now, err)
+		}
+	})
 	return err
 }
 
-func (g *Guard) clear(ctx context.Context) error {
-	err := g.platform.unprotect(ctx)
-	var awaited bool
-	g.update(func(s *state) {
-		if awaited = s.readying > 0; err == nil {
-			s.cleared(time.Now())
-		} else {
-			s.notCleared(time.Now(), err)
-		}
-	})
+// report logs a call that failed and will be tried again.
+func (g *Guard) report(c call, err error) {
+	g.mu.Lock()
+	awaited := g.state.readying > 0
+	g.mu.Unlock()
 	switch {
-	case err == nil || isExemption(err):
+	case err == nil:
+	case c.grant > 0 && isRefusal(err):
+		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
+	case c.grant > 0:
+		g.log.Warn("protect: setting protection failed; will retry", "error", err)
 	case !isOutOfService(err):
-		g.log.Warn("protect: clearing protection failed", "error", err)
+		g.log.Warn("protect: clearing protection failed; will retry", "error", err)
 	case awaited:
 		g.log.Info("protect: taking no work until this machine is in service", "reason", err)
 	}
-	return err
 }
 
 // doubt makes the keeper confirm a flag that it believes to be off.
@@ -123,7 +126,7 @@ func (g *Guard) doubt() {
 // exempt turns the guard into one that does nothing.
 func (g *Guard) exempt(reason error) {
 	g.log.Info("protect: running without scale-in protection", "reason", reason)
-	g.update(func(s *state) { g.kind, s.failure, s.waived, s.refused = KindNone, nil, nil, false })
+	g.update(func(s *state) { g.kind, s.flag, s.waived, s.refused, s.yield = KindNone, off, nil, false, yield{} })
 }
 
 func (g *Guard) shutDown() error {
@@ -135,7 +138,7 @@ func (g *Guard) shutDown() error {
 
 	var settled bool
 	g.update(func(s *state) {
-		settled, s.flag = g.kind == KindNone || s.flag == off, unknown
+		settled, s.flag = s.flag == off, unknown
 	})
 	if settled {
 		return nil

@@ -13,14 +13,15 @@ import (
 const (
 	// surveyInterval is a small part of a long job. It is the time between one
 	// machine's surveys in a small fleet.
-	surveyInterval = 30 * time.Second
+	surveyInterval = time.Minute
 	// firstSurvey spreads out a thousand machines that start at once and do not
 	// yet know how many they are.
 	firstSurvey = 2 * time.Minute
 	// blindInterval finds a permission that was added later, at little cost.
 	blindInterval = 15 * time.Minute
-	// blindAfter failures in a row are more than throttling.
-	blindAfter = 5
+	// blindAfter failures in a row span about an hour. A shorter outage must not
+	// cut MaxHold, which would make a whole fleet yield at once.
+	blindAfter = 10
 	// readTimeout allows for the SDK's retries of a survey's calls.
 	readTimeout = 20 * time.Second
 )
@@ -30,7 +31,7 @@ var errOpaque = errors.New("the service's deployments cannot be followed")
 
 // watch surveys the fleet for reasons to yield, for as long as the machine is in use.
 func (g *Guard) watch(ctx context.Context) {
-	chooser := chooser{id: g.id}
+	var chooser chooser
 	interval, failures := firstSurvey, 0
 	last := time.Now()
 	for wait := rand.N(firstSurvey); backoff.Sleep(ctx, wait); wait = backoff.Jitter(interval) {
@@ -79,5 +80,5 @@ func (g *Guard) look(ctx context.Context, chooser *chooser) (outlook, error) {
 		}
 		return ids
 	})
-	return outlook{size: f.size, verdict: verdict}, nil
+	return outlook{size: f.size, verdict: verdict, progressed: chooser.progressed, warmUp: f.warmUp}, nil
 }

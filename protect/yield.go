@@ -14,6 +14,12 @@ const (
 	blindMaxHold = time.Hour
 	// maxEarly spreads the first such yields of machines that started together.
 	maxEarly = 0.1
+	// schedulerTime is a guess at how long a scheduler may take to stop a machine
+	// that it wants to. AWS gives no figure.
+	schedulerTime = 2 * time.Minute
+	// usualWarmUp is how long a new machine may run before it counts as healthy.
+	// It is Auto Scaling's default, and ECS does not say.
+	usualWarmUp = 5 * time.Minute
 	// restFactor times the work lost to a vain yield passes before the next, which
 	// keeps five sixths of the throughput even if no yield ever succeeds.
 	restFactor = 5
@@ -33,6 +39,10 @@ type outlook struct {
 	size    int  // of the fleet; 0 before the first survey
 	blind   bool // surveys are denied, or keep failing
 	verdict verdict
+	// progressed is the last sign that the scheduler is getting on with it. A
+	// machine that has not been taken yet is then only waiting for its turn.
+	progressed time.Time
+	warmUp     time.Duration
 }
 
 // verdict asks this machine to yield, unless it is the zero value.
@@ -51,9 +61,9 @@ type yield struct {
 
 // rest keeps a machine that was not taken from yielding again for the same verdict.
 type rest struct {
-	verdict verdict
-	times   int
-	until   time.Time
+	verdict      verdict
+	times        int
+	began, until time.Time
 }
 
 // holdEnds is when protection will have lasted for MaxHold, or the zero time.
@@ -74,19 +84,16 @@ func (s *state) pauseEnds() time.Time {
 	if s.yield.cause == "" || s.flag != off || s.holders > 0 {
 		return time.Time{}
 	}
-	// AWS does not say how soon its schedulers act, so these are generous guesses.
-	var pause time.Duration
+	free := later(s.offSince, s.yield.began)
 	switch {
 	case s.yield.cause == superseded:
-		pause = 7 * time.Minute // the replacement may need a warm-up, of 5 minutes by default
+		return later(free, s.outlook.progressed).Add(max(usualWarmUp, s.outlook.warmUp) + schedulerTime)
 	case s.yield.cause == surplus:
-		pause = 3 * time.Minute
+		return later(free, s.outlook.progressed).Add(schedulerTime)
 	case s.outlook.blind:
-		pause = 2 * time.Minute
-	default:
-		pause = time.Minute // surveys show nobody waiting, so this is most likely time lost
+		return free.Add(schedulerTime)
 	}
-	return later(s.offSince, s.yield.began).Add(pause)
+	return free.Add(schedulerTime / 2) // surveys show nobody waiting, so this is most likely time lost
 }
 
 // reconsider begins or ends a yield, or changes its cause.
@@ -95,7 +102,7 @@ func (s *state) reconsider(now time.Time) {
 		s.passedOver(now)
 	}
 	reason := s.outlook.verdict
-	if reason == s.rest.verdict && now.Before(s.rest.until) {
+	if reason == s.rest.verdict && now.Before(s.rest.until) && !s.outlook.progressed.After(s.rest.began) {
 		reason = verdict{}
 	}
 	if reason.cause == "" && (s.yield.cause == heldTooLong || reached(now, s.holdEnds())) {
@@ -123,7 +130,7 @@ func (s *state) passedOver(now time.Time) {
 	}
 	s.rest.times++
 	lost := max(now.Sub(y.began)-y.busy/time.Duration(y.slots), now.Sub(later(s.offSince, y.began)))
-	s.rest.until = now.Add(min(lost*restFactor*time.Duration(s.rest.times), defaultMaxHold))
+	s.rest.began, s.rest.until = now, now.Add(min(lost*restFactor*time.Duration(s.rest.times), defaultMaxHold))
 }
 
 func reached(now, t time.Time) bool { return !t.IsZero() && !now.Before(t) }

@@ -1,0 +1,163 @@
+package protect
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
+	"github.com/stretchr/testify/assert"
+
+	"github.com/holdfast/holdfast/internal/instance"
+)
+
+var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
+
+func rollout(desired, old, current, floor, ceiling int) fleet {
+	return fleet{desired: desired, rollout: "new", superseded: true, old: old, current: current, floor: floor, ceiling: ceiling}
+}
+
+func unlisted() []string { return nil }
+
+func TestAsManyYieldAsTheSchedulerCanTake(t *testing.T) {
+	for name, tc := range map[string]struct {
+		fleet
+		want int
+	}{
+		"steady":                            {fleet{desired: 10, current: 10}, 0},
+		"growing":                           {fleet{desired: 20, current: 10}, 0},
+		"surplus":                           {fleet{desired: 7, current: 10}, 3},
+		"100-200 before any new task runs":  {rollout(10, 10, 0, 10, 20), 0},
+		"100-200 with some running":         {rollout(10, 10, 4, 10, 20), 4},
+		"100-200 with all running":          {rollout(10, 10, 10, 10, 20), 10},
+		"100-200 with no room for new ones": {rollout(3, 10, 0, 3, 6), 10},
+		"90-100 at the start":               {rollout(10, 10, 0, 9, 10), 1},
+		"90-100 while one is replaced":      {rollout(10, 9, 0, 9, 10), 0},
+		"scaled to zero":                    {rollout(0, 2, 0, 0, 0), 2},
+	} {
+		n, _ := tc.takeable(true)
+		assert.Equal(t, tc.want, n, name)
+	}
+}
+
+// chosen counts the choosers that yield on a survey.
+func chosen(choosers []chooser, now time.Time, f fleet, list func() []string) (n int) {
+	for i := range choosers {
+		if f.self = machineID(i); choosers[i].choose(now, f, list).cause != "" {
+			n++
+		}
+	}
+	return n
+}
+
+func newChoosers(n int) (choosers []chooser, list func() []string) {
+	var ids []string
+	for i := range n {
+		ids = append(ids, machineID(i))
+	}
+	return make([]chooser, n), func() []string { return ids }
+}
+
+func machineID(i int) string { return fmt.Sprint("machine-", i) }
+
+func TestLotsPickAboutTheRightNumberInALargeFleet(t *testing.T) {
+	choosers, _ := newChoosers(10_000)
+	f := fleet{desired: 7000, current: 10_000}
+	n := chosen(choosers, noon, f, unlisted)
+	assert.InDelta(t, 3092, n, 300, "two deviations of 46 above the need, give or take six")
+	assert.Equal(t, n, chosen(choosers, noon.Add(10*time.Minute), f, unlisted), "later surveys add nobody")
+	assert.Zero(t, chosen(choosers, noon.Add(11*time.Minute), fleet{desired: 10_000, current: 10_000}, unlisted))
+}
+
+func TestMoreAreDrawnWhenThoseChosenDoNotGo(t *testing.T) {
+	choosers, list := newChoosers(100)
+	f := fleet{desired: 50, current: 100}
+	assert.Equal(t, 50, chosen(choosers, noon, f, list))
+	assert.Equal(t, 50, chosen(choosers, noon.Add(round-time.Second), f, list))
+	assert.Greater(t, chosen(choosers, noon.Add(round), f, list), 50)
+}
+
+func TestACrashLoopCallsAYieldOffUntilTheReleaseIsSteady(t *testing.T) {
+	var c chooser
+	yields := func(minute time.Duration, running int) bool {
+		return c.choose(noon.Add(minute*time.Minute), rollout(10, 10, running, 10, 20), unlisted).cause != ""
+	}
+	assert.True(t, yields(0, 10))
+	assert.False(t, yields(1, 0))
+	assert.False(t, yields(2, 10))
+	assert.True(t, yields(11, 10))
+}
+
+func TestARaisedDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
+	var c chooser
+	assert.NotZero(t, c.choose(noon, rollout(10, 10, 10, 10, 20), unlisted))
+	assert.NotZero(t, c.choose(noon.Add(time.Minute), rollout(50, 10, 10, 50, 100), unlisted))
+	assert.Zero(t, c.choose(noon.Add(resolve), rollout(50, 10, 10, 50, 100), unlisted), "the new tasks never came")
+}
+
+func TestAMachineThatIsNotTakenRestsLongerEachTime(t *testing.T) {
+	s := state{flag: off, outlook: outlook{verdict: verdict{surplus, "5"}}}
+	var began []time.Duration
+	for elapsed := time.Duration(0); elapsed < 2*time.Hour; elapsed += time.Minute {
+		now := noon.Add(elapsed)
+		if s.reconsider(now); s.yield.began.Equal(now) {
+			began = append(began, elapsed/time.Minute)
+		}
+	}
+	assert.Equal(t, []time.Duration{0, 12, 34, 66, 108}, began)
+
+	s.outlook.verdict = verdict{superseded, "a fix"}
+	s.reconsider(noon.Add(2 * time.Hour))
+	assert.False(t, s.ready(), "a new reason does not wait for the rest to end")
+}
+
+func TestALargeFleetLingersLongerButWithinOnePoll(t *testing.T) {
+	for size, want := range map[int]time.Duration{0: 30, 600: 30, 800: 40, 1000: 50, 10_000: 50} {
+		s := state{idleSince: noon, outlook: outlook{size: size}}
+		assert.Equal(t, want*time.Second, s.clearAt().Sub(noon), size)
+	}
+}
+
+func TestAServiceUnderAnotherControllerFallsBackToMaxHold(t *testing.T) {
+	_, err := serviceFleet(ecstypes.Service{DesiredCount: 3, RunningCount: 3}, "task", "CodeDeploy")
+	assert.ErrorIs(t, err, errOpaque)
+}
+
+func TestAWeightedGroupIsCountedInInstances(t *testing.T) {
+	heavy := asgtypes.Instance{LifecycleState: asgtypes.LifecycleStateInService, WeightedCapacity: aws.String("4")}
+	_, desired := capacity(asgtypes.AutoScalingGroup{DesiredCapacity: aws.Int32(6), Instances: []asgtypes.Instance{heavy, heavy, heavy}})
+	assert.Equal(t, 2, desired)
+}
+
+func TestWhichInstancesARefreshWaitsFor(t *testing.T) {
+	version := func(v string) *asgtypes.LaunchTemplateSpecification {
+		return &asgtypes.LaunchTemplateSpecification{Version: &v}
+	}
+	to := func(v string) asgtypes.InstanceRefresh {
+		return asgtypes.InstanceRefresh{DesiredConfiguration: &asgtypes.DesiredConfiguration{LaunchTemplate: version(v)}}
+	}
+	ignoring := asgtypes.InstanceRefresh{Preferences: &asgtypes.RefreshPreferences{ScaleInProtectedInstances: asgtypes.ScaleInProtectedInstancesIgnore}}
+	rollback := asgtypes.InstanceRefresh{
+		Status: asgtypes.InstanceRefreshStatusRollbackInProgress, RollbackDetails: &asgtypes.RollbackDetails{RollbackStartTime: new(noon.Add(time.Hour))},
+	}
+	for name, tc := range map[string]struct {
+		refresh  asgtypes.InstanceRefresh
+		launched time.Duration // after the refresh began
+		want     bool
+	}{
+		"launched before":                    {asgtypes.InstanceRefresh{}, -time.Minute, true},
+		"launched after":                     {asgtypes.InstanceRefresh{}, time.Minute, false},
+		"out of a pool with an old version":  {to("2"), time.Minute, true},
+		"launched after, from $Latest":       {to("$Latest"), time.Minute, false},
+		"a refresh that skips the protected": {ignoring, -time.Minute, false},
+		"a rollback of this instance":        {rollback, time.Minute, true},
+		"a rollback to this instance":        {rollback, -time.Minute, false},
+	} {
+		m := asgMember{Instance: &instance.Instance{ID: "i-1"}, refresh: refreshSighting{launched: noon.Add(tc.launched)}}
+		group := asgtypes.AutoScalingGroup{Instances: []asgtypes.Instance{{InstanceId: &m.ID, LaunchTemplate: version("1")}}}
+		tc.refresh.StartTime = &noon
+		assert.Equal(t, tc.want, m.duringRefresh(fleet{desired: 1, current: 1}, group, tc.refresh).superseded, name)
+	}
+}
