@@ -42,10 +42,13 @@ type CheckOptions struct {
 
 // Check explains why the fleet will not scale, or will lose jobs. It only reads.
 // A call that fails becomes a finding, and the checks that do not need it go on.
-// The error is a [*ConfigError], or that of ctx.
+// It returns an error only for a [*ConfigError], a missing Region or the end of ctx.
 func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckOptions) (Report, error) {
 	s, err := cfg.settle()
 	if err = cmp.Or(err, timeWithin("LongestJob", opts.LongestJob, maxJob), timeWithin("ShutdownGrace", opts.ShutdownGrace, maxJob)); err != nil {
+		return Report{}, err
+	}
+	if awsCfg, err = s.locate(awsCfg); err != nil {
 		return Report{}, err
 	}
 	opts.ShutdownGrace = cmp.Or(opts.ShutdownGrace, defaultShutdownGrace)
@@ -87,7 +90,7 @@ func (c *checker) read(subject string, err error) bool {
 	case awserr.Denied(err):
 		c.add(LevelUnchecked, KindDenied, problem, "Allow that action, which only reads, and check again.")
 	default:
-		c.add(LevelUnchecked, KindCallFailed, problem, "See that credentials and a Region are set and that AWS can be reached, and check again.")
+		c.add(LevelUnchecked, KindCallFailed, problem, "See that credentials are set and that AWS can be reached, and check again.")
 	}
 	return false
 }

@@ -76,11 +76,18 @@ func (c *checker) checkProcesses(suspended []types.SuspendedProcess) {
 }
 
 func (c *checker) checkInstances(instances []types.Instance) {
-	protected := 0
+	protected, held := 0, 0
 	for _, i := range instances {
 		if aws.ToBool(i.ProtectedFromScaleIn) {
 			protected++
 		}
+		if i.LifecycleState == types.LifecycleStatePendingWait {
+			held++
+		}
+	}
+	if held > 0 {
+		c.add(LevelWarning, KindLaunchHook, fmt.Sprintf("The group has %d in Pending:Wait. If that outlasts start-up, nobody completes its launch hook.", held),
+			"Run the workers under lifecycle.Run, with that hook as their LaunchHook, or delete the hook.")
 	}
 	if c.depth != nil && protected > c.depth.inFlight {
 		c.add(LevelWarning, KindIdleProtected,

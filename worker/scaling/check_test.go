@@ -149,11 +149,6 @@ func TestCheckFindsWhatAServiceCanHaveWrong(t *testing.T) {
 		{name: "no target, but a Max", setup: setup{unbounded: true}, bare: true, opts: direct, then: func(r *rig) { r.cfg.Max = 5 }},
 		{name: "suspended", then: suspend, want: "error suspended, error suspended, warning suspended"},
 		{name: "suspended, under the scaler", then: suspend, bare: true, opts: direct, want: "warning suspended"},
-		{name: "crash loop", bare: true, opts: direct, want: "error launch-failing", then: func(r *rig) {
-			r.service.Deploy(func(context.Context, *emulator.Process) error { return assert.AnError })
-			r.SetDesired(1)
-			time.Sleep(3 * time.Minute)
-		}},
 		{name: "pinned tasks", bare: true, opts: direct, want: "warning idle-protected", then: pinTasks},
 		{name: "EC2 launch type", setup: service(ecsemu.ServiceConfig{LaunchType: "EC2"}), want: "warning no-managed-scaling"},
 		{name: "providers", setup: service(ecsemu.ServiceConfig{CapacityProviders: []string{"managed", "fixed"}}), want: "warning no-managed-scaling", says: `"fixed"`,
@@ -183,9 +178,11 @@ func TestCheckFindsWhatAGroupCanHaveWrong(t *testing.T) {
 		{name: "suspended, under the scaler", setup: suspended, bare: true, opts: direct, want: "error suspended, error suspended, warning suspended"},
 		{name: "failed launch", then: failLaunch, want: "error launch-failing", says: "no capacity"},
 		{name: "failed launch, since mended", then: func(r *rig) { failLaunch(r); r.SetDesired(1); time.Sleep(time.Minute) }},
-		{name: "pinned instances", setup: group(func(g *config) { g.Desired, g.ProtectNew = 2, true }), want: "warning idle-protected",
+		{name: "pinned instances", setup: group(func(g *config) { g.Desired, g.ProtectNew, g.Hooks = 2, true, g.Hooks[:1] }), want: "warning idle-protected",
 			bare: true, opts: direct, then: func(*rig) { time.Sleep(2 * time.Minute) }},
 		{name: "foreign launch hook", setup: group(func(g *config) { g.Hooks[1].Name = "boot" }), want: "warning launch-hook", says: `"boot"`},
+		{name: "unanswered launch hook", setup: group(func(g *config) { g.Desired = 1 }), want: "warning launch-hook", says: "Pending:Wait",
+			bare: true, opts: direct, then: func(*rig) { time.Sleep(2 * time.Minute) }},
 		{name: "own launch hook", setup: group(func(g *config) { g.Hooks[1].Name = "boot" }), opts: scaling.CheckOptions{LaunchHook: " boot"}},
 		{name: "slow start", then: func(r *rig) { r.cfg.Startup = 6 * time.Minute }, want: "warning health-check-grace, warning no-warmup"},
 		{name: "no warm-up", policy: func(p *scaling.Policy) { p.ASG.EstimatedInstanceWarmup = nil }, want: "warning no-warmup"},

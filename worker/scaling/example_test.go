@@ -3,7 +3,6 @@ package scaling_test
 import (
 	"context"
 	"fmt"
-	"log"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -18,7 +17,7 @@ import (
 func ExampleNewPolicy() {
 	policy, err := scaling.NewPolicy(scaling.Config{Queue: "jobs", ECS: "prod/worker", Wait: 2 * time.Minute, Job: 4 * time.Second})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println(*policy.ECS.PolicyName, "keeps", policy.Waiting, "waiting per worker, with a target of", policy.Target)
 	for _, m := range policy.ECS.TargetTrackingScalingPolicyConfiguration.CustomizedMetricSpecification.Metrics {
@@ -48,11 +47,11 @@ func ExampleScaler_Step() {
 
 	scaler, err := scaling.NewScaler(awsCfg, scaling.Config{Queue: "jobs", ASG: "workers", Wait: 2 * time.Minute, Job: 4 * time.Second})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	d, err := scaler.Step(context.Background())
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Printf("%d messages: from %d workers to %d\n", d.Visible, d.Previous, d.Desired)
 	// Output: 100 messages: from 0 workers to 4
@@ -65,7 +64,7 @@ func ExampleCheck() {
 	report, err := scaling.Check(context.Background(), awsCfg, scaling.Config{Queue: "jobs", ASG: "workers"},
 		scaling.CheckOptions{Direct: true, LongestJob: time.Hour})
 	if err != nil {
-		log.Fatal(err)
+		panic(err)
 	}
 	fmt.Println("passed:", report.Passed())
 	for _, f := range report.Findings {

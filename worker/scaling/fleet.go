@@ -1,7 +1,6 @@
 package scaling
 
 import (
-	"cmp"
 	"context"
 	"errors"
 
@@ -25,7 +24,6 @@ type fleet interface {
 }
 
 func newFleet(awsCfg aws.Config, ref fleetRef) fleet {
-	awsCfg.Region = cmp.Or(ref.region, awsCfg.Region)
 	if ref.group != "" {
 		return group{ref, autoscaling.NewFromConfig(awsCfg)}
 	}

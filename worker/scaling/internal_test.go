@@ -31,7 +31,7 @@ func TestHistoryDoesNotGrow(t *testing.T) {
 	assert.Len(t, h, 7)
 }
 
-// The emulator's services have one container and no events.
+// The emulator's services have one container, and report no failures.
 
 func TestAShortStopTimeoutOnOneOfSeveralContainersIsAWarning(t *testing.T) {
 	c := &checker{opts: CheckOptions{ShutdownGrace: 100 * time.Second}}
@@ -43,12 +43,26 @@ func TestAShortStopTimeoutOnOneOfSeveralContainersIsAWarning(t *testing.T) {
 	assert.Contains(t, c.findings[0].Problem, `container "logs" after 30s, before`)
 }
 
-func TestATaskThatCannotBePlacedIsAFailedLaunch(t *testing.T) {
-	c := &checker{}
-	c.checkTasks(&types.Service{
-		Deployments: []types.Deployment{{Status: new("PRIMARY"), DesiredCount: 1}},
-		Events:      []types.ServiceEvent{{Message: new("(service worker) was unable to place a task")}},
-	})
-	require.Len(t, c.findings, 1)
-	assert.Equal(t, KindLaunchFailing, c.findings[0].Kind)
+func TestTasksThatFailOrCannotBePlacedAreFailedLaunches(t *testing.T) {
+	for _, c := range []struct {
+		running, failed int32
+		event           string
+		want            []Kind
+	}{
+		{0, 0, "was unable to place a task", []Kind{KindLaunchFailing}},
+		{0, 3, "has started 1 tasks", []Kind{KindLaunchFailing}},
+		{0, 0, "has started 1 tasks", nil},
+		{1, 3, "was unable to place a task", nil},
+	} {
+		checker := &checker{}
+		checker.checkTasks(&types.Service{
+			Deployments: []types.Deployment{{Status: new("PRIMARY"), DesiredCount: 1, RunningCount: c.running, FailedTasks: c.failed}},
+			Events:      []types.ServiceEvent{{Message: &c.event}},
+		})
+		var kinds []Kind
+		for _, f := range checker.findings {
+			kinds = append(kinds, f.Kind)
+		}
+		assert.Equal(t, c.want, kinds, c)
+	}
 }

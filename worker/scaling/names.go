@@ -1,8 +1,12 @@
 package scaling
 
 import (
+	"cmp"
+	"errors"
 	"regexp"
 	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
 )
 
 // maxFleetText is beyond any ARN, and keeps what an error quotes readable.
@@ -41,6 +45,15 @@ func parseFleet(service, group string) (fleetRef, error) {
 		return fleetRef{}, badField("ASG", "%.*q is not a group: want its ARN, or a name of up to 255 printable ASCII characters without a colon", maxFleetText, group)
 	}
 	return fleetRef{region: strings.ToLower(m[1]), group: m[2]}, nil
+}
+
+// locate returns awsCfg for the fleet's Region, which is also where a queue that
+// was given by name is looked for.
+func (s settings) locate(awsCfg aws.Config) (aws.Config, error) {
+	if awsCfg.Region = cmp.Or(s.fleet.region, awsCfg.Region, s.queue.Region); awsCfg.Region == "" {
+		return awsCfg, errors.New("scaling: no Region is set: set AWS_REGION, or give the fleet's ARN")
+	}
+	return awsCfg, nil
 }
 
 // resourceID is Application Auto Scaling's name for the service.

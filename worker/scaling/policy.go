@@ -2,7 +2,6 @@ package scaling
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -52,7 +51,7 @@ type Policy struct {
 	ECS *applicationautoscaling.PutScalingPolicyInput
 	ASG *autoscaling.PutScalingPolicyInput
 
-	fleetRegion, queueRegion string
+	settings settings
 }
 
 // NewPolicy works out the policy for cfg. It calls nothing. An error is a [*ConfigError].
@@ -61,7 +60,7 @@ func NewPolicy(cfg Config) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &Policy{Waiting: s.waiting(), Target: s.target(), fleetRegion: s.fleet.region, queueRegion: s.queue.Region}
+	p := &Policy{Waiting: s.waiting(), Target: s.target(), settings: s}
 	if s.fleet.group != "" {
 		p.ASG = s.groupPolicy()
 	} else {
@@ -132,11 +131,13 @@ func seconds(d time.Duration) *int32 { return new(int32(d.Round(time.Second) / t
 // Apply puts the policy, replacing any of the same name. An ECS service must
 // already be a scalable target, which is where its bounds are set.
 func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
-	awsCfg.Region = cmp.Or(p.fleetRegion, awsCfg.Region)
-	if p.queueRegion != "" && awsCfg.Region != "" && p.queueRegion != awsCfg.Region {
-		return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", p.queueRegion, awsCfg.Region)
+	awsCfg, err := p.settings.locate(awsCfg)
+	if err != nil {
+		return err
 	}
-	var err error
+	if region := p.settings.queue.Region; region != "" && region != awsCfg.Region {
+		return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", region, awsCfg.Region)
+	}
 	switch {
 	case p.ECS != nil:
 		_, err = call(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
@@ -191,7 +192,8 @@ func prune(node any) {
 	case map[string]any:
 		maps.DeleteFunc(node, func(_ string, value any) bool {
 			prune(value)
-			return value == nil || value == ""
+			list, isList := value.([]any)
+			return value == nil || value == "" || isList && len(list) == 0
 		})
 	case []any:
 		for _, item := range node {

@@ -124,7 +124,7 @@ func TestJSONIsTheConfigurationAndNothingElse(t *testing.T) {
 
 	_, err := new(scaling.Policy).JSON()
 	assert.ErrorContains(t, err, "NewPolicy")
-	assert.ErrorContains(t, new(scaling.Policy).Apply(t.Context(), aws.Config{}), "NewPolicy")
+	assert.ErrorContains(t, new(scaling.Policy).Apply(t.Context(), aws.Config{Region: "us-east-1"}), "NewPolicy")
 }
 
 func TestNamesNeverEnterAnExpression(t *testing.T) {

@@ -54,10 +54,13 @@ type Decision struct {
 	Desired  int `json:"desired"`
 }
 
-// NewScaler returns a scaler for cfg. It calls nothing. An error is a [*ConfigError].
+// NewScaler returns a scaler for cfg. It calls nothing. A fault in cfg is a [*ConfigError].
 func NewScaler(awsCfg aws.Config, cfg Config) (*Scaler, error) {
 	s, err := cfg.settleSized()
 	if err != nil {
+		return nil, err
+	}
+	if awsCfg, err = s.locate(awsCfg); err != nil {
 		return nil, err
 	}
 	log := cmp.Or(s.Logger, slog.Default()).With("queue", s.queue.Name, "fleet", s.fleet.String())

@@ -24,7 +24,7 @@ var unavailable = emulator.Fault{Err: emulator.Errorf(http.StatusServiceUnavaila
 
 func TestScalerAnswersTheFirstMessageWithinFifteenSeconds(t *testing.T) {
 	for _, idle := range []time.Duration{time.Minute, 7 * time.Hour} {
-		// Seven hours of readings are the dearest part of these tests, so only the cheaper fleet has them.
+		// Hours of readings are dear, so they go to the fleet that takes fewer calls.
 		setup{asg: idle > time.Hour, idle: true}.run(t, func(t *testing.T, r *rig) {
 			r.runScaler()
 			time.Sleep(idle + time.Millisecond) // just after a reading
@@ -217,8 +217,23 @@ func TestRunReturnsWhatKeepsItFromStarting(t *testing.T) {
 	}
 }
 
+func TestAnARNSuppliesTheRegion(t *testing.T) {
+	setup{idle: true}.run(t, func(t *testing.T, r *rig) {
+		awsCfg := r.Config()
+		awsCfg.Region = ""
+		_, err := scaling.NewScaler(awsCfg, r.cfg)
+		assert.ErrorContains(t, err, "AWS_REGION")
+
+		r.cfg.ECS = r.service.ARN
+		scaler, err := scaling.NewScaler(awsCfg, r.cfg)
+		require.NoError(t, err)
+		_, err = scaler.Step(t.Context())
+		assert.NoError(t, err)
+	})
+}
+
 func TestRunOutlastsAnOutageAtTheStartAndALaterDenial(t *testing.T) {
-	setup{idle: true, unbounded: true}.run(t, func(t *testing.T, r *rig) {
+	setup{idle: true, unbounded: true}.run(t, func(_ *testing.T, r *rig) {
 		r.cfg.Min, r.cfg.Max = 1, 5
 		mend := r.Fail(unavailable)
 		r.runScaler()

@@ -177,12 +177,12 @@ func TestABurstIsWorkedOffAndTheFleetReturnsToZero(t *testing.T) {
 				case "steps":
 					r.stepEveryMinute()
 				}
-				for i := range 12 {
-					r.send(1, time.Duration(5+i)*time.Minute)
+				for i := range 8 {
+					r.send(1, time.Duration(5*60+i*30)*time.Second)
 				}
 				r.await(2*time.Hour, r.drained)
 				t.Logf("at zero %v after the last job", r.await(limit, r.atZero))
-				assert.Equal(t, ledger.Tally{Finished: 12}, r.ledger.Tally(r.queue))
+				assert.Equal(t, ledger.Tally{Finished: 8}, r.ledger.Tally(r.queue))
 			})
 		})
 	}

@@ -39,8 +39,8 @@ var statistics = map[string]func(datapoint) float64{
 }
 
 func (s *Service) publish(m metric, value, samples int, late time.Duration) {
-	points := append(s.metrics[m], datapoint{s.minute, s.minute + minutes(s.opts.Lag+late), float64(value), samples})
-	s.metrics[m] = points[max(0, len(points)-kept):]
+	s.metrics[m] = s.metrics[m][max(0, len(s.metrics[m])-kept):]
+	s.metrics[m] = append(s.metrics[m], datapoint{s.minute, s.minute + minutes(s.opts.Lag+late), float64(value), samples})
 }
 
 // series returns the last n minutes that an alarm can ask for. One whose datapoint is late is missing.
