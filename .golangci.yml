@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [interop]
+  build-tags: [interop, adopt]
 
 linters:
   default: standard

@@ -8,7 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/holdfast/holdfast/internal/queueref"
+	"github.com/holdfast/holdfast/internal/testenv"
 )
+
+func TestMain(m *testing.M) { testenv.Main(m) }
 
 func ExampleParse() {
 	ref, err := queueref.Parse(" arn:aws:sqs:eu-west-1:123456789012:jobs.fifo\n")

@@ -1,0 +1,69 @@
+# `make test` and `make demo` need only Go. `make tools` installs what the other targets need.
+
+# Nothing run from here may reach real AWS or instance metadata.
+unexport AWS_PROFILE AWS_SESSION_TOKEN ECS_AGENT_URI ECS_CONTAINER_METADATA_URI_V4
+override AWS_ENDPOINT_URL := http://127.0.0.1:1
+override AWS_EC2_METADATA_SERVICE_ENDPOINT := http://127.0.0.1:1
+override AWS_EC2_METADATA_DISABLED := true
+override AWS_ACCESS_KEY_ID := test
+override AWS_SECRET_ACCESS_KEY := test
+override AWS_REGION := us-east-1
+export AWS_ENDPOINT_URL AWS_EC2_METADATA_SERVICE_ENDPOINT AWS_EC2_METADATA_DISABLED
+export AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_REGION
+export CHECKPOINT_DISABLE := 1
+
+TOOLS ?= $(HOME)/.cache/holdfast-tools
+export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)/moto/bin
+
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/*/go.mod internal/*/*/go.mod))
+need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools', which needs micromamba, or see docs/development.md"; exit 1; }
+
+.PHONY: test demo lint interop terraform adopt soak sim bench tools
+
+test: ## every test that needs only Go, under the race detector
+	go test -race ./...
+	go test -C worker/otelworker -race ./...
+
+demo: ## real workers on an emulated AWS; ARGS=-unprotected shows the difference
+	go run ./examples/demo $(ARGS)
+
+lint: ## type checks and the linter on every module, and builds for Windows and macOS
+	$(call need,golangci-lint)
+	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
+	for os in windows darwin; do GOOS=$$os go vet ./... && GOOS=$$os go vet -C worker/otelworker ./... || exit 1; done
+
+interop: ## against moto and AWS's metadata mock, which the tests start and stop
+	$(call need,moto_server)
+	$(call need,ec2-metadata-mock)
+	go test -race -count 1 -parallel 8 -tags interop ./internal/interop $(ARGS)
+
+terraform: ## validate, test and lint the two stacks
+	$(call need,tofu)
+	$(call need,tflint)
+	TOFU_PLUGIN_DIR=$(wildcard $(TOOLS)/tofu/plugins) examples/terraform/check.sh
+
+adopt: ## a new module installs the last commit as the README says, and runs the common case
+	go test -count 1 -tags adopt -run Outside ./internal/layout $(ARGS)
+
+SEEDS ?= 10000
+soak: ## the seeded fault test, at length
+	go test -count 1 -timeout 2h ./internal/faulttest -seeds $(SEEDS) $(ARGS)
+
+bench: ## Holdfast beside three other consumers
+	go run -C internal/bench . $(ARGS)
+
+tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/ec2-metadata-mock ## install the pinned tools
+
+conda = micromamba create -q -y -p $@ -c conda-forge $(1) || { rm -rf $@; exit 1; }
+
+$(TOOLS)/lint:
+	$(call conda,golangci-lint=2.12.2)
+
+$(TOOLS)/moto:
+	$(call conda,moto=5.1.22)
+
+$(TOOLS)/tofu:
+	$(call conda,opentofu=1.11.5 terraform-provider-aws=6.46.0 tflint=0.62.1)
+
+$(TOOLS)/bin/ec2-metadata-mock:
+	GOBIN=$(@D) go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0
