@@ -1,0 +1,175 @@
+// Package sim runs a fleet through a day of jobs, scale-in, deployments and Spot.
+// The workers are the real library, the account is the emulator, and time is
+// virtual. Every verdict comes from the emulator's records, never from a worker.
+//
+// A seed fixes the jobs and the deployments. It does not fix the order of
+// goroutines or the library's jitter, so two runs of one seed differ a little.
+package sim
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+)
+
+const (
+	// glance is how finely the end of a deployment is timed.
+	glance = 5 * time.Second
+	// patience is how long a day goes on with nothing settled, beyond the longest
+	// job. It outlasts a sleeping queue, a policy's scale-in and a stuck refresh.
+	patience = 3 * time.Hour
+)
+
+// Platform is what runs the workers.
+type Platform string
+
+// The platforms. AWS does not say exactly when ECS answers DEPLOYMENT_BLOCKED, so there are two of ECS.
+const (
+	// ECS counts a whole service's protected tasks, and refuses only new protection.
+	ECS Platform = "ecs"
+	// StrictECS counts each deployment's, refuses renewals too, and unprotects a task that it refuses.
+	StrictECS Platform = "ecs-strict"
+	// ASG is an EC2 Auto Scaling group.
+	ASG Platform = "asg"
+)
+
+// Setup is a kind of worker together with what scales it.
+type Setup string
+
+// The set-ups. The first two scale by the usual policy, on visible messages per worker.
+const (
+	Unprotected Setup = "unprotected"  // a worker that only keeps its messages hidden
+	HandWritten Setup = "hand-written" // the same, protected from before each poll until after its job
+	Policy      Setup = "policy"       // Holdfast under its target-tracking policy
+	Scaler      Setup = "scaler"       // Holdfast under its direct scaler
+)
+
+// Holdfast reports whether the set-up is one for which Holdfast's promises hold.
+func (s Setup) Holdfast() bool { return s == Policy || s == Scaler }
+
+// Fleet describes the machines and what runs on them.
+type Fleet struct {
+	Platform    Platform
+	Setup       Setup
+	Concurrency int
+	Workers     int           // the most that there may be
+	Startup     time.Duration // from a machine's launch until its program runs
+	Wait        time.Duration // the acceptable wait, from which each set-up works out its target
+	// StopLag is how long ECS goes on granting protection to a task that it has decided to stop.
+	StopLag time.Duration
+}
+
+// Scenario is one day on one fleet.
+type Scenario struct {
+	Workload
+	Fleet
+	Seed uint64
+}
+
+// Reference returns the scenario that Holdfast's targets are set for.
+func Reference() Scenario {
+	return Scenario{
+		Workload: Workload{
+			Jobs: 1000, Shortest: 5 * time.Minute, Longest: 30 * time.Minute,
+			Span: 24 * time.Hour, Bursts: 8, Deployments: 3,
+		},
+		Fleet: Fleet{Platform: ECS, Setup: Scaler, Concurrency: 1, Workers: 50, Startup: time.Minute, Wait: 5 * time.Minute},
+		Seed:  1,
+	}
+}
+
+// Run plays the scenario until its queue is empty and its fleet is at zero, or
+// until it is stuck. It needs t only because virtual time does.
+func Run(t *testing.T, s Scenario) (r Result, err error) {
+	synctest.Test(t, func(*testing.T) {
+		d := &day{world: newWorld(s.Fleet), scenario: s, plan: s.Plan(s.Seed), notices: map[string]time.Time{}}
+		defer d.Close()
+		if err = d.scale(s.meanJob()); err == nil {
+			d.play()
+			r, err = d.result(), d.scalerFault()
+		}
+	})
+	return r, err
+}
+
+// day is a scenario in progress.
+type day struct {
+	*world
+	scenario Scenario
+	plan     Plan
+
+	deployments []Deployment
+	notices     map[string]time.Time // when each reclaimed machine was warned
+	timeline    []Sample
+}
+
+func (d *day) play() {
+	ctx, cancel := context.WithCancel(context.Background())
+	var actors sync.WaitGroup
+	actors.Go(func() { d.sample(ctx) })
+	actors.Go(func() { d.release(ctx) })
+	if d.scenario.SpotEvery > 0 {
+		actors.Go(func() { d.reclaim(ctx) })
+	}
+	for _, job := range d.plan.Jobs {
+		time.Sleep(job.At - d.now())
+		d.send(job.Length)
+	}
+	time.Sleep(d.scenario.Span - d.now())
+	d.windDown()
+	cancel()
+	actors.Wait()
+}
+
+// windDown waits for an empty queue and a fleet at zero, for as long as jobs are being settled.
+func (d *day) windDown() {
+	left, progressed := -1, time.Now()
+	for time.Since(progressed) < d.scenario.Longest+d.scenario.Startup+patience {
+		time.Sleep(time.Minute)
+		if n := d.queue.Depth().Unsettled(); n != left {
+			left, progressed = n, time.Now()
+		}
+		if left == 0 && d.census().Workers == 0 {
+			return
+		}
+	}
+}
+
+func (d *day) sample(ctx context.Context) {
+	for ok := true; ok; ok = backoff.Sleep(ctx, time.Minute) {
+		d.timeline = append(d.timeline, d.census())
+	}
+}
+
+// release deploys as a pipeline does: on time, or when the last deployment has ended.
+func (d *day) release(ctx context.Context) {
+	for _, at := range d.plan.Deployments {
+		if !backoff.Sleep(ctx, at-d.now()) {
+			return
+		}
+		d.deployments = append(d.deployments, d.deploy(ctx))
+	}
+}
+
+// reclaim takes back one running machine at a time, busy or not.
+func (d *day) reclaim(ctx context.Context) {
+	random := rand.New(rand.NewPCG(d.scenario.Seed, spotStream))
+	for backoff.Sleep(ctx, d.scenario.SpotEvery) && d.now() <= d.scenario.Span {
+		var running []string
+		for _, m := range d.fleet.machines() {
+			if _, warned := d.notices[m.id]; m.running && !warned {
+				running = append(running, m.id)
+			}
+		}
+		if len(running) > 0 {
+			id := running[random.IntN(len(running))]
+			d.notices[id] = time.Now()
+			d.fleet.reclaim(id)
+		}
+	}
+}

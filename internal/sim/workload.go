@@ -1,0 +1,87 @@
+package sim
+
+import (
+	"cmp"
+	"math/rand/v2"
+	"slices"
+	"time"
+)
+
+const (
+	// trickleEvery makes one job in ten arrive outside the bursts.
+	trickleEvery = 10
+	// burstLength is short beside a job, so a burst is felt all at once.
+	burstLength = 10 * time.Minute
+)
+
+// Each use of a seed has its own stream, so that changing one leaves the others as they were.
+const (
+	burstStream = iota
+	jobStream
+	deploymentStream
+	spotStream
+)
+
+// Workload is what happens to a fleet.
+type Workload struct {
+	Jobs              int
+	Shortest, Longest time.Duration // job times are uniform between these
+	Span              time.Duration // over which the jobs arrive
+	Bursts            int           // with none, jobs arrive at a steady rate
+	Deployments       int
+	SpotEvery         time.Duration // the time between Spot reclaims; 0 for none
+}
+
+// Plan is a workload drawn for one seed. Times count from the start, and are in order.
+type Plan struct {
+	Jobs        []Job
+	Bursts      []time.Duration
+	Deployments []time.Duration
+}
+
+// Job is one message.
+type Job struct{ At, Length time.Duration }
+
+// Plan draws the workload. One seed always gives the same plan.
+func (w Workload) Plan(seed uint64) Plan {
+	var p Plan
+	random := rand.New(rand.NewPCG(seed, burstStream))
+	for k := range w.Bursts {
+		p.Bursts = append(p.Bursts, w.inPart(random, k, w.Bursts))
+	}
+
+	random = rand.New(rand.NewPCG(seed, jobStream))
+	for k := range w.Jobs {
+		at := between(random, 0, w.Span)
+		if w.Bursts > 0 && k%trickleEvery != 0 {
+			at = min(p.Bursts[random.IntN(w.Bursts)]+between(random, 0, burstLength), w.Span)
+		}
+		p.Jobs = append(p.Jobs, Job{at, between(random, w.Shortest, w.Longest)})
+	}
+	slices.SortFunc(p.Jobs, func(a, b Job) int { return cmp.Compare(a.At, b.At) })
+
+	// Two deployments in three come at the worst time: as a burst arrives, or just after.
+	random = rand.New(rand.NewPCG(seed, deploymentStream))
+	for k := range w.Deployments {
+		at := w.inPart(random, k, w.Deployments)
+		if w.Bursts > 0 && k%3 != 1 {
+			nearest := slices.MinFunc(p.Bursts, func(a, b time.Duration) int { return cmp.Compare((a - at).Abs(), (b - at).Abs()) })
+			at = min(nearest+between(random, burstLength/2, 2*burstLength), w.Span)
+		}
+		p.Deployments = append(p.Deployments, at)
+	}
+	slices.Sort(p.Deployments)
+	return p
+}
+
+// inPart returns a time in the middle half of the kth of n equal parts of the span.
+func (w Workload) inPart(random *rand.Rand, k, n int) time.Duration {
+	part := w.Span / time.Duration(n)
+	return time.Duration(k)*part + between(random, part/4, part*3/4)
+}
+
+func (w Workload) meanJob() time.Duration { return (w.Shortest + w.Longest) / 2 }
+
+func between(random *rand.Rand, low, high time.Duration) time.Duration {
+	return low + time.Duration(random.Int64N(int64(high-low)+1))
+}
