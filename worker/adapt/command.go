@@ -1,0 +1,154 @@
+package adapt
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+// ExitDiscard is the exit code by which a program has its message deleted
+// though the job failed. Shells, interpreters and sysexits.h give it no meaning,
+// so a crash does not pass for it.
+const ExitDiscard = 86
+
+// attributePrefix starts the name of each attribute's variable.
+const attributePrefix = "HOLDFAST_ATTR_"
+
+// CommandConfig sets up [Command]. Zero means the default.
+type CommandConfig struct {
+	// Env holds variables, as "NAME=value", to add to this process's own.
+	Env []string
+
+	// Stdout and Stderr get the programs' output as it comes, from concurrent jobs
+	// too. The defaults are this process's own.
+	Stdout, Stderr io.Writer
+
+	// StopSignal, if set, is sent to a program when the worker begins to stop or
+	// drain. The program may finish as usual, or checkpoint and exit with an error,
+	// which hands its message back without a delay. It is not for Windows.
+	StopSignal os.Signal
+
+	// Relay, if set, can signal the programs while they run.
+	Relay *Relay
+}
+
+// Command returns a handler that runs a program for each message, without a
+// shell. argv is the program's name or path, and its arguments. It is an error
+// if the program, or the interpreter on its first line, is missing or not executable.
+//
+// The program reads the body on its standard input, and the rest from variables:
+//
+//	HOLDFAST_MESSAGE_ID
+//	HOLDFAST_RECEIVE_COUNT  1 on the first delivery
+//	HOLDFAST_SENT_AT        RFC 3339, in UTC
+//	HOLDFAST_GROUP_ID       empty if there is none
+//	HOLDFAST_TRACE_HEADER   AWSTraceHeader; empty if there is none
+//	HOLDFAST_ATTR_NAME      each attribute, with a binary one in base64
+//
+// Exit code 0 deletes the message, [ExitDiscard] discards it, and any other end retries it.
+//
+// When the job is cancelled, the program's process group gets SIGTERM, and
+// SIGKILL 3 s later. The job then fails whatever the exit code, since many
+// programs answer SIGTERM with 0. What a program leaves running in its group is
+// ended in the same way. On Windows the program alone is killed, at once.
+func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
+	if len(argv) == 0 {
+		return nil, errors.New("adapt: no program is named")
+	}
+	if cfg.StopSignal != nil && runtime.GOOS == "windows" {
+		return nil, errors.New("adapt: CommandConfig.StopSignal is set, but Windows has no signals")
+	}
+	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, attributePrefix) })
+	cfg.Env = slices.Concat(inherited, cfg.Env)
+	cfg.Stdout, cfg.Stderr = cmp.Or[io.Writer](cfg.Stdout, os.Stdout), cmp.Or[io.Writer](cfg.Stderr, os.Stderr)
+	cfg.Relay = cmp.Or(cfg.Relay, new(Relay))
+
+	path, err := findProgram(argv[0])
+	if err != nil {
+		return nil, fmt.Errorf("adapt: cannot run the program: %w", err)
+	}
+	return command{path, slices.Clone(argv), cfg}.handle, nil
+}
+
+// findProgram returns an absolute path, which a later change of directory leaves right.
+func findProgram(name string) (string, error) {
+	path, err := exec.LookPath(name)
+	if err != nil {
+		return "", err
+	}
+	if err := checkInterpreter(path); err != nil {
+		return "", err
+	}
+	return filepath.Abs(path)
+}
+
+type command struct {
+	path string
+	argv []string
+	cfg  CommandConfig
+}
+
+func (c command) handle(ctx context.Context, m *worker.Message) error {
+	facts, err := variables(m)
+	if err != nil {
+		return fmt.Errorf("adapt: %w", err)
+	}
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	cmd := &exec.Cmd{
+		Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts),
+		Stdin: strings.NewReader(m.Body), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr,
+	}
+	end, err := supervise(ctx, cmd, c.cfg.StopSignal, c.cfg.Relay)
+	if err != nil {
+		return fmt.Errorf("adapt: %w", err)
+	}
+
+	failure := fmt.Errorf("adapt: %s: %w", filepath.Base(c.path), &exec.ExitError{ProcessState: cmd.ProcessState})
+	switch code := cmd.ProcessState.ExitCode(); {
+	case end == cancelled:
+		return fmt.Errorf("%w, after it was cancelled: %w", failure, context.Cause(ctx))
+	case code == 0:
+		return nil
+	case code == ExitDiscard:
+		return worker.Discard(failure)
+	case end == warned:
+		return fmt.Errorf("%w, after the stop signal: %w", failure, worker.ErrShutdown)
+	}
+	return failure
+}
+
+// variables sets even the facts that are empty, so that none is inherited from elsewhere.
+func variables(m *worker.Message) ([]string, error) {
+	attributes, err := flatten(m)
+	if err != nil {
+		return nil, err
+	}
+	vars := []string{
+		"HOLDFAST_MESSAGE_ID=" + m.ID,
+		"HOLDFAST_RECEIVE_COUNT=" + strconv.Itoa(m.ReceiveCount),
+		"HOLDFAST_SENT_AT=" + m.SentAt.UTC().Format(time.RFC3339),
+		"HOLDFAST_GROUP_ID=" + m.GroupID,
+		"HOLDFAST_TRACE_HEADER=" + m.Raw.Attributes["AWSTraceHeader"],
+	}
+	for _, a := range attributes {
+		if strings.ContainsRune(a.value, 0) {
+			return nil, fmt.Errorf("the attribute %.256q holds a NUL, which no variable can: send it as Binary", a.name)
+		}
+		vars = append(vars, attributePrefix+a.variable()+"="+a.value)
+	}
+	return vars, nil
+}

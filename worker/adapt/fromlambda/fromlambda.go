@@ -1,0 +1,101 @@
+// Package fromlambda runs a Lambda function of [events.SQSEvent], unchanged, as a
+// [worker.Handler]. It stands apart from package adapt so that only its users
+// depend on aws-lambda-go.
+//
+// Each call gets an event of one record, so every message has a lease and a fate
+// of its own. Lambda runs one call at a time in a process, and a worker runs
+// [worker.Config.Concurrency] of them: a function that changes package-level
+// state needs that left at 1.
+package fromlambda
+
+import (
+	"context"
+	"crypto/rand"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambdacontext"
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/aws/arn"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+// Config holds the facts that only Lambda would know. A function that does not read them needs neither.
+type Config struct {
+	// EventSourceARN is the queue's ARN. It sets the record's EventSourceARN and AWSRegion.
+	EventSourceARN string
+	// FunctionARN sets [lambdacontext.LambdaContext.InvokedFunctionArn].
+	FunctionARN string
+}
+
+// Handler returns a handler that calls h, and retries the message if h fails.
+//
+// The context has a [lambdacontext.LambdaContext] with a new request id, the trace
+// header where Lambda's runtime puts it, and [worker.Config.JobTimeout] as its deadline.
+func Handler(h func(context.Context, events.SQSEvent) error, cfg Config) worker.Handler {
+	cfg.EventSourceARN, cfg.FunctionARN = strings.TrimSpace(cfg.EventSourceARN), strings.TrimSpace(cfg.FunctionARN)
+	source, _ := arn.Parse(cfg.EventSourceARN) // without an ARN there is no Region to tell
+	return func(ctx context.Context, m *worker.Message) error {
+		ctx = lambdacontext.NewContext(ctx, &lambdacontext.LambdaContext{AwsRequestID: requestID(), InvokedFunctionArn: cfg.FunctionARN})
+		ctx = context.WithValue(ctx, "x-amzn-trace-id", m.Raw.Attributes["AWSTraceHeader"]) //nolint:revive,staticcheck // the runtime's own key, which the X-Ray SDK reads
+		r := record(m)
+		r.EventSourceARN, r.AWSRegion = cfg.EventSourceARN, source.Region
+		return h(ctx, events.SQSEvent{Records: []events.SQSMessage{r}})
+	}
+}
+
+// BatchHandler is [Handler] for a function that reports batch item failures. As
+// on Lambda, its response is any value that encodes as an
+// [events.SQSEventResponse] does, such as that type, a pointer to it or a map.
+//
+// Any failure in the response retries the message, even one with another id, and
+// so does a response of another shape. An empty or nil one deletes it.
+func BatchHandler[Response any](h func(context.Context, events.SQSEvent) (Response, error), cfg Config) worker.Handler {
+	return Handler(func(ctx context.Context, e events.SQSEvent) error {
+		response, err := h(ctx, e)
+		if err != nil {
+			return err
+		}
+		var report events.SQSEventResponse
+		text, err := json.Marshal(response)
+		if err == nil {
+			err = json.Unmarshal(text, &report)
+		}
+		if err != nil {
+			return fmt.Errorf("fromlambda: the response is no report of batch item failures (use Handler to ignore it): %w", err)
+		}
+		if len(report.BatchItemFailures) > 0 {
+			return errors.New("fromlambda: the function reported a batch item failure")
+		}
+		return nil
+	}, cfg)
+}
+
+func record(m *worker.Message) events.SQSMessage {
+	r := events.SQSMessage{
+		MessageId: m.ID, ReceiptHandle: aws.ToString(m.Raw.ReceiptHandle), Body: m.Body, EventSource: "aws:sqs",
+		Attributes: m.Raw.Attributes, MessageAttributes: make(map[string]events.SQSMessageAttribute, len(m.Attributes)),
+	}
+	if m.Body == aws.ToString(m.Raw.Body) { // or they are the checksums of an envelope
+		r.Md5OfBody, r.Md5OfMessageAttributes = aws.ToString(m.Raw.MD5OfBody), aws.ToString(m.Raw.MD5OfMessageAttributes)
+	}
+	for name, a := range m.Attributes {
+		r.MessageAttributes[name] = events.SQSMessageAttribute{
+			DataType: aws.ToString(a.DataType), StringValue: a.StringValue, BinaryValue: a.BinaryValue,
+			StringListValues: []string{}, BinaryListValues: [][]byte{}, // which SQS reserves, and Lambda sends empty
+		}
+	}
+	return r
+}
+
+// requestID returns a random UUID, which is what Lambda's are.
+func requestID() string {
+	var b [16]byte
+	rand.Read(b[:])
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}

@@ -1,0 +1,150 @@
+package adapt
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"mime"
+	"net/http"
+	"net/url"
+	"strconv"
+	"strings"
+	"time"
+	"unicode"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/holdfast/holdfast/internal/queueref"
+	"github.com/holdfast/holdfast/worker"
+)
+
+// The attributes of a periodic task's message.
+const (
+	taskPath = "beanstalk.sqsd.path"
+	taskName = "beanstalk.sqsd.task_name"
+	taskTime = "beanstalk.sqsd.scheduled_time"
+)
+
+// sqsd writes requests as Elastic Beanstalk's worker daemon, aws-sqsd, does.
+type sqsd struct {
+	target             *url.URL
+	queue, contentType string
+	periodic           bool
+}
+
+// newSqsd returns a handler that passes each message's request to send.
+func newSqsd(target *url.URL, cfg HTTPConfig, send func(*http.Request) error) (worker.Handler, error) {
+	d := sqsd{target: target, contentType: cmp.Or(strings.TrimSpace(cfg.ContentType), "application/json"), periodic: cfg.PeriodicTasks}
+	if kind, _, err := mime.ParseMediaType(d.contentType); err != nil || !strings.Contains(kind, "/") || strings.ContainsFunc(d.contentType, unicode.IsControl) {
+		return nil, fmt.Errorf("adapt: HTTPConfig.ContentType is %q: want a media type, such as text/plain", cfg.ContentType)
+	}
+	if cfg.Queue != "" {
+		ref, err := queueref.Parse(cfg.Queue)
+		if err != nil {
+			return nil, fmt.Errorf("adapt: HTTPConfig.Queue %w", err)
+		}
+		d.queue = ref.Name
+	}
+	return func(ctx context.Context, m *worker.Message) error {
+		r, err := d.request(withMessage(ctx, m), m)
+		if err != nil {
+			return fmt.Errorf("adapt: %w", err)
+		}
+		return send(r)
+	}, nil
+}
+
+func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, error) {
+	target, err := d.route(m)
+	if err != nil {
+		return nil, err
+	}
+	attributes, err := flatten(m)
+	if err != nil {
+		return nil, err
+	}
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), strings.NewReader(m.Body))
+	if err != nil {
+		return nil, err
+	}
+	set := func(name, value string) {
+		if value != "" {
+			r.Header.Set(name, headerValue(value))
+		}
+	}
+	set("User-Agent", "aws-sqsd/1.1") // by which frameworks know a job from a visitor
+	set("Content-Type", d.contentType)
+	set("X-Aws-Sqsd-Msgid", m.ID)
+	set("X-Aws-Sqsd-Queue", d.queue)
+	set("X-Aws-Sqsd-Receive-Count", strconv.Itoa(m.ReceiveCount))
+	set("X-Aws-Sqsd-Sender-Id", m.Raw.Attributes["SenderId"])
+	set("X-Amzn-Trace-Id", m.Raw.Attributes["AWSTraceHeader"])
+	if ms, err := strconv.ParseInt(m.Raw.Attributes["ApproximateFirstReceiveTimestamp"], 10, 64); err == nil {
+		set("X-Aws-Sqsd-First-Received-At", time.UnixMilli(ms).UTC().Format(time.RFC3339))
+	}
+	if d.periodic {
+		set("X-Aws-Sqsd-Taskname", aws.ToString(m.Attributes[taskName].StringValue))
+		set("X-Aws-Sqsd-Scheduled-At", aws.ToString(m.Attributes[taskTime].StringValue))
+	}
+	for _, a := range attributes {
+		set("X-Aws-Sqsd-Attr-"+sanitize(a.name, "-."), a.value)
+	}
+	return r, nil
+}
+
+func (d sqsd) route(m *worker.Message) (*url.URL, error) {
+	path, chosen := m.Attributes[taskPath]
+	switch {
+	case !chosen:
+		return d.target, nil
+	case !d.periodic:
+		return nil, errors.New("the message chooses its own path with the attribute " + taskPath + ": turn on periodic tasks to allow that")
+	}
+	return onPath(d.target, aws.ToString(path.StringValue))
+}
+
+// onPath returns base with another path and query, and never another host.
+func onPath(base *url.URL, path string) (*url.URL, error) {
+	path = strings.TrimSpace(path)
+	ref, err := url.ParseRequestURI(path)
+	if err != nil || !strings.HasPrefix(path, "/") {
+		return nil, fmt.Errorf("%.256q is not a path: want one like /jobs", path)
+	}
+	ref.Scheme, ref.User, ref.Host = base.Scheme, base.User, base.Host
+	return ref, nil
+}
+
+// headerValue returns v itself if HTTP carries it unchanged, and otherwise as an
+// RFC 2047 word. Text that looks like such a word is encoded too, so that
+// decoding is never a guess. [mime.WordEncoder] would leave that, and outer spaces, alone.
+func headerValue(v string) string {
+	if !strings.ContainsFunc(v, unicode.IsControl) && strings.TrimSpace(v) == v && !strings.HasPrefix(v, "=?") {
+		return v
+	}
+	return "=?utf-8?b?" + base64.StdEncoding.EncodeToString([]byte(v)) + "?="
+}
+
+// judge turns a reply into the job's result.
+func judge(status int, retryAfter string, now time.Time) error {
+	if status/100 == 2 {
+		return nil
+	}
+	err := errors.New(strings.TrimSpace(fmt.Sprintf("adapt: the reply was %d %s", status, http.StatusText(status))))
+	if status/100 == 3 {
+		err = fmt.Errorf("%w, and redirects are not followed", err)
+	}
+	retryAfter = strings.TrimSpace(retryAfter)
+	// On overflow ParseUint gives its largest value, which the worker trims like any other.
+	if seconds, bad := strconv.ParseUint(retryAfter, 10, 32); bad == nil || errors.Is(bad, strconv.ErrRange) {
+		return worker.RetryAfter(time.Duration(seconds)*time.Second, err)
+	}
+	if at, bad := http.ParseTime(retryAfter); bad == nil {
+		return worker.RetryAfter(max(0, at.Sub(now)), err)
+	}
+	if retryAfter != "" {
+		return fmt.Errorf("%w; its Retry-After, %.64q, is neither whole seconds nor an HTTP date", err, retryAfter)
+	}
+	return err
+}
