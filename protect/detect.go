@@ -1,6 +1,7 @@
 package protect
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -44,7 +45,13 @@ func ECS(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 		return nil, fmt.Errorf("protect: %w", err)
 	}
 	g := newGuard(KindECS, task.id(), task, cfg)
-	return g.start(ctx, g.keep, g.watch)
+	if err := g.open(ctx); err != nil {
+		return nil, err
+	}
+	w := &watcher{Guard: g}
+	w.glance(ctx)
+	g.start(ctx, g.keep, w.watch)
+	return g, nil
 }
 
 // ASG returns a guard for the instance that this process runs on. It is an error
@@ -58,7 +65,12 @@ func ASG(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 		return nil, fmt.Errorf("protect: %w", err)
 	}
 	g := newGuard(KindASG, member.ID, member, cfg)
-	return g.start(ctx, g.keep, g.watch, func(ctx context.Context) { member.watchPool(ctx, g.doubt) })
+	if err := g.open(ctx); err != nil {
+		return nil, err
+	}
+	w := &watcher{Guard: g}
+	g.start(ctx, g.keep, w.watch, func(ctx context.Context) { member.watchPool(ctx, g.doubt) })
+	return g, nil
 }
 
 func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
@@ -71,20 +83,21 @@ func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
 	return g
 }
 
-// start tries once to clear a stale flag, which also tests the permission, and
-// then runs the loops. After a passing fault the keeper goes on trying.
-func (g *Guard) start(ctx context.Context, loops ...func(context.Context)) (*Guard, error) {
+// open tries once to clear a stale flag, which also tests the permission. After
+// a passing fault the keeper goes on trying.
+func (g *Guard) open(ctx context.Context) error {
 	err := g.send(ctx, call{})
-	if ctx.Err() != nil {
-		return nil, fmt.Errorf("protect: %w", ctx.Err())
-	}
-	if awserr.Denied(err) || isExemption(err) {
-		return nil, fmt.Errorf("protect: %w", err)
+	if ctx.Err() != nil || awserr.Denied(err) || isExemption(err) {
+		return fmt.Errorf("protect: %w", cmp.Or(ctx.Err(), err))
 	}
 	g.report(call{}, err)
+	return nil
+}
+
+// start runs the loops until Close.
+func (g *Guard) start(ctx context.Context, loops ...func(context.Context)) {
 	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
 	for _, loop := range loops {
 		g.loops.Go(func() { loop(ctx) })
 	}
-	return g, nil
 }

@@ -76,6 +76,7 @@ func serviceFleet(service types.Service, self, deployment string) (fleet, error)
 		old:        int(service.RunningCount - primary.RunningCount),
 		current:    int(primary.RunningCount),
 		superseded: deployment != aws.ToString(primary.Id),
+		contested:  deployment == aws.ToString(primary.Id) && service.RunningCount > primary.RunningCount,
 		floor:      percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
 		ceiling:    desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
 	}, nil

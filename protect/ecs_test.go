@@ -104,6 +104,33 @@ func TestARefusalStartsNoHandlerAndSpendsOneAttempt(t *testing.T) {
 	}
 }
 
+func TestANewTaskTakesNoWorkThatItCouldNotProtect(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		_, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
+		w.send(25 * time.Minute)
+		pass(time.Minute)
+		service.Deploy(w.work)
+		id := w.send(time.Minute)
+		pass(20 * time.Minute)
+		assert.Empty(t, w.queue.Fate(id).Receives, "the old task has the service's only protection")
+
+		w.await(7*time.Minute, func() bool { return w.queue.Fate(id).State == sqsemu.Deleted })
+		assert.Len(t, w.queue.Fate(id).Receives, 1)
+	})
+}
+
+func TestAnIdleNewTaskCanBeScaledInDuringADeployment(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		_, service := w.task(ecsemu.Options{CountPerDeployment: true, Interval: time.Second}, ecsemu.ServiceConfig{}, w.work)
+		w.send(25 * time.Minute)
+		pass(time.Minute)
+		service.Deploy(w.work)
+		w.await(time.Minute, func() bool { return service.Protected() == 2 })
+		service.SetDesired(0)
+		w.await(50*time.Second, func() bool { return service.Running() == 1 })
+	})
+}
+
 func TestARefusedRenewalLeavesRunningJobsAlone(t *testing.T) {
 	for name, opts := range refusing(true) {
 		scenario(t, name, func(t *testing.T, w *world) {

@@ -28,12 +28,14 @@ type fleet struct {
 	desired int
 	size    int // running or starting
 
-	rollout        string        // the id of the newest deployment or refresh
-	old, current   int           // running machines that it replaces, and that it keeps
-	superseded     bool          // this machine is among the old
-	floor, ceiling int           // the bounds that the rollout keeps the fleet within
-	headroom       int           // replacements that it may launch only once an old machine is unprotected
-	warmUp         time.Duration // before a new machine counts, if the rollout says
+	rollout        string // the id of the newest deployment or refresh
+	old, current   int    // running machines that it replaces, and that it keeps
+	superseded     bool   // this machine is among the old
+	floor, ceiling int    // the bounds that the rollout keeps the fleet within
+	headroom       int    // replacements that it may launch only once an old machine is unprotected
+	// contested means that old machines may hold all the protection that ECS allows the service.
+	contested bool
+	warmUp    time.Duration // before a new machine counts, if the rollout says
 }
 
 // takeable returns how many machines of this one's cohort the scheduler would

@@ -53,10 +53,11 @@ type state struct {
 	owed                time.Time     // the latest end that a holder or a waiting caller named
 	span                time.Duration // how far ahead the last caller asked
 	idleSince           time.Time
-	keepUntil           time.Time // the end of the poll that a recovery let out
+	keepUntil           time.Time // the end of the poll that a proof let out
 
 	failure      error // of the last request for protection
 	refused      bool  // there has been a refusal since the last grant
+	unproven     bool  // a refusal is likely, and no grant has yet shown otherwise
 	outOfService bool
 	expected     bool  // Ready has been called while out of service
 	waived       error // the failure under which BestEffort admitted the holders
@@ -83,8 +84,15 @@ func (s *state) waivable() bool {
 func (s *state) ready() bool {
 	// While the flag cannot be cleared a yield achieves nothing.
 	futile := s.cfg.BestEffort && s.clearing.failures > 0
-	return (s.yield.cause == "" || futile) && !s.outOfService && (s.failure == nil || s.waivable())
+	return (s.yield.cause == "" || futile) && !s.outOfService && !s.needsProof()
 }
+
+// needsProof reports whether Ready waits for a grant. A refusal with work in
+// hand costs that work an attempt, and a refusal beforehand costs nothing.
+func (s *state) needsProof() bool { return (s.failure != nil || s.unproven) && !s.waivable() }
+
+// see takes in a survey. Proving once for each leaves an idle machine unprotected in between.
+func (s *state) see(o outlook) { s.outlook, s.unproven = o, o.contested && s.flag != on }
 
 // expectService retries afresh at the first call for work, which follows a launch hook's end.
 func (s *state) expectService() {
@@ -148,8 +156,8 @@ func (s *state) wanted(now time.Time) flag {
 		return off
 	case s.acquiring > 0:
 		return on
-	case s.readying > 0 && s.failure != nil && s.yield.cause == "" && !s.waivable():
-		return on // to learn whether a job would get protection, before taking one
+	case s.readying > 0 && s.needsProof() && s.yield.cause == "":
+		return on
 	case (s.flag == on || s.waivable()) && now.Before(s.clearAt()):
 		return on
 	}
@@ -193,11 +201,12 @@ func (s *state) nextChange(now time.Time) time.Time {
 
 // granted records protection that lasts until expires.
 func (s *state) granted(now, expires time.Time) {
-	if s.failure != nil {
+	if s.failure != nil || s.unproven {
 		s.keepUntil = now.Add(pollTime)
 	}
 	s.flag, s.expires, s.heldSince = on, expires, cmp.Or(s.heldSince, now)
-	s.failure, s.waived, s.refused, s.outOfService = nil, nil, false, false
+	s.failure, s.waived = nil, nil
+	s.refused, s.unproven, s.outOfService = false, false, false
 	s.setting, s.clearing = retry{}, retry{}
 }
 

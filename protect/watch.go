@@ -24,61 +24,91 @@ const (
 	blindAfter = 10
 	// readTimeout allows for the SDK's retries of a survey's calls.
 	readTimeout = 20 * time.Second
+	// glanceTimeout is ample for two calls that succeed at once.
+	glanceTimeout = 2 * time.Second
 )
 
 // errOpaque marks a fleet whose state no retry will reveal.
 var errOpaque = errors.New("the service's deployments cannot be followed")
 
-// watch surveys the fleet for reasons to yield, for as long as the machine is in use.
-func (g *Guard) watch(ctx context.Context) {
-	var chooser chooser
-	interval, failures := firstSurvey, 0
-	last := time.Now()
-	for wait := rand.N(firstSurvey); backoff.Sleep(ctx, wait); wait = backoff.Jitter(interval) {
-		if !g.usedSince(last) {
+// watcher surveys the fleet for reasons to yield.
+type watcher struct {
+	*Guard
+	chooser  chooser
+	interval time.Duration // 0 until a survey has ended
+	failures int
+}
+
+// glance makes the first survey before any work is taken, since a task that starts
+// during a deployment is likely to be refused. It does not hold up the start for long.
+func (w *watcher) glance(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
+	defer cancel()
+	err := w.survey(ctx)
+	if isLasting(err) {
+		w.goBlind(err)
+	} else if awserr.Code(err) == "ThrottlingException" {
+		w.update(func(s *state) { s.unproven = true }) // many tasks are starting, as in a deployment
+	}
+}
+
+// watch goes on surveying for as long as the machine is in use.
+func (w *watcher) watch(ctx context.Context) {
+	wait := backoff.Jitter(w.interval)
+	if w.interval == 0 {
+		w.interval, wait = firstSurvey, rand.N(firstSurvey)
+	}
+	for last := time.Now(); backoff.Sleep(ctx, wait); wait = backoff.Jitter(w.interval) {
+		if !w.usedSince(last) {
 			continue
 		}
 		last = time.Now()
-		seen, err := g.look(ctx, &chooser)
-		switch {
-		case ctx.Err() != nil:
-			return
-		case err == nil:
-			interval, failures = max(surveyInterval, time.Duration(seen.size)*g.platform.surveySpacing()), 0
-			g.update(func(s *state) { s.outlook = seen })
-		case awserr.Denied(err) || errors.Is(err, errOpaque) || failures+1 >= blindAfter:
-			interval = blindInterval
-			g.log.Warn("protect: cannot read the fleet's state, so deployments and scale-in will wait for MaxHold", "error", err)
-			g.update(func(s *state) { s.outlook = outlook{size: s.outlook.size, blind: true} })
+		switch err := w.survey(ctx); {
+		case err == nil || ctx.Err() != nil:
+		case isLasting(err) || w.failures+1 >= blindAfter:
+			w.goBlind(err)
 		default:
-			failures++
-			interval = min(interval+surveyInterval, blindInterval)
-			g.log.Warn("protect: reading the fleet's state failed; will retry", "error", err)
+			w.failures++
+			w.interval = min(w.interval+surveyInterval, blindInterval)
+			w.log.Warn("protect: reading the fleet's state failed; will retry", "error", err)
 		}
 	}
 }
 
 // usedSince is false for an idle machine, which is unprotected and has nothing to yield.
-func (g *Guard) usedSince(t time.Time) bool {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	s := &g.state
-	return g.kind != KindNone && (s.holders+s.acquiring+s.readying > 0 || s.idleSince.After(t) || s.outlook.verdict.cause != "")
+func (w *watcher) usedSince(t time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	s := &w.state
+	inUse := s.holders+s.acquiring+s.readying > 0 || s.idleSince.After(t)
+	return w.kind != KindNone && (inUse || s.outlook.contested || s.outlook.verdict.cause != "")
 }
 
-func (g *Guard) look(ctx context.Context, chooser *chooser) (outlook, error) {
+func (w *watcher) survey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	f, err := g.platform.survey(ctx)
+	f, err := w.platform.survey(ctx)
 	if err != nil {
-		return outlook{}, err
+		return err
 	}
-	verdict := chooser.choose(time.Now(), f, func() []string {
-		ids, err := g.platform.cohort(ctx)
+	verdict := w.chooser.choose(time.Now(), f, func() []string {
+		ids, err := w.platform.cohort(ctx)
 		if err != nil {
-			g.log.Warn("protect: cannot list the fleet, so more machines may yield than need to", "error", err)
+			w.log.Warn("protect: cannot list the fleet, so more machines may yield than need to", "error", err)
 		}
 		return ids
 	})
-	return outlook{size: f.size, verdict: verdict, progressed: chooser.progressed, warmUp: f.warmUp}, nil
+	w.interval, w.failures = max(surveyInterval, time.Duration(f.size)*w.platform.surveySpacing()), 0
+	w.update(func(s *state) {
+		s.see(outlook{size: f.size, contested: f.contested, verdict: verdict, progressed: w.chooser.progressed, warmUp: f.warmUp})
+	})
+	return nil
 }
+
+func (w *watcher) goBlind(err error) {
+	w.interval = blindInterval
+	w.log.Warn("protect: cannot read the fleet's state, so deployments and scale-in will wait for MaxHold", "error", err)
+	w.update(func(s *state) { s.see(outlook{size: s.outlook.size, blind: true}) })
+}
+
+func isLasting(err error) bool { return awserr.Denied(err) || errors.Is(err, errOpaque) }

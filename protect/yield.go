@@ -36,9 +36,10 @@ const (
 
 // outlook is what the surveys mean for this machine.
 type outlook struct {
-	size    int  // of the fleet; 0 before the first survey
-	blind   bool // surveys are denied, or keep failing
-	verdict verdict
+	size      int  // of the fleet; 0 before the first survey
+	contested bool // as in [fleet]
+	blind     bool // surveys are denied, or keep failing
+	verdict   verdict
 	// progressed is the last sign that the scheduler is getting on with it. A
 	// machine that has not been taken yet is then only waiting for its turn.
 	progressed time.Time
