@@ -20,9 +20,9 @@ const (
 	maxRetryPause = 10 * time.Second
 	// answerGrace is how long an answer is still tried after Run's context has ended.
 	answerGrace = 5 * time.Second
-	// refusals is how often a waiting instance's hook must be called inactive before it
+	// maxRefusals is how often a waiting instance's hook must be called inactive before it
 	// counts as answered already. Once might be the API lagging behind itself.
-	refusals = 3
+	maxRefusals = 3
 )
 
 // inactive reports whether AWS says that the hook does not hold the instance:
@@ -36,18 +36,6 @@ func (m *machine) heartbeat(ctx context.Context, h hook) error {
 		AutoScalingGroupName: &h.group, LifecycleHookName: &h.name, InstanceId: &m.self.ID,
 	})
 	return awserr.Explain("autoscaling:RecordLifecycleActionHeartbeat", err)
-}
-
-func (m *machine) complete(ctx context.Context, h hook, result string) error {
-	ctx, cancel := context.WithTimeout(ctx, instance.CallTimeout)
-	defer cancel()
-	_, err := m.self.API.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
-		AutoScalingGroupName: &h.group, LifecycleHookName: &h.name, InstanceId: &m.self.ID, LifecycleActionResult: &result,
-	})
-	if err == nil {
-		m.log.Info("lifecycle hook completed", "hook", h.name, "result", result)
-	}
-	return awserr.Explain("autoscaling:CompleteLifecycleAction", err)
 }
 
 // keepAlive heartbeats h until ctx ends, after a first heartbeat that returned err.
@@ -73,22 +61,18 @@ func (m *machine) keepAlive(ctx context.Context, h hook, err error) {
 func (m *machine) answer(ctx context.Context, h hook, result string, due func(view) bool) error {
 	ctx, stop := outlast(ctx, answerGrace)
 	defer stop()
-	for tries, refused := 1, 0; h.exists(); tries++ {
+	for tries, refusals := 1, 0; h.exists(); tries++ {
 		v, _ := m.watch.view()
 		if !due(v) {
 			break
 		}
 		if tries == 1 || !v.early() || v.unsure {
-			switch err := m.complete(ctx, h, result); {
-			case err == nil:
-				m.answered = v.changed
-				return nil
-			case awserr.Denied(err):
-				return fmt.Errorf("lifecycle: answering hook %q: %w", h.name, err)
-			case !inactive(err):
-				m.faults.Warn("cannot complete the hook: trying again", "hook", h.name, "error", err)
-			case v.waiting():
-				refused++
+			outcome, err := m.tryAnswer(ctx, h, result, v)
+			if outcome == accepted || err != nil {
+				return err
+			}
+			if outcome == refused && v.waiting() {
+				refusals++
 			}
 		}
 		if tries == 1 {
@@ -97,9 +81,38 @@ func (m *machine) answer(ctx context.Context, h hook, result string, due func(vi
 		pause, cancel := context.WithTimeout(ctx, backoff.Delay(tries, maxRetryPause))
 		m.watch.await(pause, func(now view) bool { return !v.sameState(now) })
 		cancel()
-		if refused == refusals || ctx.Err() != nil {
+		if refusals == maxRefusals || ctx.Err() != nil {
 			break
 		}
 	}
 	return nil
+}
+
+type outcome int
+
+const (
+	failed outcome = iota
+	refused
+	accepted
+)
+
+// tryAnswer makes one attempt to complete h. It fails only if IAM denies the call.
+func (m *machine) tryAnswer(ctx context.Context, h hook, result string, v view) (outcome, error) {
+	ctx, cancel := context.WithTimeout(ctx, instance.CallTimeout)
+	defer cancel()
+	_, err := m.self.API.CompleteLifecycleAction(ctx, &autoscaling.CompleteLifecycleActionInput{
+		AutoScalingGroupName: &h.group, LifecycleHookName: &h.name, InstanceId: &m.self.ID, LifecycleActionResult: &result,
+	})
+	switch err = awserr.Explain("autoscaling:CompleteLifecycleAction", err); {
+	case err == nil:
+		m.log.Info("lifecycle hook completed", "hook", h.name, "result", result)
+		m.answered = v.changed
+		return accepted, nil
+	case inactive(err):
+		return refused, nil
+	case awserr.Denied(err):
+		return failed, fmt.Errorf("lifecycle: answering hook %q: %w", h.name, err)
+	}
+	m.faults.Warn("cannot complete the hook: trying again", "hook", h.name, "error", err)
+	return failed, nil
 }

@@ -35,12 +35,11 @@ type hook struct {
 
 func (h hook) exists() bool { return h.name != "" }
 
-// expiry is when a wait that began at start ends, however it is heartbeated.
-func (h hook) expiry(start time.Time) time.Time {
-	if !h.exists() {
-		return time.Time{}
-	}
-	return start.Add(h.global)
+// expiry is the earliest time at which a wait that we have just met can reach its global timeout.
+// AWS does not say when it began. That was after notBefore, and less than a heartbeat timeout
+// ago, or it would be over. The second bound holds whatever a hibernation did to the first.
+func (h hook) expiry(notBefore time.Time) time.Time {
+	return time.Now().Add(h.global - min(time.Since(notBefore), h.timeout))
 }
 
 func findHook(all []types.LifecycleHook, group, name, transition string) hook {

@@ -28,17 +28,18 @@ func (m *machine) meetHook(ctx context.Context, v view) error {
 			return m.warmUnderHook(ctx, v, err)
 		}
 	}
-	if v.state == pendingWait {
+	if v.state == pendingWait || !m.termination.exists() {
 		return nil
 	}
-	return m.answer(ctx, m.termination, resultContinue, v.sameState)
+	_, err := m.tryAnswer(ctx, m.termination, resultContinue, v)
+	return err
 }
 
 // warmUnderHook runs Warmup, after a first heartbeat that returned beatErr, and answers the launch hook by its result.
 func (m *machine) warmUnderHook(ctx context.Context, v view, beatErr error) error {
 	hook := m.launch
 	stop := background(ctx, func(ctx context.Context) { m.keepAlive(ctx, hook, beatErr) })
-	limited, cancel := context.WithDeadline(ctx, hook.expiry(v.stateSince).Add(-margin))
+	limited, cancel := context.WithDeadline(ctx, hook.expiry(time.Time{}).Add(-margin))
 	finished, err := m.warmWhile(limited, m.destination(limited, v), func(now view) bool { return v.sameState(now) && !now.over() })
 	if !finished && ctx.Err() == nil && limited.Err() != nil {
 		err = fmt.Errorf("lifecycle: Warmup outlasted the global timeout of hook %q: lengthen its heartbeat timeout: %w", hook.name, limited.Err())

@@ -52,6 +52,9 @@ func (m *machine) leave(ctx context.Context, c *crew) (again bool, err error) {
 	if runErr := c.result(); runErr != nil || drainErr != nil {
 		m.log.Warn("the services did not drain cleanly", "drain", drainErr, "run", runErr)
 	}
+	if !h.over {
+		m.watch.prompt()
+	}
 	return !h.over && err == nil, err
 }
 

@@ -54,7 +54,9 @@ type view struct {
 func (v view) withTarget(target types.LifecycleState, before, now time.Time) view {
 	if target != v.target {
 		v.target, v.targetSince, v.changed = target, before, now
-		v.ahead = isTerminal(target) || isWarmed(target) && v.state == inService
+		// A departure that was never confirmed stands until the API is asked again, since
+		// the instance may have been to the pool and be on its way out.
+		v.ahead = isTerminal(target) || v.state == inService && (isWarmed(target) || v.ahead)
 	}
 	return v
 }
@@ -64,7 +66,9 @@ func (v view) withMember(m instance.Member, before, now time.Time) view {
 	switch {
 	case m.State != v.state:
 		v.group, v.state, v.stateSince, v.changed, v.ahead = m.Group, m.State, before, now, false
-	case !isTerminal(v.target) && now.Sub(v.changed) >= apiLag:
+	case isTerminal(v.target), now.Before(v.changed), isWarmed(v.target) && now.Sub(v.changed) < apiLag:
+		// Metadata may still be the better informed.
+	default:
 		v.ahead = false
 	}
 	return v

@@ -14,6 +14,9 @@ import (
 	"github.com/holdfast/holdfast/internal/instance"
 )
 
+// maxGap is how late a read of metadata may be before a whole visit to the warm pool could have gone unseen.
+const maxGap = 10 * time.Second
+
 // watcher keeps a view current. Metadata and the API each have a loop, so that
 // a throttled API never delays a Spot notice.
 type watcher struct {
@@ -121,18 +124,20 @@ func (w *watcher) readMetadata(ctx context.Context) (prompt bool) {
 			return v.withTarget(target, before, now)
 		})
 	}
-	return target != last.target || blind && !last.blind
+	// Round(0) reads the wall clock, which unlike the monotonic one counts a hibernation.
+	resumed := targetErr == nil && time.Now().Round(0).Sub(before.Round(0)) > w.interval+maxGap
+	return target != last.target || blind && !last.blind || resumed
 }
 
 func (w *watcher) followAPI(ctx context.Context) {
 	asked, failures := time.Now(), 0
 	for {
 		v, _ := w.view()
-		pause, prompts := backoff.Jitter(v.pause(time.Now(), w.interval)), w.prompts
+		pause := backoff.Jitter(v.pause(time.Now(), w.interval))
 		if failures > 0 {
-			pause, prompts = backoff.Delay(failures, blindPause), nil
+			pause = backoff.Delay(failures, blindPause)
 		}
-		if !sleep(ctx, pause, prompts) {
+		if !sleep(ctx, pause, w.prompts) {
 			return
 		}
 		now := time.Now()

@@ -86,6 +86,9 @@ func (m *Metadata) Get(ctx context.Context, path string) (string, error) {
 
 func (m *Metadata) readAfresh(ctx context.Context, path string) (string, error) {
 	token, err := m.do(ctx, http.MethodPut, "api/token", http.Header{"X-Aws-Ec2-Metadata-Token-Ttl-Seconds": {tokenTTL}})
+	if err == nil && (token == "" || strings.ContainsAny(token, " <\r\n")) {
+		err = errors.New("the reply is a page, not a token")
+	}
 	if err != nil {
 		return "", fmt.Errorf("%w: %v", errNoToken, err) //nolint:errorlint // a 404 here must not read as ErrAbsent
 	}

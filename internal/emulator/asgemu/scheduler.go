@@ -65,6 +65,9 @@ func (g *Group) sizePool() {
 			missing++
 		}
 	}
+	if g.cfg.WarmPool.Reuse {
+		missing -= max(0, len(g.where((*Instance).active))-g.cfg.Desired) // their places are kept
+	}
 	for range missing {
 		g.launch().enterPool()
 	}
