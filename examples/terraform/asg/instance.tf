@@ -1,0 +1,72 @@
+locals {
+  # In an EnvironmentFile, only these four characters are special between double quotes.
+  environment_file = join("", [
+    for name, value in module.worker.environment : "${name}=\"${replace(value, "/[\\\\\"`$]/", "\\$0")}\"\n"
+  ])
+
+  # Users' text travels in base64, so that neither cloud-init nor a shell reads it.
+  # This runs once. When an instance leaves the warm pool, systemd starts the unit.
+  cloud_config = {
+    write_files = [
+      { path = "/etc/holdfast/environment", permissions = "0600", encoding = "b64", content = base64encode(local.environment_file) },
+      { path = "/etc/systemd/system/holdfast.service", permissions = "0644", encoding = "b64", content = filebase64("${path.module}/holdfast.service") },
+    ]
+    runcmd = [
+      ["aws", "s3", "cp", "--only-show-errors", "--region", module.worker.scope.region, "s3://${aws_s3_object.release.bucket}/${aws_s3_object.release.key}", "/usr/local/bin/holdfast-worker"],
+      ["chmod", "0755", "/usr/local/bin/holdfast-worker"],
+      ["systemctl", "enable", "--now", "holdfast.service"],
+    ]
+  }
+
+  user_data = base64encode("#cloud-config\n${yamlencode(local.cloud_config)}")
+}
+
+data "aws_ssm_parameter" "image" {
+  name = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-${var.architecture == "arm64" ? "arm64" : "x86_64"}"
+}
+
+resource "aws_iam_instance_profile" "this" {
+  name_prefix = "${module.scaling.fleet}-"
+  role        = module.worker.role.name
+}
+
+resource "aws_launch_template" "this" {
+  name_prefix            = "holdfast-${module.scaling.fleet}-"
+  image_id               = data.aws_ssm_parameter.image.insecure_value
+  instance_type          = coalesce(var.instance_type, var.architecture == "arm64" ? "t4g.small" : "t3.small")
+  user_data              = local.user_data
+  update_default_version = true
+
+  iam_instance_profile {
+    arn = aws_iam_instance_profile.this.arn
+  }
+
+  # Packages protect and lifecycle read metadata. With one hop, its token would not reach a container.
+  metadata_options {
+    http_endpoint               = "enabled"
+    http_tokens                 = "required"
+    http_put_response_hop_limit = 2
+  }
+
+  network_interfaces {
+    security_groups             = [module.worker.security_group_id]
+    associate_public_ip_address = var.public_ip
+    delete_on_termination       = true
+  }
+
+  block_device_mappings {
+    device_name = "/dev/xvda"
+    ebs {
+      encrypted = true
+    }
+  }
+
+  lifecycle {
+    precondition {
+      condition     = length(local.user_data) * 3 / 4 <= 16384
+      error_message = "environment is too large: EC2 allows 16 KiB of user data, which leaves it about 10 KiB."
+    }
+  }
+
+  depends_on = [aws_iam_role_policy.release]
+}

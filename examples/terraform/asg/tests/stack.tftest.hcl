@@ -1,0 +1,155 @@
+mock_provider "aws" {
+  mock_resource "aws_launch_template" {
+    defaults = { id = "lt-0a1b2c3d" }
+  }
+  mock_resource "aws_iam_instance_profile" {
+    defaults = { arn = "arn:aws:iam::123456789012:instance-profile/jobs" }
+  }
+}
+
+variables {
+  name         = "jobs"
+  subnet_ids   = ["subnet-0a1b2c3d"]
+  binary       = "holdfast.service" # any file will do
+  job_seconds  = 3
+  wait_seconds = 60
+}
+
+run "scales_from_zero_with_the_librarys_policy" {
+  command = plan
+
+  assert {
+    condition = toset([
+      for m in aws_autoscaling_policy.this.target_tracking_configuration[0].customized_metric_specification[0].metrics : jsonencode({
+        id          = m.id
+        expression  = length(m.metric_stat) == 0 ? m.expression : null
+        return_data = m.return_data
+        metrics = [
+          for s in m.metric_stat :
+          { namespace = s.metric[0].namespace, name = s.metric[0].metric_name, stat = s.stat, dimensions = { for d in s.metric[0].dimensions : d.name => d.value } }
+        ]
+      })
+    ]) == toset([for query in jsondecode(file("../modules/scaling/tests/policies.json")).asg.policy.queries : jsonencode(query)])
+    error_message = "The policy's queries are not those of package scaling."
+  }
+  assert {
+    condition     = aws_autoscaling_policy.this.target_tracking_configuration[0].target_value == 21 && aws_autoscaling_policy.this.estimated_instance_warmup == 300
+    error_message = "Want a target of 20 waiting and 1 running, and a warm-up that covers the metrics' lag."
+  }
+  assert {
+    condition     = aws_autoscaling_group.this.name == "jobs" && aws_autoscaling_group.this.min_size == 0 && length(aws_autoscaling_schedule.floor) == 0
+    error_message = "The group that the policy reads must be able to reach zero."
+  }
+  assert {
+    condition = { for h in aws_autoscaling_group.this.initial_lifecycle_hook : h.name => "${h.lifecycle_transition} ${h.default_result}" } == {
+      holdfast        = "autoscaling:EC2_INSTANCE_TERMINATING CONTINUE"
+      holdfast-launch = "autoscaling:EC2_INSTANCE_LAUNCHING ABANDON"
+    }
+    error_message = "The hooks are not those that package lifecycle answers."
+  }
+  assert {
+    condition     = aws_autoscaling_group.this.warm_pool[0].max_group_prepared_capacity == 1 && aws_autoscaling_group.this.warm_pool[0].instance_reuse_policy[0].reuse_on_scale_in
+    error_message = "The first worker should start from the pool and return to it."
+  }
+  assert {
+    condition     = aws_autoscaling_group.this.instance_refresh[0].preferences[0].scale_in_protected_instances == "Wait"
+    error_message = "A refresh must wait for protection to clear."
+  }
+  assert {
+    condition     = aws_launch_template.this.metadata_options[0].http_put_response_hop_limit == 2
+    error_message = "A token must reach a container."
+  }
+  assert {
+    condition     = yamldecode(base64decode(aws_launch_template.this.user_data)).runcmd[0][6] == "s3://${aws_s3_bucket.releases.bucket}/${filesha256("holdfast.service")}"
+    error_message = "User data must follow the contents of the binary."
+  }
+}
+
+run "long_jobs_drain_under_the_hook" {
+  command = plan
+  variables {
+    longest_job_seconds = 7200
+    warm_workers        = 0
+  }
+
+  assert {
+    condition     = aws_autoscaling_group.this.instance_refresh[0].preferences[0].scale_in_protected_instances == "Refresh"
+    error_message = "A refresh that waits for such a job would fail."
+  }
+  assert {
+    condition     = length(aws_autoscaling_group.this.warm_pool) == 0
+    error_message = "There is a pool that nobody asked for."
+  }
+}
+
+run "users_text_stays_text" {
+  command = plan
+  variables {
+    environment = { NOTE = "a \"b\" \\ $(c) `d` %h 'e'\nEOF\n{{ f }}" }
+  }
+
+  assert {
+    condition     = strcontains(base64decode(yamldecode(base64decode(aws_launch_template.this.user_data)).write_files[0].content), "\nNOTE=\"a \\\"b\\\" \\\\ \\$(c) \\`d\\` %h 'e'\nEOF\n{{ f }}\"\n")
+    error_message = "The value is not quoted as systemd reads it."
+  }
+  assert {
+    condition     = !strcontains(base64decode(aws_launch_template.this.user_data), "NOTE")
+    error_message = "A user's text is open to cloud-init."
+  }
+}
+
+run "a_floor_moves_only_the_minimum" {
+  command = plan
+  variables {
+    min_workers     = 1
+    scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 }
+  }
+
+  assert {
+    condition = { for name, s in aws_autoscaling_schedule.floor : name => [s.recurrence, s.min_size, s.max_size, s.desired_capacity] } == {
+      raise = ["0 8,9,10 * * 1,2,3,4,5", 3, -1, -1]
+      lower = ["0 11 * * *", 1, -1, -1]
+    }
+    error_message = "The scheduled actions are wrong."
+  }
+}
+
+run "refuses_a_missing_binary" {
+  command = plan
+  variables {
+    binary = "missing"
+  }
+  expect_failures = [var.binary]
+}
+
+run "refuses_a_pool_above_the_maximum" {
+  command = plan
+  variables {
+    warm_workers = 11
+  }
+  expect_failures = [var.warm_workers]
+}
+
+run "refuses_a_longest_job_below_the_mean" {
+  command = plan
+  variables {
+    longest_job_seconds = 2
+  }
+  expect_failures = [var.longest_job_seconds]
+}
+
+run "refuses_a_start_up_that_the_launch_hook_would_cut_short" {
+  command = plan
+  variables {
+    startup_seconds = 600
+  }
+  expect_failures = [var.startup_seconds]
+}
+
+run "refuses_more_than_user_data_holds" {
+  command = plan
+  variables {
+    environment = { BIG = format("%12000s", "") }
+  }
+  expect_failures = [aws_launch_template.this]
+}

@@ -1,0 +1,120 @@
+mock_provider "aws" {
+  mock_data "aws_partition" {
+    defaults = { partition = "aws" }
+  }
+  mock_data "aws_region" {
+    defaults = { region = "us-east-1" }
+  }
+  mock_data "aws_caller_identity" {
+    defaults = { account_id = "123456789012" }
+  }
+  mock_resource "aws_iam_role" {
+    defaults = { arn = "arn:aws:iam::123456789012:role/jobs" }
+  }
+}
+
+variables {
+  name         = "jobs"
+  subnet_ids   = ["subnet-0a1b2c3d"]
+  image        = "example/consumer:1"
+  job_seconds  = 4
+  wait_seconds = 120
+}
+
+run "scales_from_zero_with_the_librarys_policy" {
+  command = plan
+
+  assert {
+    condition = toset([
+      for m in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration[0].customized_metric_specification[0].metrics : jsonencode({
+        id          = m.id
+        expression  = length(m.metric_stat) == 0 ? m.expression : null
+        return_data = m.return_data
+        metrics = [
+          for s in m.metric_stat :
+          { namespace = s.metric[0].namespace, name = s.metric[0].metric_name, stat = s.stat, dimensions = { for d in s.metric[0].dimensions : d.name => d.value } }
+        ]
+      })
+    ]) == toset([for query in jsondecode(file("../modules/scaling/tests/policies.json")).fargate.policy.queries : jsonencode(query)])
+    error_message = "The policy's queries are not those of package scaling."
+  }
+  assert {
+    condition     = [for c in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration : [c.target_value, c.scale_out_cooldown, c.scale_in_cooldown]] == [[31, 240, 180]]
+    error_message = "Want a target of 30 waiting and 1 running, and cooldowns that cover the metrics' lag."
+  }
+  assert {
+    condition     = aws_appautoscaling_target.this.resource_id == "service/jobs/jobs" && aws_appautoscaling_target.this.min_capacity == 0 && aws_ecs_service.this.desired_count == 0
+    error_message = "The service that the policy reads must start at zero."
+  }
+  assert {
+    condition     = length(aws_appautoscaling_scheduled_action.raise) + length(aws_appautoscaling_scheduled_action.lower) == 0
+    error_message = "There is a floor that nobody asked for."
+  }
+  assert {
+    condition     = [for s in jsondecode(aws_iam_role_policy.execution.policy).Statement : s.Resource] == ["${aws_cloudwatch_log_group.this.arn}:*"]
+    error_message = "For a public image, ECS needs only the log."
+  }
+}
+
+run "gives_the_task_its_image_and_variables" {
+  command = plan
+  variables {
+    image        = "210987654321.dkr.ecr.eu-west-1.example/team/consumer:1.2"
+    architecture = "arm64"
+    concurrency  = 8
+    environment  = { NOTE = "a \"b\" $c\n" }
+  }
+
+  assert {
+    condition     = { for v in jsondecode(aws_ecs_task_definition.this.container_definitions)[0].environment : v.name => v.value } == { AWS_REGION = "us-east-1", CONCURRENCY = "8", NOTE = "a \"b\" $c\n", QUEUE = output.queue_url }
+    error_message = "The variables did not arrive as they were given."
+  }
+  assert {
+    condition     = jsondecode(aws_iam_role_policy.execution.policy).Statement[1].Resource == "arn:aws:ecr:eu-west-1:210987654321:repository/team/consumer"
+    error_message = "ECS must be able to pull from that repository alone."
+  }
+  assert {
+    condition     = aws_ecs_task_definition.this.runtime_platform[0].cpu_architecture == "ARM64"
+    error_message = "The architecture is wrong."
+  }
+}
+
+run "a_floor_moves_only_the_minimum" {
+  command = plan
+  variables {
+    min_workers     = 1
+    scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 }
+  }
+
+  assert {
+    condition = [
+      for a in concat(aws_appautoscaling_scheduled_action.raise, aws_appautoscaling_scheduled_action.lower) :
+      "${a.schedule} ${a.scalable_target_action[0].min_capacity}" if a.scalable_target_action[0].max_capacity == null
+    ] == ["cron(0 8,9,10 ? * MON,TUE,WED,THU,FRI *) 3", "cron(0 11 * * ? *) 1"]
+    error_message = "The scheduled actions are wrong."
+  }
+}
+
+run "refuses_a_url_for_an_image" {
+  command = plan
+  variables {
+    image = "https://example/consumer"
+  }
+  expect_failures = [var.image]
+}
+
+run "refuses_memory_that_fargate_lacks" {
+  command = plan
+  variables {
+    memory = 4096
+  }
+  expect_failures = [var.memory]
+}
+
+run "refuses_an_architecture_that_go_lacks" {
+  command = plan
+  variables {
+    architecture = "x86_64"
+  }
+  expect_failures = [var.architecture]
+}
