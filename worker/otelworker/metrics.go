@@ -1,0 +1,106 @@
+package otelworker
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/metric"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/semconv/v1.45.0/messagingconv"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+const outcomeKey = attribute.Key("holdfast.job.outcome")
+
+var processOperation = semconv.MessagingOperationName("process")
+
+// buckets are those that the conventions advise, in seconds, and then on to the 12 hours that a job may take.
+var buckets = metric.WithExplicitBucketBoundaries(
+	0.005, 0.01, 0.025, 0.05, 0.075, 0.1, 0.25, 0.5, 0.75, 1, 2.5, 5, 7.5, 10,
+	30, 60, 120, 300, 900, 1800, 3600, 10800, 43200,
+)
+
+type metrics struct {
+	common []attribute.KeyValue
+
+	consumed, finished, leasesLost, unprotected, failedCalls metric.Int64Counter
+	wait, duration, protectionWait                           metric.Float64Histogram
+	active                                                   metric.Int64UpDownCounter
+}
+
+func newMetrics(meter metric.Meter, common []attribute.KeyValue) (*metrics, error) {
+	var errs []error
+	counter := func(name, unit, description string) metric.Int64Counter {
+		c, err := meter.Int64Counter(name, metric.WithUnit(unit), metric.WithDescription(description))
+		errs = append(errs, err)
+		return c
+	}
+	seconds := func(name, description string) metric.Float64Histogram {
+		h, err := meter.Float64Histogram(name, metric.WithUnit("s"), metric.WithDescription(description), buckets)
+		errs = append(errs, err)
+		return h
+	}
+	var (
+		consumed messagingconv.ClientConsumedMessages
+		duration messagingconv.ProcessDuration
+	)
+	m := &metrics{
+		common:         common,
+		consumed:       counter(consumed.Name(), consumed.Unit(), consumed.Description()),
+		duration:       seconds(duration.Name(), duration.Description()),
+		wait:           seconds("holdfast.job.wait", "Time from a message's send to the start of a job for it."),
+		finished:       counter("holdfast.job.finished", "{job}", "Jobs that ended, by outcome."),
+		unprotected:    counter("holdfast.job.unprotected", "{job}", "Jobs that started without protection from scale-in."),
+		leasesLost:     counter("holdfast.lease.lost", "{message}", "Messages that could not be kept hidden."),
+		protectionWait: seconds("holdfast.protection.wait", "Time that a received message waited for protection."),
+		failedCalls:    counter("holdfast.sqs.failures", "{failure}", "Polls, renewals and settlements that failed."),
+	}
+	var err error
+	m.active, err = meter.Int64UpDownCounter("holdfast.job.active", metric.WithUnit("{job}"), metric.WithDescription("Handlers that are running."))
+	return m, errors.Join(append(errs, err)...)
+}
+
+// around counts the running handlers. Events may be dropped, which would skew such a count for good.
+func (m *metrics) around(h worker.Handler) worker.Handler {
+	attrs := m.with()
+	return func(ctx context.Context, message *worker.Message) error {
+		m.active.Add(ctx, 1, attrs)
+		defer m.active.Add(context.WithoutCancel(ctx), -1, attrs)
+		return h(ctx, message)
+	}
+}
+
+func (m *metrics) record(e worker.Event) {
+	ctx, seconds := context.Background(), e.Duration.Seconds()
+	outcome, failure := outcomeKey.String(string(e.Kind)), semconv.ErrorTypeKey.String(string(e.Kind))
+	switch e.Kind {
+	case worker.EventStarted:
+		m.consumed.Add(ctx, 1, m.with(processOperation))
+		m.wait.Record(ctx, seconds, m.with())
+	case worker.EventSucceeded:
+		m.finished.Add(ctx, 1, m.with(outcome))
+		m.duration.Record(ctx, seconds, m.with(processOperation))
+	case worker.EventFailed, worker.EventDiscarded, worker.EventInterrupted:
+		m.finished.Add(ctx, 1, m.with(outcome))
+		m.duration.Record(ctx, seconds, m.with(processOperation, failure))
+	case worker.EventAbandoned: // which has no duration yet
+		m.finished.Add(ctx, 1, m.with(outcome))
+	case worker.EventLeaseLost:
+		m.leasesLost.Add(ctx, 1, m.with())
+	case worker.EventProtected:
+		m.protectionWait.Record(ctx, seconds, m.with())
+	case worker.EventProtectFailed:
+		m.protectionWait.Record(ctx, seconds, m.with(failure))
+	case worker.EventUnprotected:
+		m.unprotected.Add(ctx, 1, m.with())
+	case worker.EventPollFailed, worker.EventRenewFailed, worker.EventSettleFailed:
+		m.failedCalls.Add(ctx, 1, m.with(failure))
+	}
+}
+
+func (m *metrics) with(more ...attribute.KeyValue) metric.MeasurementOption {
+	return metric.WithAttributeSet(attribute.NewSet(slices.Concat(m.common, more)...))
+}

@@ -1,0 +1,125 @@
+package otelworker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/propagation"
+	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+const (
+	receiveCountKey = attribute.Key("holdfast.message.receive_count")
+	traceHeader     = "AWSTraceHeader"
+)
+
+var errPanicked = errors.New("the handler panicked")
+
+type spans struct {
+	tracer        trace.Tracer
+	name          string
+	common        []attribute.KeyValue
+	propagator    propagation.TextMapPropagator
+	continueTrace bool
+}
+
+func (s spans) around(h worker.Handler) worker.Handler {
+	return func(ctx context.Context, m *worker.Message) (err error) {
+		ctx, span := s.start(ctx, m)
+		defer func() {
+			if err != nil {
+				span.SetStatus(codes.Error, err.Error())
+				span.SetAttributes(semconv.ErrorTypeKey.String(errorType(err, context.Cause(ctx))))
+			}
+			span.End()
+		}()
+		err = errPanicked // which only a return replaces
+		return h(ctx, m)
+	}
+}
+
+func (s spans) start(ctx context.Context, m *worker.Message) (context.Context, trace.Span) {
+	// A span around Run would otherwise pass for the producer's.
+	ctx = s.propagator.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), carrier(m.Attributes))
+	producer := trace.SpanContextFromContext(ctx)
+	if !producer.IsValid() {
+		producer = parseXRay(cmp.Or(m.Raw.Attributes[traceHeader], carrier(m.Attributes).Get(traceHeader)))
+	}
+	opts := []trace.SpanStartOption{
+		trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithAttributes(s.common...),
+		trace.WithAttributes(
+			processOperation, semconv.MessagingOperationTypeProcess,
+			semconv.MessagingMessageID(m.ID), semconv.MessagingMessageBodySize(len(m.Body)), receiveCountKey.Int(m.ReceiveCount),
+		),
+	}
+	if producer.IsValid() {
+		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: producer}))
+	}
+	if !s.continueTrace {
+		opts = append(opts, trace.WithNewRoot())
+	}
+	return s.tracer.Start(trace.ContextWithRemoteSpanContext(ctx, producer), s.name, opts...)
+}
+
+// errorType names why a handler failed, given why its context ended, if it has.
+func errorType(err, cause error) string {
+	switch {
+	case errors.Is(err, errPanicked):
+		return "panic"
+	case errors.Is(cause, worker.ErrLeaseLost):
+		return string(worker.EventLeaseLost)
+	case errors.Is(cause, worker.ErrShutdown), errors.Is(err, worker.ErrShutdown):
+		return string(worker.EventInterrupted)
+	case errors.Is(cause, context.DeadlineExceeded):
+		return "timeout"
+	}
+	return string(worker.EventFailed)
+}
+
+// carrier reads attributes as HTTP headers are read, since senders copy them from there.
+type carrier map[string]types.MessageAttributeValue
+
+func (c carrier) Get(key string) string {
+	if _, exact := c[key]; !exact {
+		for name := range c {
+			if strings.EqualFold(name, key) {
+				key = name
+			}
+		}
+	}
+	return strings.TrimSpace(aws.ToString(c[key].StringValue))
+}
+
+func (c carrier) Keys() []string { return slices.Collect(maps.Keys(c)) }
+
+// Set is never called, since nothing is sent.
+func (carrier) Set(string, string) {}
+
+// parseXRay reads "Root=1-TIME-RANDOM;Parent=SPAN;Sampled=1", in any order. Its
+// result is invalid if a part is. AWS's propagator would be a dependency for these few lines.
+func parseXRay(header string) trace.SpanContext {
+	cfg := trace.SpanContextConfig{Remote: true}
+	for field := range strings.SplitSeq(strings.ToLower(header), ";") {
+		switch key, value, _ := strings.Cut(strings.TrimSpace(field), "="); key {
+		case "root":
+			cfg.TraceID, _ = trace.TraceIDFromHex(strings.Replace(strings.TrimPrefix(value, "1-"), "-", "", 1))
+		case "parent":
+			cfg.SpanID, _ = trace.SpanIDFromHex(value)
+		case "sampled":
+			cfg.TraceFlags = cfg.TraceFlags.WithSampled(value == "1")
+		}
+	}
+	return trace.NewSpanContext(cfg)
+}
