@@ -82,8 +82,9 @@ type Config struct {
 // other than [context.Canceled]. If one returns unasked, Run cancels the others
 // and returns that one's result.
 //
-// Missing permission, a named hook that does not exist and metadata that withholds
-// its token are errors. Once the services have started, Run outlasts every fault of AWS's.
+// Missing permission, a named hook that does not exist, and an instance's metadata
+// that is silent or withholds its token are errors. Once the services have started,
+// Run outlasts every fault of AWS's.
 func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service) error {
 	if cfg.PollInterval < 0 {
 		return fmt.Errorf("lifecycle: Config.PollInterval is %v: it must be positive, or zero for the default", cfg.PollInterval)

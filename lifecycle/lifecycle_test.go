@@ -8,6 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/asgemu"
 	"github.com/holdfast/holdfast/lifecycle"
 )
@@ -42,6 +43,16 @@ func TestSetUpErrorsNameTheCureAndStartNothing(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestSilentMetadataOnAnInstanceIsAnErrorAndStartsNothing(t *testing.T) {
+	simulate(t, func(w *world) {
+		w.Cloud.Fail(emulator.Fault{Delay: emulator.Forever})
+		w.serving(w.program(w.service(0)), terminationHook)
+		w.pass(5 * time.Second)
+		assert.ErrorContains(w, w.result(), "metadata does not answer")
+		assert.Empty(w, w.events.all())
+	})
 }
 
 func TestNilServiceIsAnError(t *testing.T) {

@@ -104,6 +104,15 @@ func TestAHopLimitOfOneIsAnErrorThatNamesIt(t *testing.T) {
 	})
 }
 
+func TestSilentMetadataOnAnInstanceIsNeverTakenForNoEC2(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		m, _, _ := w.instance(asgemu.GroupConfig{}, idle)
+		w.Fail(emulator.Fault{Delay: emulator.Forever})
+		_, err := protect.Detect(t.Context(), m.Config(), w.cfg)
+		assert.ErrorContains(t, err, "metadata does not answer")
+	})
+}
+
 func TestFailingTaskMetadataIsNeverTakenForNoECS(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{NoAgent: true}, idle)

@@ -1,5 +1,5 @@
 // Package host describes the machine that a process runs on: its environment
-// variables and its way to the endpoints that only it can reach.
+// variables, its hardware, and its way to the endpoints that only it can reach.
 //
 // In production that is the process's own environment. The emulator runs many
 // machines in one process, so it attaches a description to each one's
@@ -7,9 +7,11 @@
 package host
 
 import (
+	"io/fs"
 	"net/http"
 	"os"
 	"slices"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 )
@@ -21,6 +23,8 @@ type Env struct {
 	// Local reaches the ECS agent and instance metadata. It never uses a proxy,
 	// which would answer for the wrong machine or not at all.
 	Local aws.HTTPClient
+	// Sys is the machine's /sys. An emulated machine has none.
+	Sys fs.FS
 }
 
 // Of returns the machine that cfg was made for.
@@ -33,7 +37,22 @@ func Of(cfg aws.Config) Env {
 	// These calls are seconds apart and cross no network, so a kept connection
 	// would save nothing, and would be stale after a hibernation.
 	direct := &http.Transport{DisableKeepAlives: true}
-	return Env{Getenv: os.Getenv, Local: &http.Client{Transport: direct}}
+	return Env{Getenv: os.Getenv, Local: &http.Client{Transport: direct}, Sys: os.DirFS("/sys")}
+}
+
+// ExpectsMetadata reports whether instance metadata ought to answer, given that it
+// is enabled. The hardware vouches only for EC2's standard endpoint: any other is a
+// stand-in that may be down. The emulator enables metadata on instances alone.
+func (e Env) ExpectsMetadata(standardEndpoint bool) bool {
+	if e.Sys == nil {
+		return true
+	}
+	begins := func(file, prefix string) bool {
+		text, _ := fs.ReadFile(e.Sys, file) // most machines lack one or both
+		return strings.HasPrefix(strings.ToLower(string(text)), prefix)
+	}
+	nitro, xen := begins("class/dmi/id/sys_vendor", "amazon ec2"), begins("hypervisor/uuid", "ec2")
+	return standardEndpoint && (nitro || xen)
 }
 
 // Attach returns a copy of cfg for which [Of] returns e.

@@ -26,8 +26,8 @@ var (
 )
 
 const (
-	// silence is how long an address may give no answer at all before this is not EC2. It
-	// is one token request and one probe, and is what a start on a laptop costs at most.
+	// silence is how long metadata may give no answer, on hardware that is not known to be
+	// EC2's. It is one token request and one probe, and is the most that a laptop's start costs.
 	silence = 2 * requestTimeout
 	// silentAttempts bounds that where connections fail at once.
 	silentAttempts = 3
@@ -79,7 +79,7 @@ func Find(ctx context.Context, awsCfg aws.Config) (*Instance, error) {
 
 // identify returns the instance's id, or says why there is none.
 func (m *Metadata) identify(ctx context.Context) (string, error) {
-	start, answered := time.Now(), false
+	start, faults := time.Now(), 0 // counted from the first sign of life
 	for attempt := 1; ; attempt++ {
 		id, err := m.Get(ctx, idPath)
 		if err == nil && idPattern.MatchString(id) {
@@ -88,16 +88,21 @@ func (m *Metadata) identify(ctx context.Context) (string, error) {
 		if err == nil {
 			err = fmt.Errorf("instance metadata gives %.40q, which is not an instance id", id)
 		}
-		answered = answered || !errors.Is(err, errNoToken) || m.probe(ctx)
+		if faults > 0 || !errors.Is(err, errNoToken) || m.probe(ctx) {
+			faults++
+		}
 		switch {
 		case ctx.Err() != nil:
 			return "", ctx.Err()
-		case !answered && (attempt == silentAttempts || time.Since(start) >= silence):
+		case faults == 0 && !m.expected && (attempt == silentAttempts || time.Since(start) >= silence):
 			return "", fmt.Errorf("%w: no instance metadata at %s", ErrNotEC2, m.endpoint.Host)
-		case attempt == attempts && errors.Is(err, errNoToken):
+		case faults == 0 && time.Since(start) >= patience:
+			return "", fmt.Errorf("this is an EC2 instance, but its metadata does not answer: let this process reach %s, "+
+				"or set AWS_EC2_METADATA_DISABLED=true to run without protection and hooks: %w", m.endpoint.Host, err)
+		case faults == attempts && errors.Is(err, errNoToken):
 			return "", fmt.Errorf("instance metadata answers but gives no token: in a container, raise the hop limit to 2 "+
 				"(HttpPutResponseHopLimit in the launch template); off EC2, set AWS_EC2_METADATA_DISABLED=true: %w", err)
-		case attempt == attempts:
+		case faults == attempts:
 			return "", err
 		}
 		backoff.Sleep(ctx, backoff.Grow(firstPause, attempt, time.Second))

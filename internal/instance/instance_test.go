@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"strings"
 	"testing"
+	"testing/fstest"
 	"testing/synctest"
 	"time"
 
@@ -50,13 +51,13 @@ func (m machine) find(t *testing.T) *instance.Instance {
 	return self
 }
 
-// served describes a machine whose requests go to do, and never to a network.
+// served describes a machine, not on EC2's hardware, whose requests go to do and never to a network.
 func served(vars map[string]string, do smithyhttp.ClientDoFunc, settings ...config.LoadOptions) aws.Config {
 	var cfg aws.Config
 	for _, s := range settings {
 		cfg.ConfigSources = append(cfg.ConfigSources, s)
 	}
-	return host.Env{Getenv: func(name string) string { return vars[name] }, Local: do}.Attach(cfg)
+	return host.Env{Getenv: func(name string) string { return vars[name] }, Local: do, Sys: fstest.MapFS{}}.Attach(cfg)
 }
 
 func reply(status int, body string) smithyhttp.ClientDoFunc {
@@ -128,6 +129,42 @@ func TestNotOnEC2IsFoundWithinTwoSeconds(t *testing.T) {
 			assert.LessOrEqual(t, time.Since(start), 2*time.Second, name)
 		})
 	}
+}
+
+func TestSilenceIsAnErrorWhereTheHardwareIsEC2s(t *testing.T) {
+	const vendor, uuid = "class/dmi/id/sys_vendor", "hypervisor/uuid"
+	refuse := func(*http.Request) (*http.Response, error) { return nil, emulator.ErrConnectionLost }
+	for name, tc := range map[string]struct {
+		file, text string
+		vars       map[string]string
+		isFault    bool
+	}{
+		"Nitro":               {vendor, "Amazon EC2\n", nil, true},
+		"Xen":                 {uuid, "ec2e1916-9099-7caf-fd21-012345abcdef\n", nil, true},
+		"another vendor":      {vendor, "QEMU\n", nil, false},
+		"another Xen":         {uuid, "7f1e1916-9099-7caf-fd21-012345abcdef\n", nil, false},
+		"metadata disabled":   {vendor, "Amazon EC2\n", map[string]string{"AWS_EC2_METADATA_DISABLED": "true"}, false},
+		"a stand-in endpoint": {vendor, "Amazon EC2\n", map[string]string{"AWS_EC2_METADATA_SERVICE_ENDPOINT": "http://127.0.0.1:1"}, false},
+	} {
+		synctest.Test(t, func(t *testing.T) {
+			env := host.Of(served(tc.vars, refuse))
+			env.Sys = fstest.MapFS{tc.file: {Data: []byte(tc.text)}}
+			_, err := instance.Find(t.Context(), env.Attach(aws.Config{}))
+			if tc.isFault {
+				assert.ErrorContains(t, err, "its metadata does not answer: let this process reach", name)
+				assert.NotErrorIs(t, err, instance.ErrNotEC2, name)
+			} else {
+				assert.ErrorIs(t, err, instance.ErrNotEC2, name)
+			}
+		})
+	}
+}
+
+func TestAnInstanceWaitsForMetadataThatIsSilentAtFirst(t *testing.T) {
+	on(t, asgemu.MachineConfig{}, func(t *testing.T, m machine) {
+		time.AfterFunc(45*time.Second, m.Fail(emulator.Fault{Delay: emulator.Forever}))
+		assert.Equal(t, m.ID, m.find(t).ID)
+	})
 }
 
 func TestMetadataThatWithholdsTokensIsAnError(t *testing.T) {

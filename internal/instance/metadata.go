@@ -44,6 +44,7 @@ func (e statusError) Error() string { return fmt.Sprintf("HTTP status %d", int(e
 type Metadata struct {
 	client   aws.HTTPClient
 	endpoint url.URL
+	expected bool // the machine is known to be an instance, so silence is a fault
 	token    atomic.Pointer[string]
 }
 
@@ -65,7 +66,7 @@ func newMetadata(awsCfg aws.Config) (*Metadata, error) {
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "http" && endpoint.Scheme != "https" {
 		return nil, fmt.Errorf("the instance metadata endpoint %q is not an http URL: correct AWS_EC2_METADATA_SERVICE_ENDPOINT", text)
 	}
-	return &Metadata{client: env.Local, endpoint: *endpoint}, nil
+	return &Metadata{client: env.Local, endpoint: *endpoint, expected: env.ExpectsMetadata(strings.TrimRight(text, "/") == standard)}, nil
 }
 
 // Get returns the value at a path below /latest/, such as "meta-data/instance-id", or [ErrAbsent].
