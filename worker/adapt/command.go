@@ -35,13 +35,15 @@ type CommandConfig struct {
 	// too. The defaults are this process's own.
 	Stdout, Stderr io.Writer
 
-	// StopSignal, if set, is sent to a program when the worker begins to stop or
-	// drain. The program may finish as usual, or checkpoint and exit with an error,
-	// which hands its message back without a delay. It is not for Windows.
+	// StopSignal, if set, is sent to a program's process group when the worker
+	// begins to stop or drain. The program may finish as usual, or checkpoint and exit
+	// with an error, which hands its message back without a delay. It is not for Windows.
 	StopSignal os.Signal
 
-	// Relay, if set, can signal the programs while they run.
-	Relay *Relay
+	// Kill, once closed, kills the programs at once and fails their jobs with
+	// [worker.ErrShutdown]. Close it before an abrupt exit: the programs have process
+	// groups of their own, so no signal to this one reaches them.
+	Kill <-chan struct{}
 }
 
 // Command returns a handler that runs a program for each message, without a
@@ -73,7 +75,6 @@ func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, attributePrefix) })
 	cfg.Env = slices.Concat(inherited, cfg.Env)
 	cfg.Stdout, cfg.Stderr = cmp.Or[io.Writer](cfg.Stdout, os.Stdout), cmp.Or[io.Writer](cfg.Stderr, os.Stderr)
-	cfg.Relay = cmp.Or(cfg.Relay, new(Relay))
 
 	path, err := findProgram(argv[0])
 	if err != nil {
@@ -112,7 +113,7 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 		Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts),
 		Stdin: strings.NewReader(m.Body), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr,
 	}
-	end, err := supervise(ctx, cmd, c.cfg.StopSignal, c.cfg.Relay)
+	end, err := supervise(ctx, cmd, c.cfg.StopSignal, c.cfg.Kill)
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
 	}
@@ -121,6 +122,8 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 	switch code := cmd.ProcessState.ExitCode(); {
 	case end == cancelled:
 		return fmt.Errorf("%w, after it was cancelled: %w", failure, context.Cause(ctx))
+	case end == killed:
+		return fmt.Errorf("%w, after it was killed: %w", failure, worker.ErrShutdown)
 	case code == 0:
 		return nil
 	case code == ExitDiscard:

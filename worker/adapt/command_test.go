@@ -222,12 +222,14 @@ func ExampleCommand() {
 	// deleted
 }
 
-func TestRelayReachesARunningProgram(t *testing.T) {
+func TestKillEndsAGroupThatIgnoresSIGTERMWithinTheGrace(t *testing.T) {
 	t.Parallel()
-	var relay adapt.Relay
-	attempt, output := disturb(t, `trap 'echo reloaded; exit 0' HUP; `+idle, adapt.CommandConfig{Relay: &relay}, func(*workertest.Queue) {
-		relay.Signal(syscall.SIGHUP)
+	kill := make(chan struct{})
+	script := `trap '' TERM; (sleep 2; echo survived) & echo ready; wait` // which is less than a cancellation would allow
+	attempt, output := disturb(t, script, adapt.CommandConfig{Kill: kill}, func(q *workertest.Queue) {
+		q.Stop(time.Hour)
+		close(kill)
 	})
-	assert.Equal(t, "reloaded\n", output)
-	assert.Equal(t, worker.EventSucceeded, attempt.Outcome)
+	assert.Empty(t, output)
+	assert.Equal(t, worker.EventInterrupted, attempt.Outcome)
 }
