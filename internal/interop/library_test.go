@@ -100,6 +100,7 @@ func TestTheCommonCaseProtectsItsInstanceAndDrainsOnTheMocksSignals(t *testing.T
 			q := (&probe{client, t, "jobs"}).queue("", nil, "first", "second")
 			flags, protected := motoInstance(t, autoscaling.NewFromConfig(awsCfg))
 			metadataMock(t, append(flags, tc.flags...)...) // with a rebalance recommendation from the start
+			awsCfg = loadConfig(t, *awsCfg.BaseEndpoint)
 			ctx, cancel := context.WithTimeout(t.Context(), patience)
 			defer cancel()
 

@@ -26,14 +26,20 @@ const patience = time.Minute
 // moto starts a moto server for one test, and returns the config that reaches it.
 func moto(t *testing.T) aws.Config {
 	t.Helper()
-	url := serve(t, "moto_server", "/moto-api/", func(port string) []string { return []string{"-H", "127.0.0.1", "-p", port} })
+	return loadConfig(t, serve(t, "moto_server", "/moto-api/", func(port string) []string { return []string{"-H", "127.0.0.1", "-p", port} }))
+}
+
+// loadConfig returns a config for the server at url. It holds the environment as it is now.
+func loadConfig(t *testing.T, url string) aws.Config {
+	t.Helper()
 	oneShot := awshttp.NewBuildableClient().WithTransportOptions(func(tr *http.Transport) { tr.DisableKeepAlives = true })
 	cfg, err := config.LoadDefaultConfig(t.Context(), config.WithBaseEndpoint(url), config.WithHTTPClient(oneShot))
 	require.NoError(t, err)
 	return cfg
 }
 
-// metadataMock starts AWS's metadata mock, IMDSv2 only, and points this process at it.
+// metadataMock starts AWS's metadata mock, IMDSv2 only, and points this process's
+// environment at it. A config that was loaded earlier still has metadata disabled.
 func metadataMock(t *testing.T, flags ...string) {
 	t.Helper()
 	url := serve(t, "ec2-metadata-mock", "/", func(port string) []string {
