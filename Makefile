@@ -49,6 +49,10 @@ SEEDS ?= 10000
 soak: ## the seeded fault test, at length
 	go test -count 1 -timeout 2h ./internal/faulttest -seeds $(SEEDS) $(ARGS)
 
+sim: ## a day on a simulated fleet; ARGS=-help lists the flags
+	go build -C internal/sim/cmd -o sim .
+	internal/sim/cmd/sim -svg internal/sim/cmd/day.svg $(ARGS)
+
 bench: ## Holdfast beside three other consumers
 	go run -C internal/bench . $(ARGS)
 

@@ -59,11 +59,8 @@ func (d *day) result() Result {
 	r := Result{
 		Scenario: d.scenario, Tally: d.ledger.Tally(d.queue),
 		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Crash: d.crash(),
-		ToZero: longestToZero(fates, machines, time.Now()), Calls: map[string]int{},
+		Paid: paid(machines), ToZero: longestToZero(fates, machines, time.Now()), Calls: map[string]int{},
 		Deployments: d.deployments, Timeline: d.timeline,
-	}
-	for _, m := range machines {
-		r.Paid += cmp.Or(m.stopped, time.Now()).Sub(m.launched)
 	}
 	for action, n := range d.Calls() {
 		if !isLocal(action) {
@@ -85,6 +82,13 @@ func (d *day) result() Result {
 		}
 	}
 	return r
+}
+
+func paid(machines []machine) (total time.Duration) {
+	for _, m := range machines {
+		total += cmp.Or(m.stopped, time.Now()).Sub(m.launched)
+	}
+	return total
 }
 
 func (d *day) kill(run ledger.Run) Kill {

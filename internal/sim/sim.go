@@ -124,6 +124,7 @@ func (d *day) play() {
 	d.windDown()
 	cancel()
 	actors.Wait()
+	d.timeline = append(d.timeline, d.census())
 }
 
 // windDown waits for an empty queue and a fleet at zero, for as long as jobs are being settled.

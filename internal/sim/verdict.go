@@ -3,6 +3,8 @@ package sim
 import (
 	"fmt"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
 )
 
 // Holdfast's targets for the reference scenario.
@@ -64,5 +66,26 @@ func (r Result) Missed() []string {
 	f.unless(s.Concurrency > 1 || r.Cost() <= cost, "paid ÷ useful time is %.3f, above %.2f", r.Cost(), cost)
 	f.unless(longest <= deploymentTarget && !failed, "a deployment failed or outlasted %v: the longest took %v", deploymentTarget, longest.Round(time.Second))
 	f.unless(s.Setup != Scaler || r.ToZero <= toZeroTarget, "the fleet took %v to reach zero, above %v", r.ToZero.Round(time.Second), toZeroTarget)
+	return f
+}
+
+// Broken lists the promises that Holdfast broke in a crowd.
+func (r CrowdResult) Broken() []string {
+	var f faults
+	f.unless(r.Finished > 0, "no job was done")
+	f.unless(r.Tally == ledger.Tally{Finished: r.Finished},
+		"jobs killed: %d, repeated: %d, lost: %d, dead-lettered: %d", r.Killed, r.Repeated, r.Lost, r.DeadLettered)
+	f.unless(!r.Deployment.Failed, "the deployment failed or never ended")
+	f.unless(r.Surplus == 0, "surplus machines never stopped: %d", r.Surplus)
+	f.unless(r.Crash == nil, "a worker failed: %v", r.Crash)
+	return f
+}
+
+// Missed lists the published throttles of which a steady crowd used half or more.
+func (r CrowdResult) Missed() []string {
+	var f faults
+	for _, u := range r.Use {
+		f.unless(!u.Published || u.Rate < u.Refill/2, "%s took %.1f calls a second, of the account's %v", u.Throttle, u.Rate, u.Refill)
+	}
 	return f
 }
