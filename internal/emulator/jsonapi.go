@@ -52,7 +52,11 @@ func (api *JSONAPI) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		e := Reply(err)
 		status, out = e.Status, map[string]string{"__type": cmp.Or(e.Type, e.Code), "message": e.Message}
 		if r.Header.Get("X-Amzn-Query-Mode") == "true" {
-			w.Header().Set("X-Amzn-Query-Error", e.Code+";Sender")
+			blame := "Sender"
+			if e.Status >= http.StatusInternalServerError {
+				blame = "Receiver"
+			}
+			w.Header().Set("X-Amzn-Query-Error", e.Code+";"+blame)
 		}
 	}
 	body, err := json.Marshal(out)

@@ -77,8 +77,14 @@ type Tally struct {
 // Tally compares the runs with the fates of q's messages.
 func (l *Ledger) Tally(q *sqsemu.Queue) (t Tally) {
 	fates := q.Fates() // before the runs, so that every delete's run is seen to have ended
-	finished := map[string]bool{}
+	ours, finished := make(map[string]bool, len(fates)), map[string]bool{}
+	for _, fate := range fates {
+		ours[fate.ID] = true
+	}
 	for _, run := range l.Runs() {
+		if !ours[run.Job] {
+			continue
+		}
 		done, seen := finished[run.Job]
 		if seen {
 			t.Repeated++

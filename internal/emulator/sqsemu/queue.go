@@ -16,6 +16,9 @@ import (
 // MaxBody is the size of the largest message, in bytes.
 const MaxBody = 1 << 20
 
+// maxAttributes is how many attributes of its own a message can have.
+const maxAttributes = 10
+
 // maxHidden is how long one receive can hide a message, renewals included.
 const maxHidden = 12 * time.Hour
 

@@ -1,7 +1,8 @@
 // Package sqsemu emulates SQS: standard and FIFO queues, long polls, visibility
 // and its 12-hour cap, batches and redrive. It records each message's [Fate].
 //
-// It does not expire messages by age, cap the number in flight or deduplicate sends.
+// It does not expire messages by age, cap the number in flight, deduplicate sends
+// or replay a receive by its attempt id.
 package sqsemu
 
 import (
@@ -96,6 +97,9 @@ type redrivePolicy struct {
 }
 
 func (s *Service) createQueue(_ context.Context, in *sqs.CreateQueueInput) (*sqs.CreateQueueOutput, error) {
+	if q := s.Queue(aws.ToString(in.QueueName)); q != nil {
+		return &sqs.CreateQueueOutput{QueueUrl: &q.URL}, nil
+	}
 	visibility, _ := strconv.Atoi(in.Attributes["VisibilityTimeout"]) // absent means the default
 	cfg := QueueConfig{Visibility: time.Duration(visibility) * time.Second}
 	if text, ok := in.Attributes["RedrivePolicy"]; ok {
@@ -161,6 +165,8 @@ func (s *Service) sendMessage(_ context.Context, in *sqs.SendMessageInput) (*sqs
 	switch {
 	case m.Body == "" || len(m.Body) > MaxBody:
 		return nil, invalid("Message must be between 1 and %d bytes long.", MaxBody)
+	case len(m.Attributes) > maxAttributes:
+		return nil, invalid("Number of message attributes [%d] exceeds the allowed maximum [%d].", len(m.Attributes), maxAttributes)
 	case q.fifo && m.GroupID == "":
 		return nil, emulator.Errorf(http.StatusBadRequest, "MissingParameter", "The request must contain the parameter MessageGroupId.")
 	}

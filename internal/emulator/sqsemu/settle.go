@@ -44,7 +44,7 @@ func (q *Queue) open(action, h string) (m *message, latest bool, _ *emulator.Err
 		}
 	}
 	latest = h == handle(m)
-	if q.fifo && (!latest || m.fate.State == Visible) {
+	if q.fifo && (!latest || m.fate.State == Visible || m.fate.State == DeadLettered) {
 		return nil, false, invalid("Value %s for parameter ReceiptHandle is invalid. Reason: %s", h, expiredReason)
 	}
 	return m, latest, nil
