@@ -1,0 +1,157 @@
+//go:build unix
+
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testenv"
+)
+
+// patience bounds every wait. Only a failure takes this long.
+const patience = time.Minute
+
+// gated is the end of a script that runs until the test calls [lab.openGate].
+const gated = "echo ready; until [ -e gate ]; do sleep 0.05; done"
+
+// lab is an emulated account with the queue "jobs", and a directory in which to run the command.
+// Mount any other service before listen.
+type lab struct {
+	t              *testing.T
+	cloud          *emulator.Cloud
+	queue          *sqsemu.Queue
+	dir            string
+	stdout, stderr testenv.Logs
+}
+
+func newLab(t *testing.T) *lab {
+	t.Parallel()
+	l := &lab{t: t, cloud: emulator.New(), dir: t.TempDir()}
+	t.Cleanup(l.cloud.Close)
+	l.queue = sqsemu.New(l.cloud).Create("jobs", sqsemu.QueueConfig{MaxReceives: 5})
+	return l
+}
+
+func (l *lab) listen() *lab {
+	require.NoError(l.t, l.cloud.Listen())
+	return l
+}
+
+// command returns holdfast-run with flags, and then any program.
+func (l *lab) command(ctx context.Context, flags string, program ...string) *exec.Cmd {
+	self, err := os.Executable()
+	assert.NoError(l.t, err)
+	cmd := exec.CommandContext(ctx, self, slices.Concat(strings.Fields(flags), []string{"--"}, program)...)
+	cmd.Env = append(os.Environ(), asCommand+"=1", "GORACE=atexit_sleep_ms=0", "HOLDFAST_QUEUE=jobs", "AWS_ENDPOINT_URL="+l.cloud.URL())
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = l.dir, &l.stdout, &l.stderr, patience
+	return cmd
+}
+
+// process is a command that has started.
+type process struct {
+	*exec.Cmd
+	l *lab
+}
+
+func (l *lab) start(flags string, program ...string) process {
+	p, err := l.startCommand(l.command(l.t.Context(), flags, program...))
+	require.NoError(l.t, err)
+	return p
+}
+
+func (l *lab) startCommand(cmd *exec.Cmd) (process, error) {
+	l.t.Cleanup(func() { _ = cmd.Wait() }) // for a test that fails before its own wait
+	return process{cmd, l}, cmd.Start()
+}
+
+func (p process) signal(sig os.Signal) { require.NoError(p.l.t, p.Process.Signal(sig)) }
+
+// requireExit also waits for every process that shares the command's output, and so would find an orphan.
+func (p process) requireExit(code int) {
+	p.l.t.Helper()
+	overdue := time.AfterFunc(patience, func() { _ = p.Process.Kill() })
+	_ = p.Wait() // the code says the same
+	require.True(p.l.t, overdue.Stop(), "it, or a job, is still running:\n%s", &p.l.stderr)
+	require.Equal(p.l.t, code, p.ProcessState.ExitCode(), "%s", &p.l.stderr)
+}
+
+func (p process) stop() {
+	p.l.t.Helper()
+	p.signal(syscall.SIGTERM)
+	p.requireExit(exitOK)
+}
+
+// asMachine runs the command as an emulated machine's program, with the variables that env gives.
+func (l *lab) asMachine(env func(*emulator.Process) []string, flags string, program ...string) emulator.Program {
+	return func(ctx context.Context, p *emulator.Process) error {
+		cmd := l.command(ctx, flags, program...)
+		cmd.Env = append(cmd.Env, env(p)...)
+		cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
+		if err := cmd.Start(); err != nil {
+			return err
+		}
+		go func() {
+			<-p.Dead()
+			_ = cmd.Process.Kill() // which fails if it has ended by itself
+		}()
+		_ = cmd.Wait() // which reports the SIGTERM, if nothing else
+		if !cmd.ProcessState.Success() {
+			return &exec.ExitError{ProcessState: cmd.ProcessState}
+		}
+		return nil
+	}
+}
+
+// onInstance routes a child's calls through p, by which the emulator knows whose metadata to give.
+func (l *lab) onInstance(p *emulator.Process) []string {
+	cloud, err := url.Parse(l.cloud.URL())
+	assert.NoError(l.t, err)
+	proxy := httputil.NewSingleHostReverseProxy(cloud)
+	proxy.Transport = p.Config().HTTPClient.(*http.Client).Transport
+	proxy.ErrorHandler = func(http.ResponseWriter, *http.Request, error) { panic(http.ErrAbortHandler) }
+	server := httptest.NewServer(proxy)
+	l.cloud.Go(func(context.Context) {
+		<-p.Dead()
+		server.Close()
+	})
+	return []string{"AWS_ENDPOINT_URL=" + server.URL, "AWS_EC2_METADATA_SERVICE_ENDPOINT=" + server.URL, "AWS_EC2_METADATA_DISABLED=false"}
+}
+
+func (l *lab) write(name, content string) {
+	require.NoError(l.t, os.WriteFile(filepath.Join(l.dir, name), []byte(content), 0o755))
+}
+
+func (l *lab) openGate() { l.write("gate", "") }
+
+func (l *lab) await(what string, done func() bool) {
+	l.t.Helper()
+	require.Eventually(l.t, done, patience, 10*time.Millisecond, "waiting for %s:\n%s\n%s", what, &l.stdout, &l.stderr)
+}
+
+func (l *lab) awaitText(in *testenv.Logs, text string) {
+	l.t.Helper()
+	l.await(fmt.Sprintf("%q", text), func() bool { return strings.Contains(in.String(), text) })
+}
+
+func (l *lab) awaitEmpty() {
+	l.t.Helper()
+	l.await("an empty queue", func() bool { return l.queue.Depth().Unsettled() == 0 })
+}

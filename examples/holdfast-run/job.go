@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt"
+)
+
+// handler returns what runs a job. Closing kill kills its programs.
+func (s settings) handler(kill <-chan struct{}) (h worker.Handler, err error) {
+	if s.post != "" {
+		s.http.Queue = s.worker.Queue
+		h, err = adapt.Post(s.post, s.http)
+	} else {
+		h, err = adapt.Command(s.program, adapt.CommandConfig{StopSignal: s.stopSignal, Kill: kill})
+	}
+	switch {
+	case err != nil:
+		return nil, err
+	case s.envelope == "sns":
+		return adapt.SNS(h), nil
+	case s.envelope == "s3":
+		return eachObject(h), nil
+	}
+	return h, nil
+}
+
+// eachObject calls h for each record of an S3 event notification, with the record's JSON as the body.
+func eachObject(h worker.Handler) worker.Handler {
+	return adapt.S3(func(ctx context.Context, e adapt.S3Event) error {
+		body, err := json.Marshal(e)
+		if err != nil {
+			return err
+		}
+		m := *adapt.Message(ctx)
+		m.Body = string(body)
+		return h(ctx, &m)
+	})
+}
+
+// warmer returns a lifecycle.Config.Warmup that runs the program of -warmup, or nil if there is none.
+func (s settings) warmer(kill <-chan struct{}) (func(context.Context, string) error, error) {
+	if s.warmup == "" {
+		return nil, nil
+	}
+	command := func(target string) (worker.Handler, error) {
+		return adapt.Command([]string{s.warmup, target}, adapt.CommandConfig{Kill: kill})
+	}
+	if _, err := command(""); err != nil {
+		return nil, fmt.Errorf("-warmup: %w", err)
+	}
+	return func(ctx context.Context, target string) error {
+		run, err := command(target)
+		if err != nil {
+			return err
+		}
+		return run(ctx, &worker.Message{})
+	}, nil
+}

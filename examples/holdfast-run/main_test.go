@@ -1,0 +1,27 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/testenv"
+)
+
+// asCommand makes the test binary the command, which spares the tests a build.
+const asCommand = "TEST_AS_HOLDFAST_RUN"
+
+func TestMain(m *testing.M) {
+	if os.Getenv(asCommand) != "" {
+		main() // in the sealed environment of the test that started it
+	}
+	testenv.Main(m)
+}
+
+// A flag wins over its variable, and what follows -- is the program's own.
+func Example() {
+	env := map[string]string{"HOLDFAST_QUEUE": "jobs", "HOLDFAST_CONCURRENCY": "2"}
+	s, err := parse([]string{"-concurrency", "8", "--", "python3", "job.py", "-v"}, func(name string) string { return env[name] })
+	fmt.Println(s.worker.Queue, s.worker.Concurrency, s.program, err)
+	// Output: jobs 8 [python3 job.py -v] <nil>
+}

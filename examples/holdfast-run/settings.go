@@ -1,0 +1,104 @@
+package main
+
+import (
+	"log/slog"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/lifecycle"
+	"github.com/holdfast/holdfast/protect"
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt"
+)
+
+// off turns -protect or -lifecycle off.
+const off = "off"
+
+// settings is what the command line and the environment ask for.
+type settings struct {
+	worker   worker.Config
+	envelope string
+
+	program    []string
+	stopSignal os.Signal
+
+	post string
+	http adapt.HTTPConfig
+
+	guard   string
+	protect protect.Config
+
+	hooks     string
+	lifecycle lifecycle.Config
+	warmup    string
+
+	logFormat string
+	logLevel  slog.Level
+	health    string
+}
+
+// option is one setting: a flag, and the variable of the same name.
+type option struct {
+	name  string
+	value string // what -h calls the value; empty for a switch
+	help  string
+	set   func(text string) error
+}
+
+func (o option) variable() string {
+	return "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
+}
+
+// section is a group of options in -h.
+type section struct {
+	title   string
+	options []option
+}
+
+// sections returns every option, bound to its field of s.
+func (s *settings) sections() []section {
+	retryDelay := func(text string) error {
+		var delay time.Duration
+		s.worker.Backoff = func(*worker.Message, error) time.Duration { return delay }
+		return duration(&delay)(text)
+	}
+	return []section{
+		{"Jobs", []option{
+			{"queue", "QUEUE", "the queue's URL, name or ARN (required)", plain(&s.worker.Queue)},
+			{"concurrency", "N", "how many jobs run at once (1)", count(&s.worker.Concurrency)},
+			{"envelope", "KIND", "open each body first: none, sns or s3 (none)", choice(&s.envelope, "none", "sns", "s3")},
+			{"job-timeout", "TIME", "cancel a job after this long (11h59m)", duration(&s.worker.JobTimeout)},
+			{"retry-delay", "TIME", "wait this long after a failure (5s, doubling to 15m)", retryDelay},
+			{"shutdown-grace", "TIME", "how long jobs may go on after SIGTERM (20s)", duration(&s.worker.ShutdownGrace)},
+			{"min-lease", "TIME", "the least that a message is hidden at a time (1m)", duration(&s.worker.MinLease)},
+			{"max-lease", "TIME", "the most that a message is hidden at a time (5m)", duration(&s.worker.MaxLease)},
+		}},
+		{"A program", []option{
+			{"stop-signal", "SIGNAL", "send it this, such as USR1, when a stop begins", signalName(&s.stopSignal)},
+		}},
+		{"A web application", []option{
+			{"post", "URL", "POST each message here, in place of a program", plain(&s.post)},
+			{"content-type", "TYPE", "what the body is declared to be (application/json)", plain(&s.http.ContentType)},
+			{"periodic-tasks", "", "let beanstalk.sqsd.path choose a request's path", boolean(&s.http.PeriodicTasks)},
+		}},
+		{"Protection from scale-in", []option{
+			{"protect", "MODE", "auto, ecs, asg or off (auto)", choice(&s.guard, "auto", "ecs", "asg", off)},
+			{"linger", "TIME", "how long protection outlasts the last job (30s)", duration(&s.protect.Linger)},
+			{"max-hold", "TIME", "yield to scale-in after this long protected (6h)", duration(&s.protect.MaxHold)},
+			{"best-effort", "", "start jobs while the protection service is failing", boolean(&s.protect.BestEffort)},
+		}},
+		{"Lifecycle hooks, warm pools and Spot notices, on EC2", []option{
+			{"lifecycle", "MODE", "auto or off (auto)", choice(&s.hooks, "auto", off)},
+			{"termination-hook", "NAME", "the hook under which to drain (holdfast)", plain(&s.lifecycle.TerminationHook)},
+			{"launch-hook", "NAME", "the hook under which to warm up (holdfast-launch)", plain(&s.lifecycle.LaunchHook)},
+			{"warmup", "PROGRAM", "run this before any job, given the target state", plain(&s.warmup)},
+			{"poll-interval", "TIME", "the time between reads of instance metadata (5s)", duration(&s.lifecycle.PollInterval)},
+		}},
+		{"Logs and health", []option{
+			{"log-format", "FORMAT", "text or json, on standard error (text)", choice(&s.logFormat, "text", "json")},
+			{"log-level", "LEVEL", "debug (every job), info, warn or error (info)", level(&s.logLevel)},
+			{"health", "ADDRESS", "serve /livez and /healthz, such as on 127.0.0.1:8081", address(&s.health)},
+		}},
+	}
+}

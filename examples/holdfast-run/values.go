@@ -1,0 +1,97 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"net"
+	"os"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Each function here returns an option's setter, which gets text without outer
+// space. The library reads zero as the default, so they refuse a zero that
+// somebody typed and cannot have meant that way.
+
+func plain(p *string) func(string) error {
+	return func(text string) error {
+		*p = text
+		return nil
+	}
+}
+
+func count(p *int) func(string) error {
+	return func(text string) (err error) {
+		if *p, err = strconv.Atoi(text); err != nil || *p < 1 {
+			return errors.New("want a whole number, 1 or more")
+		}
+		return nil
+	}
+}
+
+func duration(p *time.Duration) func(string) error {
+	return func(text string) (err error) {
+		if *p, err = time.ParseDuration(strings.ToLower(text)); err != nil || *p <= 0 {
+			return errors.New("want a time above zero with its unit, such as 90s, 5m or 1h30m")
+		}
+		return nil
+	}
+}
+
+func choice(p *string, choices ...string) func(string) error {
+	return func(text string) error {
+		if *p = strings.ToLower(text); !slices.Contains(choices, *p) {
+			return fmt.Errorf("want one of %s", strings.Join(choices, ", "))
+		}
+		return nil
+	}
+}
+
+var truth = map[string]bool{"true": true, "yes": true, "on": true, "1": true, "false": false, "no": false, "off": false, "0": false}
+
+func boolean(p *bool) func(string) error {
+	return func(text string) error {
+		var known bool
+		if *p, known = truth[strings.ToLower(text)]; !known {
+			return errors.New("want true or false")
+		}
+		return nil
+	}
+}
+
+func level(p *slog.Level) func(string) error {
+	return func(text string) error {
+		if p.UnmarshalText([]byte(text)) != nil {
+			return errors.New("want one of debug, info, warn, error")
+		}
+		return nil
+	}
+}
+
+func signalName(p *os.Signal) func(string) error {
+	return func(text string) error {
+		if *p = stopSignals[strings.TrimPrefix(strings.ToUpper(text), "SIG")]; *p == nil {
+			return fmt.Errorf("want one of %s", strings.Join(slices.Sorted(maps.Keys(stopSignals)), ", "))
+		}
+		return nil
+	}
+}
+
+// address takes a port alone to be on loopback, so that nothing is exposed unasked.
+func address(p *string) func(string) error {
+	return func(text string) error {
+		if !strings.Contains(text, ":") {
+			text = "127.0.0.1:" + text
+		}
+		_, port, _ := net.SplitHostPort(text) // which gives no port if it fails
+		if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+			return errors.New("want a port, or a host and port such as 127.0.0.1:8081")
+		}
+		*p = text
+		return nil
+	}
+}
