@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aws/aws-sdk-go-v2/service/sqs v1.53.0
-	github.com/holdfast/holdfast v0.0.0
+	github.com/holdfast/holdfast v0.0.0-20261225201754-6e7834a1a943
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
@@ -29,4 +29,6 @@ require (
 	golang.org/x/sys v0.50.0 // indirect
 )
 
+// This applies only in a checkout. Users get the version required above, or a
+// later one, so that must be a real commit or tag with all that this module needs.
 replace github.com/holdfast/holdfast => ../..
