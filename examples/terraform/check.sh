@@ -34,6 +34,7 @@ tar -C "$(dirname "$0")" -cf - --exclude='.terraform*' --exclude='*.tfstate*' --
 if [ -n "${TOFU_PLUGIN_DIR:-}" ]; then
 	export TF_CLI_CONFIG_FILE=/dev/null # its mirrors and cache have no part here
 	# The folder may file the provider under another registry than the one that tofu assumes.
+	tofu -chdir="$work/source/modules/worker" get >/dev/null
 	host=$(tofu -chdir="$work/source/modules/worker" providers -no-color | sed -n 's|.*provider\[\(.*\)/hashicorp/aws\].*|\1|p' | head -n 1)
 	for package in "$TOFU_PLUGIN_DIR"/*/hashicorp/aws/*/*/; do
 		[ -d "$package" ] || fail "TOFU_PLUGIN_DIR has no HOST/hashicorp/aws/VERSION/PLATFORM: $TOFU_PLUGIN_DIR"

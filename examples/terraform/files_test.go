@@ -34,9 +34,24 @@ func render(t *testing.T, path string, values map[string]string) string {
 // find returns the first group of pattern's only match in text.
 func find(t *testing.T, text, pattern string) string {
 	t.Helper()
-	matches := regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1)
-	require.Len(t, matches, 1, "matches of %s", pattern)
-	return matches[0][1]
+	found := matches(text, pattern)
+	require.Len(t, found, 1, "matches of %s", pattern)
+	return found[0]
+}
+
+// matches returns the first group of each of pattern's matches in text.
+func matches(text, pattern string) (groups []string) {
+	for _, m := range regexp.MustCompile(pattern).FindAllStringSubmatch(text, -1) {
+		groups = append(groups, m[1])
+	}
+	return groups
+}
+
+func number(t *testing.T, text string) int {
+	t.Helper()
+	n, err := strconv.Atoi(text)
+	require.NoError(t, err)
+	return n
 }
 
 // source is a part of a Terraform file or a systemd unit, from which tests read literals.
@@ -62,11 +77,7 @@ func (s source) list(name string) []string {
 	return strings.FieldsFunc(s.word(name), func(r rune) bool { return strings.ContainsRune(`[]", `, r) })
 }
 
-func (s source) number(name string) int {
-	n, err := strconv.Atoi(s.word(name))
-	require.NoError(s.t, err)
-	return n
-}
+func (s source) number(name string) int { return number(s.t, s.word(name)) }
 
 func (s source) seconds(name string) time.Duration {
 	return time.Duration(s.number(name)) * time.Second

@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/ledger"
+	"github.com/holdfast/holdfast/worker/scaling"
 )
 
 // sections are the headings in docs/iam.md, by the policy that each describes.
@@ -52,6 +53,30 @@ func actionsFor(calls []string) (actions []string) {
 
 func set(names []string) []string { return slices.Compact(slices.Sorted(slices.Values(names))) }
 
+// actionsSince names the permissions used since Calls returned before. Metadata needs none.
+func (s *stack) actionsSince(before map[string]int) []string {
+	calls, api := s.Calls(), regexp.MustCompile(`^(sqs|ecs|[a-z-]*autoscaling):`)
+	maps.DeleteFunc(calls, func(action string, n int) bool { return n == before[action] || !api.MatchString(action) })
+	return actionsFor(slices.Collect(maps.Keys(calls)))
+}
+
+// actionsIn names the permissions that the source in dirs can use. A run takes only some
+// paths, but the source shows every call, since each needs an SDK input type.
+func actionsIn(t *testing.T, dirs ...string) []string {
+	var calls []string
+	toAction := strings.NewReplacer("applicationautoscaling.", "application-autoscaling:", ".", ":")
+	for _, dir := range dirs {
+		files, err := filepath.Glob("../../" + dir + "/*.go")
+		require.NoError(t, err)
+		for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.HasSuffix(f, "_test.go") }) {
+			for _, input := range matches(read(t, file), `\b((?:sqs|ecs|[a-z]*autoscaling)\.\w+)Input\b`) {
+				calls = append(calls, toAction.Replace(input))
+			}
+		}
+	}
+	return actionsFor(calls)
+}
+
 func TestEachStackAllowsExactlyWhatItsWorkersCall(t *testing.T) {
 	onEachStack(t, func(t *testing.T, s *stack) {
 		before := s.Calls() // the set-up's own
@@ -61,59 +86,76 @@ func TestEachStackAllowsExactlyWhatItsWorkersCall(t *testing.T) {
 		s.SetDesired(2)
 		s.await("the workers", func() bool { return s.Running() == 2 })
 		time.Sleep(time.Minute)
+		s.SetDesired(1) // two busy workers must choose which of them yields
+		s.await("the first scale-in", func() bool { return s.Running() == 1 })
 		s.Deploy(s.consumer)
 		s.await("the deployment", func() bool { return !s.Deploying() })
 		s.await("the jobs", func() bool { return s.ledger.Tally(s.queue).Finished == 8 })
 		s.SetDesired(0)
 		s.await("scale-in", func() bool { return s.Running() == 0 })
 
-		calls := s.Calls()
-		maps.DeleteFunc(calls, func(action string, n int) bool {
-			return n == before[action] || !regexp.MustCompile(`^(sqs|ecs|[a-z-]*autoscaling):`).MatchString(action)
-		})
-		assert.Equal(t, actionsFor(slices.Collect(maps.Keys(calls))), allowedBy(t, s.file("main.tf").list("policies")...))
+		assert.Equal(t, s.actionsSince(before), allowedBy(t, s.platform().list("policies")...))
 		assert.Equal(t, ledger.Tally{Finished: 8}, s.ledger.Tally(s.queue))
 	})
 }
 
-// A run takes only some paths. The source has every call, since each needs an SDK input type.
 func TestEachPolicyAllowsExactlyTheCallsInItsPackage(t *testing.T) {
-	input := regexp.MustCompile(`\b(sqs|ecs|autoscaling)\.(\w+)Input\b`)
-	for name, in := range map[string]struct {
-		dirs   []string
-		except string // the other platform's service
-	}{
-		"worker":      {dirs: []string{"worker", "internal/queueref"}},
-		"protect-ecs": {dirs: []string{"protect"}, except: "autoscaling"},
-		"protect-asg": {dirs: []string{"protect", "internal/instance"}, except: "ecs"},
-		"lifecycle":   {dirs: []string{"lifecycle", "internal/instance"}},
-	} {
-		var calls []string
-		for _, dir := range in.dirs {
-			files, err := filepath.Glob("../../" + dir + "/*.go")
-			require.NoError(t, err)
-			for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.HasSuffix(f, "_test.go") }) {
-				for _, m := range input.FindAllStringSubmatch(read(t, file), -1) {
-					if m[1] != in.except {
-						calls = append(calls, m[1]+":"+m[2])
-					}
-				}
-			}
-		}
-		assert.Equal(t, actionsFor(calls), allowedBy(t, name), name)
-	}
+	assert.Equal(t, actionsIn(t, "worker", "internal/queueref"), allowedBy(t, "worker"))
+	assert.Equal(t, actionsIn(t, "lifecycle", "internal/instance"), allowedBy(t, "lifecycle"))
+	// The run on each stack shows which platform needs which.
+	assert.Equal(t, actionsIn(t, "protect", "internal/instance"), allowedBy(t, "protect-ecs", "protect-asg"))
+}
+
+// section returns what docs/iam.md says under a heading, and the actions in its table.
+func section(t *testing.T, heading string) (text string, actions []string) {
+	text = find(t, read(t, "../../docs/iam.md")+"\n## ", `(?ms)^## `+heading+`$(.*?)^## `)
+	return text, matches(text, "(?m)^\\| `([\\w-]+:\\w+)` \\|")
 }
 
 func TestTheDocsGiveTheStacksPolicies(t *testing.T) {
-	page := read(t, "../../docs/iam.md") + "\n## "
-	row := regexp.MustCompile("(?m)^\\| `(\\w+:\\w+)` \\|")
 	for name, heading := range sections {
-		section := find(t, page, `(?ms)^## `+heading+`$(.*?)^## `)
-		var table []string
-		for _, m := range row.FindAllStringSubmatch(section, -1) {
-			table = append(table, m[1])
-		}
+		text, table := section(t, heading)
 		assert.ElementsMatch(t, allowedBy(t, name), table, "the table under %q", heading)
-		assert.JSONEq(t, policyDocument(t, name), find(t, section, "(?s)```json\n(.*?)```"), "the policy under %q", heading)
+		assert.JSONEq(t, policyDocument(t, name), find(t, text, "(?s)```json\n(.*?)```"), "the policy under %q", heading)
 	}
+}
+
+func TestTheDocsListEveryCallOfPackageScaling(t *testing.T) {
+	_, table := section(t, "scaling")
+	assert.ElementsMatch(t, actionsIn(t, "worker/scaling", "internal/queueref"), table)
+}
+
+func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
+	text, _ := section(t, "scaling")
+	rows := regexp.MustCompile("(?m)^\\| `(\\S+)` \\| (.*?) \\| (.*?) \\|").FindAllStringSubmatch(text, -1)
+	onEachStack(t, func(t *testing.T, s *stack) {
+		assertNeeds := func(part string, run func() error) {
+			var listed []string
+			for _, row := range rows {
+				action, fleets, parts := row[1], row[2], row[3]
+				if (fleets == "any" || strings.EqualFold(fleets, s.file("main.tf").word("platform"))) && strings.Contains(parts, part) {
+					listed = append(listed, action)
+				}
+			}
+			before := s.Calls()
+			require.NoError(t, run(), part)
+			assert.ElementsMatch(t, listed, s.actionsSince(before), part)
+		}
+		s.config.Logger = discard
+		scaler, err := scaling.NewScaler(s.Config(), s.config)
+		require.NoError(t, err)
+		policy, err := scaling.NewPolicy(s.config)
+		require.NoError(t, err)
+		s.queue.Send("job")
+
+		assertNeeds("check", func() error {
+			_, err := scaling.Check(t.Context(), s.Config(), s.config, scaling.CheckOptions{})
+			return err
+		})
+		assertNeeds("scaler", func() error {
+			_, err := scaler.Step(t.Context())
+			return err
+		})
+		assertNeeds("policy", func() error { return policy.Apply(t.Context(), s.Config()) })
+	})
 }

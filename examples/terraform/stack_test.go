@@ -3,6 +3,9 @@ package terraform
 import (
 	"context"
 	"log/slog"
+	"regexp"
+	"slices"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -53,13 +56,13 @@ func onEachStack(t *testing.T, test func(*testing.T, *stack)) {
 			synctest.Test(t, func(t *testing.T) {
 				s := &stack{Cloud: emulator.New(), t: t, dir: dir}
 				defer s.Close()
-				receives := s.variable("variables_shared.tf", "max_receive_count").number("default")
+				receives := number(t, settingDefault(t, "max_receive_count"))
 				s.queue = sqsemu.New(s.Cloud).Create("jobs", sqsemu.QueueConfig{MaxReceives: receives})
 				s.metrics = scalingemu.New(s.Cloud, scalingemu.Options{})
 				s.metrics.AddQueue(s.queue)
 				s.config = scaling.Config{
 					Queue: "jobs", Wait: time.Minute, Job: time.Minute,
-					Startup: s.variable("variables.tf", "startup_seconds").seconds("default"),
+					Startup: s.platform().seconds("startup_seconds"),
 				}
 				create(s)
 				test(t, s)
@@ -70,8 +73,14 @@ func onEachStack(t *testing.T, test func(*testing.T, *stack)) {
 
 func (s *stack) file(name string) source { return open(s.t, s.dir+"/"+name) }
 
-func (s *stack) variable(file, name string) source {
-	return s.file(file).block(`variable "` + name + `"`)
+// platform is the stack's row in module worker's table of platforms, with an attribute on each line.
+func (s *stack) platform() source {
+	row := find(s.t, read(s.t, "modules/worker/main.tf"), s.file("main.tf").word("platform")+` = \{(.*)\}`)
+	return source{s.t, regexp.MustCompile(`, (\w+ =)`).ReplaceAllString(row, "\n$1")}
+}
+
+func settingDefault(t *testing.T, name string) string {
+	return find(t, read(t, "modules/worker/variables.tf"), `(?m)^ *`+name+` *= optional\(\w+, (.*)\)$`)
 }
 
 func (s *stack) createService() {
@@ -102,7 +111,7 @@ func (s *stack) createGroup() {
 			{Name: file.word("launch_hook"), Launch: true, Timeout: file.seconds("launch_timeout")},
 			{Name: file.word("termination_hook"), Timeout: file.seconds("termination_timeout"), Continue: true},
 		},
-		WarmPool: asgemu.WarmPool{Prepared: s.variable("variables.tf", "warm_workers").number("default"), Reuse: true},
+		WarmPool: asgemu.WarmPool{Prepared: s.file("variables.tf").block(`variable "warm_workers"`).number("default"), Reuse: true},
 		Refresh:  asgemu.RefreshConfig{MinHealthy: file.number("min_healthy_percentage"), MaxHealthy: file.number("max_healthy_percentage")},
 	})
 	s.metrics.AddGroup(api, group)
@@ -150,7 +159,17 @@ func TestSystemdAllowsTheStopThatFargateDoes(t *testing.T) {
 	assert.Equal(t, open(t, "fargate/service.tf").seconds("stopTimeout"), open(t, "asg/holdfast.service").seconds("TimeoutStopSec"))
 }
 
-// Terraform has no way to share a declaration, short of a link that Windows would not follow.
-func TestTheStacksDeclareTheSameSharedVariables(t *testing.T) {
-	assert.Equal(t, read(t, "fargate/variables_shared.tf"), read(t, "asg/variables_shared.tf"))
+func TestTheDocsGiveEverySetting(t *testing.T) {
+	page := read(t, "../../docs/deploy.md")
+	for path, pattern := range map[string]string{
+		"modules/worker/variables.tf": `(?m)^ +(\w+) += (?:optional|number|string|list)\b`,
+		"fargate/variables.tf":        `variable "(\w+)"`,
+		"asg/variables.tf":            `variable "(\w+)"`,
+	} {
+		names := slices.DeleteFunc(matches(read(t, path), pattern), func(name string) bool { return name == "type" })
+		require.NotEmpty(t, names, path)
+		for _, name := range names {
+			assert.True(t, strings.Contains(page, "`"+name+"`"), "%s, of %s", name, path)
+		}
+	}
 }

@@ -12,21 +12,22 @@ locals {
   # A refresh fails when it has waited an hour for protection to clear. This leaves a
   # quarter of that for workers to notice it, and for those ahead of them to go.
   longest_wait = 2700
+  longest_job  = coalesce(var.longest_job_seconds, min(max(1800, 2 * module.worker.settings.job_seconds), 43200))
 }
 
 resource "aws_autoscaling_group" "this" {
-  name                = module.scaling.fleet
-  vpc_zone_identifier = var.subnet_ids
+  name                = module.worker.fleet.name
+  vpc_zone_identifier = module.worker.settings.subnet_ids
 
   # The desired capacity is the policy's, and so is not set.
-  min_size = module.scaling.bounds.min
-  max_size = module.scaling.bounds.max
+  min_size = module.worker.fleet.bounds.min
+  max_size = module.worker.fleet.bounds.max
 
   # The policy divides by this, and it is off by default.
   enabled_metrics = ["GroupInServiceInstances"]
 
   health_check_type         = "EC2"
-  health_check_grace_period = var.startup_seconds
+  health_check_grace_period = module.worker.startup_seconds
   protect_from_scale_in     = false # each worker protects itself, and only while it has a job
 
   launch_template {
@@ -74,17 +75,24 @@ resource "aws_autoscaling_group" "this" {
 
       # With Wait, a busy worker finishes its jobs and drops its protection. With Refresh, it
       # finishes them under the termination hook. The provider's default leaves it on the old release.
-      scale_in_protected_instances = var.longest_job_seconds <= local.longest_wait ? "Wait" : "Refresh"
+      scale_in_protected_instances = local.longest_job <= local.longest_wait ? "Wait" : "Refresh"
     }
   }
 
   tag {
     key                 = "Name"
-    value               = module.scaling.fleet
+    value               = module.worker.fleet.name
     propagate_at_launch = true
   }
 
+  lifecycle {
+    precondition {
+      condition     = module.worker.startup_seconds < local.launch_timeout
+      error_message = "startup_seconds must be under ${local.launch_timeout}, when the launch hook gives up on an instance."
+    }
+  }
+
   timeouts {
-    delete = "${ceil(var.longest_job_seconds / 60) + 15}m" # a destroy waits for jobs, and then for the pool
+    delete = "${ceil(local.longest_job / 60) + 15}m" # a destroy waits for jobs, and then for the pool
   }
 }

@@ -22,18 +22,18 @@ locals {
 }
 
 data "aws_ssm_parameter" "image" {
-  name = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-${var.architecture == "arm64" ? "arm64" : "x86_64"}"
+  name = "/aws/service/ami-amazon-linux-latest/al2023-ami-kernel-default-${module.worker.settings.architecture == "arm64" ? "arm64" : "x86_64"}"
 }
 
 resource "aws_iam_instance_profile" "this" {
-  name_prefix = "${module.scaling.fleet}-"
+  name_prefix = "${module.worker.fleet.name}-"
   role        = module.worker.role.name
 }
 
 resource "aws_launch_template" "this" {
-  name_prefix            = "holdfast-${module.scaling.fleet}-"
+  name_prefix            = "holdfast-${module.worker.fleet.name}-"
   image_id               = data.aws_ssm_parameter.image.insecure_value
-  instance_type          = coalesce(var.instance_type, var.architecture == "arm64" ? "t4g.small" : "t3.small")
+  instance_type          = coalesce(var.instance_type, module.worker.settings.architecture == "arm64" ? "t4g.small" : "t3.small")
   user_data              = local.user_data
   update_default_version = true
 
@@ -49,8 +49,8 @@ resource "aws_launch_template" "this" {
   }
 
   network_interfaces {
-    security_groups             = [module.worker.security_group_id]
-    associate_public_ip_address = var.public_ip
+    security_groups             = [module.worker.resources.security_group_id]
+    associate_public_ip_address = module.worker.settings.public_ip
     delete_on_termination       = true
   }
 

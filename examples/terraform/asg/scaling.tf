@@ -1,38 +1,41 @@
 resource "aws_autoscaling_policy" "this" {
-  name                      = module.scaling.policy.name
+  name                      = module.worker.fleet.policy.name
   policy_type               = "TargetTrackingScaling"
   autoscaling_group_name    = aws_autoscaling_group.this.name
-  estimated_instance_warmup = module.scaling.policy.scale_out_seconds
+  estimated_instance_warmup = module.worker.fleet.policy.scale_out_seconds
 
   target_tracking_configuration {
-    target_value = module.scaling.policy.target
+    target_value = module.worker.fleet.policy.target
 
     customized_metric_specification {
+      # What is measured. A queue and a group each have one dimension.
       dynamic "metrics" {
-        for_each = module.scaling.policy.queries
+        for_each = { for query in module.worker.fleet.policy.queries : query.id => one(query.metrics) if query.expression == null }
+        content {
+          id          = metrics.key
+          return_data = false
+
+          metric_stat {
+            stat = metrics.value.stat
+            metric {
+              namespace   = metrics.value.namespace
+              metric_name = metrics.value.name
+              dimensions {
+                name  = one(keys(metrics.value.dimensions))
+                value = one(values(metrics.value.dimensions))
+              }
+            }
+          }
+        }
+      }
+
+      # What is computed from that.
+      dynamic "metrics" {
+        for_each = [for query in module.worker.fleet.policy.queries : query if query.expression != null]
         content {
           id          = metrics.value.id
           expression  = metrics.value.expression
           return_data = metrics.value.return_data
-
-          dynamic "metric_stat" {
-            for_each = metrics.value.metrics
-            content {
-              stat = metric_stat.value.stat
-              metric {
-                namespace   = metric_stat.value.namespace
-                metric_name = metric_stat.value.name
-
-                dynamic "dimensions" {
-                  for_each = metric_stat.value.dimensions
-                  content {
-                    name  = dimensions.key
-                    value = dimensions.value
-                  }
-                }
-              }
-            }
-          }
         }
       }
     }
@@ -42,9 +45,9 @@ resource "aws_autoscaling_policy" "this" {
 # The floor moves only the minimum. Scale-in would undo a desired capacity.
 resource "aws_autoscaling_schedule" "floor" {
   for_each = merge([
-    for s in module.scaling.schedules : {
+    for s in module.worker.fleet.schedules : {
       raise = { recurrence = s.raise, time_zone = s.time_zone, min_size = s.workers }
-      lower = { recurrence = s.lower, time_zone = s.time_zone, min_size = module.scaling.bounds.min }
+      lower = { recurrence = s.lower, time_zone = s.time_zone, min_size = module.worker.fleet.bounds.min }
     }
   ]...)
 

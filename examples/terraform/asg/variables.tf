@@ -27,31 +27,23 @@ variable "warm_workers" {
   nullable    = false
 
   validation {
-    condition     = var.warm_workers >= 0 && var.warm_workers <= var.max_workers && var.warm_workers % 1 == 0
+    condition     = var.warm_workers >= 0 && var.warm_workers <= module.worker.settings.max_workers && var.warm_workers % 1 == 0
     error_message = "warm_workers must be a whole number from 0 to max_workers."
   }
 }
 
 variable "longest_job_seconds" {
-  description = "The longest that a job takes. It decides how an instance refresh treats a busy instance."
+  description = "The longest that a job takes. It decides how an instance refresh treats a busy instance. The default is twice job_seconds, and at least 1800."
   type        = number
-  default     = 1800
-  nullable    = false
+  default     = null
 
   validation {
-    condition     = var.longest_job_seconds >= var.job_seconds && var.longest_job_seconds <= 43200
+    condition     = var.longest_job_seconds == null ? true : var.longest_job_seconds >= module.worker.settings.job_seconds && var.longest_job_seconds <= 43200
     error_message = "longest_job_seconds must be from job_seconds to 43200: SQS hides no message for more than 12 hours."
   }
 }
 
-variable "startup_seconds" {
-  description = "How long a new instance needs before it takes a job."
-  type        = number
-  default     = 120
-  nullable    = false
-
-  validation {
-    condition     = var.startup_seconds < local.launch_timeout
-    error_message = "startup_seconds must be under ${local.launch_timeout}, when the launch hook gives up on an instance."
-  }
+variable "worker" {
+  description = "The queue, the network and the fleet's size. It needs name, subnet_ids and job_seconds."
+  type        = any # ../modules/worker/variables.tf has the type and the defaults
 }

@@ -9,7 +9,7 @@ locals {
 }
 
 resource "aws_iam_role" "execution" {
-  name_prefix        = "${module.scaling.fleet}-exec-"
+  name_prefix        = "${module.worker.fleet.name}-exec-"
   assume_role_policy = module.worker.role.trust
 }
 

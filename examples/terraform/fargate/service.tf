@@ -1,5 +1,18 @@
+locals {
+  # In MiB, for each size of CPU.
+  memory_sizes = tomap({
+    256   = tolist([512, 1024, 2048])
+    512   = range(1024, 4097, 1024)
+    1024  = range(2048, 8193, 1024)
+    2048  = range(4096, 16385, 1024)
+    4096  = range(8192, 30721, 1024)
+    8192  = range(16384, 61441, 4096)
+    16384 = range(32768, 122881, 8192)
+  })
+}
+
 resource "aws_ecs_cluster" "this" {
-  name = module.scaling.fleet
+  name = module.worker.fleet.name
 
   # The policy divides by RunningTaskCount, which only this publishes.
   setting {
@@ -9,12 +22,12 @@ resource "aws_ecs_cluster" "this" {
 }
 
 resource "aws_cloudwatch_log_group" "this" {
-  name              = "/holdfast/${module.scaling.fleet}"
+  name              = "/holdfast/${module.worker.fleet.name}"
   retention_in_days = 30 # outlasts any dead letter
 }
 
 resource "aws_ecs_task_definition" "this" {
-  family                   = module.scaling.fleet
+  family                   = module.worker.fleet.name
   requires_compatibilities = ["FARGATE"]
   network_mode             = "awsvpc"
   cpu                      = var.cpu
@@ -27,7 +40,7 @@ resource "aws_ecs_task_definition" "this" {
 
   runtime_platform {
     operating_system_family = "LINUX"
-    cpu_architecture        = var.architecture == "arm64" ? "ARM64" : "X86_64"
+    cpu_architecture        = module.worker.settings.architecture == "arm64" ? "ARM64" : "X86_64"
   }
 
   container_definitions = jsonencode([{
@@ -52,11 +65,11 @@ resource "aws_ecs_task_definition" "this" {
 }
 
 resource "aws_ecs_service" "this" {
-  name            = module.scaling.fleet
+  name            = module.worker.fleet.name
   cluster         = aws_ecs_cluster.this.arn
   task_definition = aws_ecs_task_definition.this.arn
   launch_type     = "FARGATE"
-  desired_count   = module.scaling.bounds.min
+  desired_count   = module.worker.fleet.bounds.min
 
   # Room for every new task beside an old one that is protected.
   deployment_minimum_healthy_percent = 100
@@ -72,9 +85,9 @@ resource "aws_ecs_service" "this" {
   }
 
   network_configuration {
-    subnets          = var.subnet_ids
-    security_groups  = [module.worker.security_group_id]
-    assign_public_ip = var.public_ip
+    subnets          = module.worker.settings.subnet_ids
+    security_groups  = [module.worker.resources.security_group_id]
+    assign_public_ip = module.worker.settings.public_ip
   }
 
   lifecycle {

@@ -16,7 +16,7 @@ variable "cpu" {
   nullable    = false
 
   validation {
-    condition     = contains([256, 512, 1024, 2048, 4096, 8192, 16384], var.cpu)
+    condition     = can(local.memory_sizes[var.cpu])
     error_message = "cpu must be one of Fargate's sizes: 256, 512, 1024, 2048, 4096, 8192 or 16384."
   }
 }
@@ -27,14 +27,12 @@ variable "memory" {
   default     = null
 
   validation {
-    condition     = var.memory == null ? true : var.memory >= 2 * var.cpu && var.memory <= 8 * var.cpu && (var.memory == 512 || var.memory % 1024 == 0)
-    error_message = "memory must be from 2 to 8 times cpu, and 512 or a multiple of 1024."
+    condition     = var.memory == null ? true : contains(lookup(local.memory_sizes, var.cpu, [var.memory]), var.memory)
+    error_message = "For this cpu, Fargate's sizes of memory are ${join(", ", lookup(local.memory_sizes, var.cpu, []))}."
   }
 }
 
-variable "startup_seconds" {
-  description = "How long a new task needs before it takes a job."
-  type        = number
-  default     = 60
-  nullable    = false
+variable "worker" {
+  description = "The queue, the network and the fleet's size. It needs name, subnet_ids and job_seconds."
+  type        = any # ../modules/worker/variables.tf has the type and the defaults
 }

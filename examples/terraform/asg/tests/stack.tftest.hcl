@@ -8,28 +8,18 @@ mock_provider "aws" {
 }
 
 variables {
-  name         = "jobs"
-  subnet_ids   = ["subnet-0a1b2c3d"]
-  binary       = "holdfast.service" # any file will do
-  job_seconds  = 3
-  wait_seconds = 60
+  worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 3, wait_seconds = 60 }
+  binary = "holdfast.service" # any file will do
 }
 
 run "scales_from_zero_with_the_librarys_policy" {
   command = plan
 
   assert {
-    condition = toset([
-      for m in aws_autoscaling_policy.this.target_tracking_configuration[0].customized_metric_specification[0].metrics : jsonencode({
-        id          = m.id
-        expression  = length(m.metric_stat) == 0 ? m.expression : null
-        return_data = m.return_data
-        metrics = [
-          for s in m.metric_stat :
-          { namespace = s.metric[0].namespace, name = s.metric[0].metric_name, stat = s.stat, dimensions = { for d in s.metric[0].dimensions : d.name => d.value } }
-        ]
-      })
-    ]) == toset([for query in jsondecode(file("../modules/scaling/tests/policies.json")).asg.policy.queries : jsonencode(query)])
+    condition = {
+      for m in aws_autoscaling_policy.this.target_tracking_configuration[0].customized_metric_specification[0].metrics : m.id =>
+      [m.return_data, try([for s in m.metric_stat : [s.stat, s.metric[0].namespace, s.metric[0].metric_name, { for d in s.metric[0].dimensions : d.name => d.value }]][0], m.expression)]
+    } == { for q in jsondecode(file("../modules/scaling/tests/policies.json")).asg.policy.queries : q.id => [q.return_data, try([for m in q.metrics : [m.stat, m.namespace, m.name, m.dimensions]][0], q.expression)] }
     error_message = "The policy's queries are not those of package scaling."
   }
   assert {
@@ -68,13 +58,17 @@ run "scales_from_zero_with_the_librarys_policy" {
 run "long_jobs_drain_under_the_hook" {
   command = plan
   variables {
-    longest_job_seconds = 7200
-    warm_workers        = 0
+    worker       = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 3600 }
+    warm_workers = 0
   }
 
   assert {
     condition     = aws_autoscaling_group.this.instance_refresh[0].preferences[0].scale_in_protected_instances == "Refresh"
     error_message = "A refresh that waits for such a job would fail."
+  }
+  assert {
+    condition     = endswith(output.check_command, " -asg ${aws_autoscaling_group.this.arn} -startup 120s -longest-job 7200s")
+    error_message = "The check is not told what the stack assumes: ${output.check_command}"
   }
   assert {
     condition     = length(aws_autoscaling_group.this.warm_pool) == 0
@@ -85,7 +79,7 @@ run "long_jobs_drain_under_the_hook" {
 run "users_text_stays_text" {
   command = plan
   variables {
-    environment = { NOTE = "a \"b\" \\ $(c) `d` %h 'e'\nEOF\n{{ f }}" }
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, environment = { NOTE = "a \"b\" \\ $(c) `d` %h 'e'\nEOF\n{{ f }}" } }
   }
 
   assert {
@@ -101,8 +95,7 @@ run "users_text_stays_text" {
 run "a_floor_moves_only_the_minimum" {
   command = plan
   variables {
-    min_workers     = 1
-    scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 }
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, min_workers = 1, scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 } }
   }
 
   assert {
@@ -141,15 +134,15 @@ run "refuses_a_longest_job_below_the_mean" {
 run "refuses_a_start_up_that_the_launch_hook_would_cut_short" {
   command = plan
   variables {
-    startup_seconds = 600
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, startup_seconds = 600 }
   }
-  expect_failures = [var.startup_seconds]
+  expect_failures = [aws_autoscaling_group.this]
 }
 
 run "refuses_more_than_user_data_holds" {
   command = plan
   variables {
-    environment = { BIG = format("%12000s", "") }
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, environment = { BIG = format("%12000s", "") } }
   }
   expect_failures = [aws_launch_template.this]
 }

@@ -14,28 +14,18 @@ mock_provider "aws" {
 }
 
 variables {
-  name         = "jobs"
-  subnet_ids   = ["subnet-0a1b2c3d"]
-  image        = "example/consumer:1"
-  job_seconds  = 4
-  wait_seconds = 120
+  worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 4, wait_seconds = 120 }
+  image  = "example/consumer:1"
 }
 
 run "scales_from_zero_with_the_librarys_policy" {
   command = plan
 
   assert {
-    condition = toset([
-      for m in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration[0].customized_metric_specification[0].metrics : jsonencode({
-        id          = m.id
-        expression  = length(m.metric_stat) == 0 ? m.expression : null
-        return_data = m.return_data
-        metrics = [
-          for s in m.metric_stat :
-          { namespace = s.metric[0].namespace, name = s.metric[0].metric_name, stat = s.stat, dimensions = { for d in s.metric[0].dimensions : d.name => d.value } }
-        ]
-      })
-    ]) == toset([for query in jsondecode(file("../modules/scaling/tests/policies.json")).fargate.policy.queries : jsonencode(query)])
+    condition = {
+      for m in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration[0].customized_metric_specification[0].metrics : m.id =>
+      [m.return_data, try([for s in m.metric_stat : [s.stat, s.metric[0].namespace, s.metric[0].metric_name, { for d in s.metric[0].dimensions : d.name => d.value }]][0], m.expression)]
+    } == { for q in jsondecode(file("../modules/scaling/tests/policies.json")).fargate.policy.queries : q.id => [q.return_data, try([for m in q.metrics : [m.stat, m.namespace, m.name, m.dimensions]][0], q.expression)] }
     error_message = "The policy's queries are not those of package scaling."
   }
   assert {
@@ -59,14 +49,14 @@ run "scales_from_zero_with_the_librarys_policy" {
 run "gives_the_task_its_image_and_variables" {
   command = plan
   variables {
-    image        = "210987654321.dkr.ecr.eu-west-1.example/team/consumer:1.2"
-    architecture = "arm64"
-    concurrency  = 8
-    environment  = { NOTE = "a \"b\" $c\n" }
+    cpu    = 4096
+    memory = 30720
+    image  = "210987654321.dkr.ecr.eu-west-1.example/team/consumer:1.2"
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, architecture = "arm64", concurrency = 8, environment = { NOTE = "a \"b\" $c\n" } }
   }
 
   assert {
-    condition     = { for v in jsondecode(aws_ecs_task_definition.this.container_definitions)[0].environment : v.name => v.value } == { AWS_REGION = "us-east-1", CONCURRENCY = "8", NOTE = "a \"b\" $c\n", QUEUE = output.queue_url }
+    condition     = { for v in jsondecode(aws_ecs_task_definition.this.container_definitions)[0].environment : v.name => v.value } == { AWS_REGION = "us-east-1", CONCURRENCY = "8", NOTE = "a \"b\" $c\n", QUEUE = output.resources.queue_url }
     error_message = "The variables did not arrive as they were given."
   }
   assert {
@@ -82,8 +72,7 @@ run "gives_the_task_its_image_and_variables" {
 run "a_floor_moves_only_the_minimum" {
   command = plan
   variables {
-    min_workers     = 1
-    scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 }
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, min_workers = 1, scheduled_floor = { workers = 3, from_hour = 8, until_hour = 11 } }
   }
 
   assert {
@@ -111,10 +100,11 @@ run "refuses_memory_that_fargate_lacks" {
   expect_failures = [var.memory]
 }
 
-run "refuses_an_architecture_that_go_lacks" {
+run "refuses_memory_between_fargates_steps" {
   command = plan
   variables {
-    architecture = "x86_64"
+    cpu    = 8192
+    memory = 17408
   }
-  expect_failures = [var.architecture]
+  expect_failures = [var.memory]
 }

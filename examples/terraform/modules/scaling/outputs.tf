@@ -1,9 +1,4 @@
-output "queue" {
-  description = "The queue's name."
-  value       = var.name
-}
-
-output "fleet" {
+output "name" {
   description = "The name of the cluster and service, or of the group."
   value       = local.fleet
 }

@@ -1,4 +1,4 @@
-# The stacks pass these on, and hold their defaults.
+# Module worker passes these on, and holds their defaults.
 
 variable "platform" {
   description = "What is scaled: \"ecs\" or \"asg\"."

@@ -1,27 +1,27 @@
-output "queue_url" {
-  description = "The queue's URL."
-  value       = aws_sqs_queue.jobs.url
+output "settings" {
+  description = "The settings, with their defaults."
+  value       = var.settings
+
+  precondition {
+    condition     = length(local.unknown_settings) == 0
+    error_message = "worker has no setting ${join(" or ", local.unknown_settings)}. See docs/deploy.md for those that it has."
+  }
 }
 
-output "queue_arn" {
-  description = "The queue's ARN."
-  value       = aws_sqs_queue.jobs.arn
+output "startup_seconds" {
+  description = "That setting, or the platform's default."
+  value       = local.startup_seconds
 }
 
-output "dead_letter_queue_url" {
-  description = "The dead-letter queue's URL."
-  value       = aws_sqs_queue.dead.url
+output "fleet" {
+  description = "The fleet's name, and how it is sized."
+  value       = module.scaling
 }
 
 output "role" {
   description = "The workers' role. What refers to it waits for its policies."
-  value       = { name = aws_iam_role.worker.name, arn = aws_iam_role.worker.arn, trust = aws_iam_role.worker.assume_role_policy, policies = keys(aws_iam_role_policy.library) }
+  value       = { name = aws_iam_role.worker.name, arn = aws_iam_role.worker.arn, trust = aws_iam_role.worker.assume_role_policy }
   depends_on  = [aws_iam_role_policy.library, aws_iam_role_policy_attachment.handler]
-}
-
-output "security_group_id" {
-  description = "The workers' security group."
-  value       = aws_security_group.worker.id
 }
 
 output "scope" {
@@ -31,9 +31,20 @@ output "scope" {
 
 output "environment" {
   description = "All of a worker's variables."
-  value = merge(var.environment, {
+  value = merge(var.settings.environment, {
     QUEUE       = aws_sqs_queue.jobs.url
-    CONCURRENCY = tostring(var.concurrency)
+    CONCURRENCY = tostring(var.settings.concurrency)
     AWS_REGION  = local.scope.region
   })
+}
+
+output "resources" {
+  description = "What senders, and the policies and rules of other stacks, refer to."
+  value = {
+    queue_url             = aws_sqs_queue.jobs.url
+    queue_arn             = aws_sqs_queue.jobs.arn
+    dead_letter_queue_url = aws_sqs_queue.dead.url
+    role_name             = aws_iam_role.worker.name
+    security_group_id     = aws_security_group.worker.id
+  }
 }

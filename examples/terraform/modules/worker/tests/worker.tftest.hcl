@@ -1,25 +1,9 @@
-mock_provider "aws" {
-  mock_data "aws_partition" {
-    defaults = { partition = "aws" }
-  }
-  mock_data "aws_region" {
-    defaults = { region = "us-east-1" }
-  }
-  mock_data "aws_caller_identity" {
-    defaults = { account_id = "123456789012" }
-  }
-}
+mock_provider "aws" {}
 
 variables {
-  queue             = "jobs.fifo"
-  fleet             = "jobs-fifo"
-  principal         = "ec2.amazonaws.com"
-  policies          = ["worker", "lifecycle"]
-  policy_arns       = ["arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore"]
-  subnet_ids        = ["subnet-0a1b2c3d"]
-  concurrency       = 1
-  max_receive_count = 5
-  environment       = {}
+  platform   = "asg"
+  settings   = { name = "jobs.fifo", subnet_ids = ["subnet-0a"], job_seconds = 60, policy_arns = ["arn:aws:iam::aws:policy/AmazonSSMManagedInstanceCore"] }
+  as_written = {}
 }
 
 run "a_fifo_queue_has_a_fifo_dead_letter_queue" {
@@ -34,7 +18,7 @@ run "a_fifo_queue_has_a_fifo_dead_letter_queue" {
     error_message = "The redrive policy is wrong."
   }
   assert {
-    condition     = jsondecode(aws_iam_role_policy.library["worker"].policy).Statement[0].Resource == "arn:aws:sqs:us-east-1:123456789012:jobs.fifo"
+    condition     = jsondecode(aws_iam_role_policy.library["worker"].policy).Statement[0].Resource == "arn:${output.scope.partition}:sqs:${output.scope.region}:${output.scope.account}:jobs.fifo"
     error_message = "The role must reach this queue alone."
   }
   assert {
@@ -43,58 +27,83 @@ run "a_fifo_queue_has_a_fifo_dead_letter_queue" {
   }
 }
 
+run "refuses_a_misspelled_setting" {
+  command = plan
+  variables {
+    as_written = { max_worker = 50 }
+  }
+  expect_failures = [output.settings]
+}
+
+run "refuses_a_misspelled_part_of_a_floor" {
+  command = plan
+  variables {
+    settings   = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, scheduled_floor = { workers = 2, from_hour = 8, until_hour = 18 } }
+    as_written = { scheduled_floor = { timezone = "Asia/Tokyo" } }
+  }
+  expect_failures = [output.settings]
+}
+
 run "refuses_too_few_receives" {
   command = plan
   variables {
-    max_receive_count = 2
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, max_receive_count = 2 }
   }
-  expect_failures = [var.max_receive_count]
+  expect_failures = [var.settings]
 }
 
 run "refuses_no_subnets" {
   command = plan
   variables {
-    subnet_ids = []
+    settings = { name = "jobs", subnet_ids = [], job_seconds = 60 }
   }
-  expect_failures = [var.subnet_ids]
+  expect_failures = [var.settings]
 }
 
 run "refuses_two_subnets_in_one_string" {
   command = plan
   variables {
-    subnet_ids = ["subnet-0a, subnet-0b"]
+    settings = { name = "jobs", subnet_ids = ["subnet-0a, subnet-0b"], job_seconds = 60 }
   }
-  expect_failures = [var.subnet_ids]
+  expect_failures = [var.settings]
 }
 
 run "refuses_a_role_for_a_policy" {
   command = plan
   variables {
-    policy_arns = ["arn:aws:iam::123456789012:role/jobs"]
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, policy_arns = ["arn:aws:iam::123456789012:role/jobs"] }
   }
-  expect_failures = [var.policy_arns]
+  expect_failures = [var.settings]
 }
 
 run "refuses_a_variable_name_that_is_not_one" {
   command = plan
   variables {
-    environment = { "A=B" = "c" }
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, environment = { "A=B" = "c" } }
   }
-  expect_failures = [var.environment]
+  expect_failures = [var.settings]
 }
 
 run "refuses_another_queue" {
   command = plan
   variables {
-    environment = { QUEUE = "other" }
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, environment = { QUEUE = "other" } }
   }
-  expect_failures = [var.environment]
+  expect_failures = [var.settings]
 }
 
 run "refuses_a_control_character" {
   command = plan
   variables {
-    environment = { A = "b\u0000" }
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, environment = { A = "b\u0000" } }
   }
-  expect_failures = [var.environment]
+  expect_failures = [var.settings]
+}
+
+run "refuses_an_architecture_that_go_lacks" {
+  command = plan
+  variables {
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, architecture = "x86_64" }
+  }
+  expect_failures = [var.settings]
 }
