@@ -5,6 +5,7 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -72,18 +73,14 @@ func TestAQueueInAnotherRegionIsCalledThere(t *testing.T) {
 	})
 }
 
+// Ten waves of 40 calls, each of which is answered only once all 40 are in: the stock
+// pool would keep 10 connections of a wave, and dial 30 anew for the next.
 func TestTheStockConnectionPoolIsReplacedAndAUsersOwnIsNot(t *testing.T) {
-	own := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConnsPerHost, t.DisableKeepAlives = 1, true
-	})
-	connections := func(client aws.HTTPClient) (opened, calls int) {
-		const jobs = 400
+	const waves, width = 10, 40
+	dials := func(client aws.HTTPClient) int64 {
 		cloud := emulator.New()
 		defer cloud.Close()
-		queue := sqsemu.New(cloud).Create("jobs.fifo", sqsemu.QueueConfig{})
-		for i := range jobs {
-			queue.SendMessage(sqsemu.Message{Body: "x", GroupID: string(rune('a' + i))})
-		}
+		queue := sqsemu.New(cloud).Create("jobs", sqsemu.QueueConfig{})
 		var dialled atomic.Int64
 		server := httptest.NewUnstartedServer(cloud)
 		server.Config.ConnState = func(_ net.Conn, state http.ConnState) {
@@ -93,48 +90,45 @@ func TestTheStockConnectionPoolIsReplacedAndAUsersOwnIsNot(t *testing.T) {
 		}
 		server.Start()
 		defer server.Close()
-
 		cfg := cloud.Config()
 		cfg.HTTPClient, cfg.BaseEndpoint = client, &server.URL
-		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
-		defer cancel()
-		wave := newBarrier(40) // each wave opens far more than the stock 10 connections at once
-		var deleted int
-		w, err := worker.New(sqs.NewFromConfig(cfg), func(context.Context, *worker.Message) error { wave(); return nil },
-			worker.Config{Queue: queue.URL, Concurrency: 40, OnEvent: func(e worker.Event) {
-				if e.Kind == worker.EventDeleted {
-					if deleted++; deleted == jobs {
-						cancel()
-					}
+		sdk := sqs.NewFromConfig(cfg)
+
+		ctx, stop := context.WithCancel(t.Context())
+		defer stop()
+		w, err := worker.New(firstCall{sdk, func(opts []func(*sqs.Options)) {
+			defer stop()
+			for range waves {
+				var arrived, calls sync.WaitGroup
+				arrived.Add(width)
+				remove := cloud.Inject(func(emulator.Call) emulator.Fault { arrived.Done(); arrived.Wait(); return emulator.Fault{} })
+				for range width {
+					calls.Go(func() {
+						_, err := sdk.GetQueueUrl(ctx, &sqs.GetQueueUrlInput{QueueName: &queue.Name}, opts...)
+						assert.NoError(t, err)
+					})
 				}
-			}})
+				calls.Wait()
+				remove()
+			}
+		}}, func(context.Context, *worker.Message) error { return nil }, worker.Config{Queue: queue.URL})
 		require.NoError(t, err)
-		cloud.Fail(emulator.Fault{Delay: 20 * time.Millisecond}, deleteCall)
 		require.NoError(t, w.Run(ctx))
-		require.Equal(t, jobs, queue.Depth().Deleted)
-		return int(dialled.Load()), cloud.Calls()[receiveCall] + cloud.Calls()[deleteCall]
+		return dialled.Load()
 	}
 
-	opened, _ := connections(awshttp.NewBuildableClient())
-	assert.LessOrEqual(t, opened, 130, "one for each poll and delete that can be in flight")
-	opened, calls := connections(own)
-	assert.GreaterOrEqual(t, opened, calls)
+	assert.Less(t, dials(awshttp.NewBuildableClient()), int64(2*width))
+	own := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost, t.DisableKeepAlives = 1, true })
+	assert.GreaterOrEqual(t, dials(own), int64(waves*width))
 }
 
-// newBarrier returns a function that blocks until n calls of it are waiting, again and again.
-func newBarrier(n int) func() {
-	gates := make(chan chan struct{}, 1)
-	gates <- make(chan struct{})
-	waiting := 0
-	return func() {
-		gate := <-gates
-		if waiting++; waiting < n {
-			gates <- gate
-			<-gate
-			return
-		}
-		waiting = 0
-		close(gate)
-		gates <- make(chan struct{})
-	}
+// firstCall lends a test the options that a worker passes with its calls.
+type firstCall struct {
+	worker.Client
+	with func([]func(*sqs.Options))
+}
+
+func (c firstCall) GetQueueAttributes(_ context.Context, _ *sqs.GetQueueAttributesInput, opts ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error) {
+	c.with(opts)
+	return &sqs.GetQueueAttributesOutput{}, nil
 }

@@ -17,6 +17,9 @@ const (
 	// aheadBeats covers a message's time outside its handler: a beat to receive
 	// it, one to delete it, and one spent filling those two batches.
 	aheadBeats = 3
+	// However quick the jobs, at most this many messages for each slot, and bytes of
+	// bodies in all, are fetched ahead. More would gain nothing before the CPU runs out.
+	maxAheadPerSlot, maxAheadBytes = 4, 16 << 20
 	// longJob is the mean job time from which fetching ahead would gain a few
 	// percent at best, and keep work from idle workers.
 	longJob = time.Second
@@ -50,6 +53,7 @@ type pace struct {
 	noLookAhead bool
 	roundTrip   time.Duration
 	jobTime     time.Duration // the mean
+	bodySize    int           // the mean in the last reply
 	credit      int           // jobs finished since the backlog began
 
 	failures  int       // of polls, in a row
@@ -59,11 +63,10 @@ type pace struct {
 
 // next returns the poll to start, if any, once notBefore has passed.
 func (d *demand) next() (request, bool) {
-	awaitingProtection := d.protected && d.unstarted > 0 && d.running < d.slots
-	if d.polls >= d.width || awaitingProtection {
+	ahead := d.ahead()
+	if d.polls >= d.width || d.awaitingProtection(ahead) {
 		return request{}, false
 	}
-	ahead := d.ahead()
 	free := d.slots - d.held - d.asked
 	// Where a beat's wait makes for a fuller batch, the messages in hand cover that wait.
 	if worthAsking := max(1, min(ahead/aheadBeats, d.batch)); free+ahead < worthAsking {
@@ -76,20 +79,27 @@ func (d *demand) next() (request, bool) {
 	return ask, true
 }
 
+// awaitingProtection reports whether a message has a slot and has not started, in which case no
+// more should join it. Among short jobs that always holds for an instant, so there it
+// counts only once the others have all left, which takes a few beats.
+func (d *demand) awaitingProtection(ahead int) bool {
+	return d.protected && d.unstarted > 0 && d.running < d.slots && (ahead == 0 || d.unstarted == d.held)
+}
+
 // ahead is how many messages to hold beyond the slots: as many as finish in aheadBeats.
 func (d *demand) ahead() int {
 	if d.noLookAhead || d.width == 1 || d.jobTime >= longJob {
 		return 0
 	}
 	finishing := float64(d.slots) * float64(aheadBeats*d.beat()) / float64(max(d.jobTime, time.Microsecond))
-	// The last bound caps memory, yet lets a lone slot fill a batch while it deletes another.
-	return int(min(finishing, float64(d.credit), float64(max(2*d.slots, 2*maxBatch))))
+	most := max(maxAheadPerSlot*d.slots, 2*maxBatch) // a lone slot may fill a batch while it deletes another
+	return int(min(finishing, float64(min(d.credit, most, maxAheadBytes/max(1, d.bodySize)))))
 }
 
 func (d *demand) beat() time.Duration { return max(d.roundTrip, minBeat) }
 
-// polled notes a poll that brought n messages after took.
-func (d *demand) polled(ask request, n int, took time.Duration, now time.Time) {
+// polled notes a poll that brought n messages, with bodies of so many bytes in all, after took.
+func (d *demand) polled(ask request, n, bytes int, took time.Duration, now time.Time) {
 	d.held += n
 	d.unstarted += n
 	d.failures, d.notBefore = 0, time.Time{}
@@ -105,6 +115,7 @@ func (d *demand) polled(ask request, n int, took time.Duration, now time.Time) {
 		d.credit = 0 // the next backlog may be of another kind of job
 	}
 	if n > 0 {
+		d.bodySize = bytes / n
 		d.timed(took)
 	}
 }

@@ -34,7 +34,7 @@ func Example() {
 	}
 	w, err := worker.New(clientWith("cat.jpg"), handle, worker.Config{Queue: "jobs"})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	fmt.Println("Run returned", w.Run(ctx))
 	// Output:
@@ -61,10 +61,10 @@ func ExampleRetryAfter() {
 		},
 	})
 	if err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	if err := w.Run(ctx); err != nil {
-		log.Fatal(err)
+		log.Panic(err)
 	}
 	// Output: back in 1h0m0s
 }
@@ -95,10 +95,10 @@ func ExampleStopping() {
 		}
 		w, err := worker.New(client, transcode, worker.Config{Queue: "jobs", Logger: slog.New(slog.DiscardHandler)})
 		if err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		if err := w.Run(ctx); err != nil {
-			log.Fatal(err)
+			log.Panic(err)
 		}
 		sigterm()
 	}

@@ -5,6 +5,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
@@ -78,15 +81,18 @@ func (in *intake) reserve() (request, bool) {
 }
 
 // polled ends a reservation.
-func (in *intake) polled(ask request, began time.Time, n int, err error) {
-	now := time.Now()
+func (in *intake) polled(ask request, began time.Time, messages []types.Message, err error) {
+	now, bytes := time.Now(), 0
+	for _, m := range messages {
+		bytes += len(aws.ToString(m.Body))
+	}
 	in.update(func(d *demand) {
 		d.polls--
 		d.asked -= ask.messages
 		if err != nil {
 			d.pollFailed(began, now, func(failures int) time.Duration { return backoff.Delay(failures, maxPollBackoff) })
 		} else {
-			d.polled(ask, n, now.Sub(began), now)
+			d.polled(ask, len(messages), bytes, now.Sub(began), now)
 		}
 	})
 }

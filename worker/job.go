@@ -30,8 +30,10 @@ type job struct {
 	took      time.Duration
 }
 
-// newJob takes on a message from a poll made at requested. Its lease is renewed from here on.
+// newJob takes on a message from a poll made at requested. Its lease is renewed from
+// here on, and the run waits for it until its end.
 func (r *run) newJob(raw types.Message, requested time.Time) *job {
+	r.jobs.Add(1)
 	m := newMessage(raw)
 	j := &job{run: r, message: m, id: m.ID, count: m.ReceiveCount, unprotect: func() {}, returned: make(chan struct{})}
 	j.ctx, j.cancel = context.WithCancelCause(r.stop.working)
@@ -39,21 +41,30 @@ func (r *run) newJob(raw types.Message, requested time.Time) *job {
 	return j
 }
 
-// work is a job's path: get a slot and protection, handle, settle, release.
+// work is a job's path: get a slot and protection, handle, settle. Each way leads to
+// [job.end], though after work has returned if SQS has yet to answer.
 func (j *job) work() {
-	defer j.cancel(nil)
 	switch {
 	case !j.admit():
 		j.intake.skipped()
 		j.handBack(unstartedDelay)
-		j.intake.settled()
 	case j.handle():
 		j.settle()
-		j.intake.settled()
 	default:
 		j.abandon()
 	}
+}
+
+// settled ends a job whose message is out of the worker's hands.
+func (j *job) settled() {
+	j.intake.settled()
+	j.end()
+}
+
+func (j *job) end() {
 	j.unprotect()
+	j.cancel(nil)
+	j.jobs.Done()
 }
 
 // handle runs the handler, and reports whether it returned in time.
@@ -120,6 +131,7 @@ func (j *job) abandon() {
 		j.abandoned.Add(-1)
 		j.intake.settled()
 	}()
+	j.end()
 }
 
 func (j *job) loseLease(cause error) {

@@ -1,7 +1,9 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"time"
@@ -9,14 +11,13 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
-// outbox gathers entries into batch calls. After a call fails it holds them all
-// back together, so that an outage costs requests by the batch and not by the message.
+// outbox gathers entries into batch calls, and retries them. After a call fails it holds
+// them all back together, so that an outage costs requests by the batch and not by the message.
 type outbox struct {
-	stop    *stop
-	intake  *intake
-	call    batchCall
-	calls   sync.WaitGroup
-	unwatch func() bool
+	stop   *stop
+	intake *intake
+	call   batchCall
+	calls  sync.WaitGroup
 
 	mu        sync.Mutex
 	pending   []*parcel
@@ -27,63 +28,51 @@ type outbox struct {
 	notBefore time.Time
 }
 
-// parcel is an entry and the job that waits for it.
+// parcel is an entry, and what follows from it. No goroutine waits for one: a busy
+// worker has most of its messages here, and the collector would scan a stack for each.
 type parcel struct {
 	entry
-	ctx    context.Context
-	posted time.Time
-	done   chan error // the error of the whole call
+	ctx    context.Context          // it is not sent once this has ended
+	failed func(error) (again bool) // after each try that fails
+	done   func(error)              // once, with the outcome of the last try
+
+	posted   time.Time
+	failures int
 }
 
 func newOutbox(s *stop, in *intake, call batchCall) *outbox {
 	o := &outbox{stop: s, intake: in, call: call}
 	o.timer = idleTimer(&o.mu, o.dispatch)
-	o.unwatch = context.AfterFunc(s.working, func() { // seconds are left, so try again now
-		o.mu.Lock()
-		defer o.mu.Unlock()
-		o.notBefore = time.Time{}
-		o.dispatch()
-	})
+	s.after(s.working, 0, o.hurry)  // seconds are left, so try again now
+	s.after(s.settling, 0, o.hurry) // none are, so let go of what is left
 	return o
 }
 
-// send makes one try. paced reports that the whole call failed, in which case
-// the outbox delays the next try itself.
-func (o *outbox) send(ctx context.Context, e entry) (paced bool, err error) {
-	p := &parcel{entry: e, ctx: ctx, posted: time.Now(), done: make(chan error, 1)}
+// send tries p until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
+func (o *outbox) send(p *parcel) {
+	p.posted = time.Now()
 	o.mu.Lock()
+	defer o.mu.Unlock()
 	o.pending = append(o.pending, p)
 	o.inside++
 	o.dispatch()
-	o.mu.Unlock()
-
-	select {
-	case err := <-p.done:
-		if err != nil {
-			return true, err
-		}
-		return false, p.err
-	case <-ctx.Done():
-		return false, ctx.Err()
-	}
 }
 
-// backoff is the wait after so many failures, which stays short at the end of a stop.
-func (o *outbox) backoff(failures int) time.Duration {
-	if o.stop.working.Err() != nil {
-		failures = 1
-	}
-	return backoff.Delay(failures, maxSettleBackoff)
+func (o *outbox) hurry() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.notBefore = time.Time{}
+	o.dispatch()
 }
 
 // dispatch starts a call for each batch that is ready, and sets the timer for the rest. It needs o.mu held.
 func (o *outbox) dispatch() {
-	for len(o.pending) > 0 && o.inFlight < maxCalls && o.stop.settling.Err() == nil {
+	for len(o.pending) > 0 && o.inFlight < maxCalls {
 		wait := time.Until(o.notBefore)
 		if len(o.pending) < maxBatch {
 			wait = max(wait, o.intake.linger(o.inside)-time.Since(o.pending[0].posted))
 		}
-		if wait > 0 {
+		if wait > 0 && o.stop.settling.Err() == nil {
 			o.timer.Reset(wait)
 			return
 		}
@@ -95,10 +84,11 @@ func (o *outbox) dispatch() {
 	}
 }
 
+// post makes one call.
 func (o *outbox) post(parcels []*parcel) {
 	batch := make([]*entry, 0, len(parcels))
 	for _, p := range parcels {
-		if p.ctx.Err() == nil { // else the lease has ended, and the message may be another worker's
+		if p.err = p.ctx.Err(); p.err == nil { // else the lease has ended, and the message may be another worker's
 			batch = append(batch, &p.entry)
 		}
 	}
@@ -108,26 +98,47 @@ func (o *outbox) post(parcels []*parcel) {
 	}
 
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	if err == nil {
 		o.failures, o.notBefore = 0, time.Time{}
 	} else if now := time.Now(); !now.Before(o.notBefore) { // calls that fail together count once
 		o.failures++
 		o.notBefore = now.Add(o.backoff(o.failures))
 	}
-	for _, p := range parcels {
-		if err != nil || slices.Contains(batch, &p.entry) {
-			p.done <- err
-		}
-	}
 	o.inFlight--
 	o.inside -= len(parcels)
 	o.dispatch()
+	o.mu.Unlock()
+
+	for _, p := range parcels {
+		o.followUp(p, err)
+	}
 }
 
-// close waits for the calls in flight. The stop must have ended.
+func (o *outbox) followUp(p *parcel, callErr error) {
+	switch err := cmp.Or(p.err, callErr); {
+	case err == nil, !p.failed(err), errors.Is(err, errRefused), p.ctx.Err() != nil:
+		p.done(err)
+	case callErr != nil:
+		o.send(p) // to wait with the rest
+	default:
+		p.failures++
+		o.calls.Go(func() {
+			backoff.Sleep(p.ctx, o.backoff(p.failures))
+			o.send(p)
+		})
+	}
+}
+
+// backoff is the wait after so many failures, which stays short at the end of a stop.
+func (o *outbox) backoff(failures int) time.Duration {
+	if o.stop.working.Err() != nil {
+		failures = 1
+	}
+	return backoff.Delay(failures, maxSettleBackoff)
+}
+
+// close waits for the calls in flight. Every parcel must be done.
 func (o *outbox) close() {
-	o.unwatch()
 	o.mu.Lock()
 	o.timer.Stop()
 	o.mu.Unlock()

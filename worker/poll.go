@@ -52,10 +52,9 @@ func (r *run) receive(ask request) error {
 	} else if r.stop.polling.Err() == nil {
 		r.pollFailed(err)
 	}
-	r.intake.polled(ask, began, len(messages), err)
+	r.intake.polled(ask, began, messages, err)
 	for _, raw := range messages {
-		j := r.newJob(raw, began)
-		r.jobs.Go(j.work)
+		go r.newJob(raw, began).work()
 	}
 	return err
 }

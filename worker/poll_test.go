@@ -4,6 +4,7 @@ import (
 	"context"
 	"runtime"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -63,17 +64,36 @@ func TestAfterABurstPollingFallsBackAndSlowJobsAreNotOverFetched(t *testing.T) {
 	})
 }
 
-func TestShortJobsKeepTheSlotsBusyWithFullBatchesAndLittleInHand(t *testing.T) {
-	var held, peak int // the queue calls Observe under its lock
-	inFlight := map[string]bool{}
-	observe := func(f sqsemu.Fate) {
-		if now := f.State == sqsemu.InFlight; now != inFlight[f.ID] {
-			inFlight[f.ID] = now
-			held += map[bool]int{true: 1, false: -1}[now]
-			peak = max(peak, held)
+// peakHeld returns a queue that notes in peak the most messages that were in flight at once.
+func peakHeld(peak *int) sqsemu.QueueConfig {
+	inFlight := map[string]bool{} // the queue calls Observe under its lock
+	return sqsemu.QueueConfig{Observe: func(f sqsemu.Fate) {
+		if delete(inFlight, f.ID); f.State == sqsemu.InFlight {
+			inFlight[f.ID] = true
 		}
+		*peak = max(*peak, len(inFlight))
+	}}
+}
+
+func TestFetchingAheadIsBoundedInMessagesAndInBytes(t *testing.T) {
+	const concurrency = 20
+	for size, want := range map[int]int{100: 5 * concurrency, sqsemu.MaxBody: concurrency + 16} {
+		var peak int
+		scenario(t, peakHeld(&peak), func(w *world) {
+			w.bypassSDK()
+			w.latency(10 * time.Millisecond)
+			w.send(300, strings.Repeat("x", size))
+			w.start(worker.Config{Concurrency: concurrency}, func(context.Context, *worker.Message) error { return nil })
+			w.drain(time.Minute)
+		})
+		assert.LessOrEqual(t, peak, want)
+		assert.Greater(t, peak, want/2)
 	}
-	scenario(t, sqsemu.QueueConfig{Observe: observe}, func(w *world) {
+}
+
+func TestShortJobsKeepTheSlotsBusyWithFullBatchesAndLittleInHand(t *testing.T) {
+	var peak int
+	scenario(t, peakHeld(&peak), func(w *world) {
 		w.bypassSDK()
 		w.latency(10 * time.Millisecond)
 		w.send(5000, "100ms")

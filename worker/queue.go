@@ -4,15 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
@@ -38,47 +35,20 @@ type queue struct {
 	ref    queueref.Ref
 	url    string
 	opts   []func(*sqs.Options)
+	pool   pool
 
 	maxReceives atomic.Int64 // the redrive policy's maxReceiveCount; zero if none is known
-
-	poolOnce sync.Once
-	pool     *http.Client
 }
 
 func newQueue(client Client, ref queueref.Ref) *queue {
 	q := &queue{client: client, ref: ref}
-	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, q.withPool}
+	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, q.pool.use, growStack}
 	return q
 }
 
 // withoutRetries turns off the SDK's retries. They share one quota, which failing
 // polls would spend, and they multiply the requests made in an outage.
 func withoutRetries(o *sqs.Options) { o.Retryer = aws.NopRetryer{} }
-
-// withPool replaces the SDK's stock pool of 10 idle connections, with which a
-// busy worker dials anew for most calls. A client or a pool size of the user's own stays.
-func (q *queue) withPool(o *sqs.Options) {
-	q.poolOnce.Do(func() {
-		stock, ok := o.HTTPClient.(*awshttp.BuildableClient)
-		if !ok {
-			return
-		}
-		if t := stock.GetTransport(); t.MaxIdleConnsPerHost == awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
-			t.MaxIdleConns, t.MaxIdleConnsPerHost = 2*maxCalls, 2*maxCalls
-			stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
-			q.pool = &http.Client{Transport: t, Timeout: stock.GetTimeout(), CheckRedirect: stay}
-		}
-	})
-	if q.pool != nil {
-		o.HTTPClient = q.pool
-	}
-}
-
-func (q *queue) close() {
-	if q.pool != nil {
-		q.pool.CloseIdleConnections()
-	}
-}
 
 func (q *queue) receive(ctx context.Context, ask request, lease time.Duration) ([]types.Message, error) {
 	ctx, cancel := context.WithTimeout(ctx, ask.wait+callTimeout)

@@ -52,6 +52,6 @@ func (r *run) close() {
 	r.leases.close()
 	r.deletes.close()
 	r.releases.close()
-	r.queue.close()
+	r.queue.pool.close()
 	r.report.flush()
 }

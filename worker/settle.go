@@ -5,8 +5,6 @@ import (
 	"errors"
 	"log/slog"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/backoff"
 )
 
 const (
@@ -53,20 +51,28 @@ func (j *job) backoff() (delay time.Duration) {
 // delete removes the message, and keeps it hidden for as long as that takes.
 func (j *job) delete() {
 	j.deleteBegun.Store(true)
-	defer j.leases.drop(j.lease)
 	began := time.Now()
-	err := j.deliver(j.stop.settling, j.deletes, 0, func() bool {
-		if time.Since(began) < maxHold { // even a lapsed message is worth deleting, if nobody has taken it
-			return true
-		}
-		j.unprotect() // a delete that cannot be made must not pin the machine
-		return !j.leases.lost(j.lease)
+	j.deletes.send(&parcel{
+		entry: entry{receipt: j.lease.receipt},
+		ctx:   j.stop.settling,
+		failed: func(err error) (again bool) {
+			j.event(EventSettleFailed, 0, err)
+			if time.Since(began) < maxHold { // even a lapsed message is worth deleting, if nobody has taken it
+				return true
+			}
+			j.unprotect() // a delete that cannot be made must not pin the machine
+			return !j.leases.lost(j.lease)
+		},
+		done: func(err error) {
+			if err == nil {
+				j.event(EventDeleted, 0, nil)
+			} else {
+				j.deleting.note(nil) // nothing is waiting on it any more
+			}
+			j.leases.drop(j.lease)
+			j.settled()
+		},
 	})
-	if err == nil {
-		j.event(EventDeleted, 0, nil)
-	} else {
-		j.deleting.note(nil) // nothing is waiting on it any more
-	}
 }
 
 func (r *run) sendDeletes(ctx context.Context, batch []*entry) error {
@@ -96,32 +102,27 @@ func (j *job) handBack(delay time.Duration) {
 func (j *job) release(delay time.Duration) {
 	end, renewing := j.leases.drop(j.lease)
 	if end.IsZero() {
-		return // the message may be another worker's by now
+		j.settled() // the message may be another worker's by now
+		return
 	}
 	if renewing != nil {
 		<-renewing // which could land later, and overwrite the delay
 		end, _ = j.leases.drop(j.lease)
 	}
 	ctx, cancel := context.WithDeadline(j.stop.settling, end)
-	defer cancel()
-	if j.deliver(ctx, j.releases, delay, func() bool { return true }) == nil {
-		j.event(EventReleased, max(0, min(delay, time.Until(j.lease.limit))), nil)
-	}
-}
-
-// deliver sends the message's entry until SQS accepts or refuses it, ctx ends, or again says no.
-func (j *job) deliver(ctx context.Context, out *outbox, hideFor time.Duration, again func() bool) error {
-	for failures := 1; ; failures++ {
-		paced, err := out.send(ctx, entry{receipt: j.lease.receipt, hideFor: hideFor})
-		if err == nil {
-			return nil
-		}
-		j.event(EventSettleFailed, 0, err)
-		if errors.Is(err, errRefused) || ctx.Err() != nil || !again() {
-			return err
-		}
-		if !paced && !backoff.Sleep(ctx, out.backoff(failures)) {
-			return err
-		}
-	}
+	j.releases.send(&parcel{
+		entry: entry{receipt: j.lease.receipt, hideFor: delay},
+		ctx:   ctx,
+		failed: func(err error) (again bool) {
+			j.event(EventSettleFailed, 0, err)
+			return true
+		},
+		done: func(err error) {
+			if err == nil {
+				j.event(EventReleased, max(0, min(delay, time.Until(j.lease.limit))), nil)
+			}
+			cancel()
+			j.settled()
+		},
+	})
 }

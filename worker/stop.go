@@ -65,8 +65,8 @@ func newStop(ctx context.Context, grace time.Duration) *stop {
 	s.polling, endPolling = context.WithCancel(s.settling)
 	s.taking, s.endTaking = context.WithCancel(s.working)
 
-	s.follow(s.taking, pollGrace, endPolling)
-	s.follow(s.working, handlerGrace+settleGrace, s.endSettling)
+	s.after(s.taking, pollGrace, endPolling)
+	s.after(s.working, handlerGrace+settleGrace, s.endSettling)
 	s.stages.Go(func() {
 		select {
 		case <-ctx.Done():
@@ -80,12 +80,12 @@ func newStop(ctx context.Context, grace time.Duration) *stop {
 	return s
 }
 
-// follow calls end a while after stage has ended.
-func (s *stop) follow(stage context.Context, after time.Duration, end context.CancelFunc) {
+// after calls f a while after stage has ended.
+func (s *stop) after(stage context.Context, while time.Duration, f func()) {
 	s.stages.Go(func() {
 		<-stage.Done()
-		backoff.Sleep(s.settling, after)
-		end()
+		backoff.Sleep(s.settling, while)
+		f()
 	})
 }
 
