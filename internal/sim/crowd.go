@@ -20,9 +20,9 @@ const (
 	settling = 6 * time.Minute
 	// steadySpell is a whole round of surveys in a group of a thousand.
 	steadySpell = 5 * time.Minute
-	// A trickle gives each worker a shortJob in every trickleGap. The gap just outlasts
-	// the guard's longest linger, so nearly every job turns protection on and off.
-	shortJob, trickleGap = time.Second, time.Minute
+	// A trickle comes at random, and gives a worker one shortJob per trickleGap. That is
+	// about the guard's linger, at which protection is turned on and off most often.
+	shortJob, trickleGap = time.Second, 50 * time.Second
 )
 
 // Crowd is a large Holdfast fleet, alone in its account, with one job at a time
@@ -88,14 +88,14 @@ func RunCrowd(t *testing.T, c Crowd) (r CrowdResult) {
 }
 
 func (c Crowd) feed(ctx context.Context, w *world) {
+	random, jobs := rand.New(rand.NewPCG(c.Seed, jobStream)), Reference().Workload
 	if c.Trickle {
 		time.Sleep(w.cfg.Startup)
-		for backoff.Sleep(ctx, trickleGap/time.Duration(c.Workers)) {
+		for backoff.Sleep(ctx, time.Duration(random.ExpFloat64()*float64(trickleGap)/float64(c.Workers))) {
 			w.send(shortJob)
 		}
 		return
 	}
-	random, jobs := rand.New(rand.NewPCG(c.Seed, jobStream)), Reference().Workload
 	for backoff.Sleep(ctx, glance) {
 		for range c.Workers - w.queue.Depth().Visible {
 			w.send(between(random, jobs.Shortest, jobs.Longest))

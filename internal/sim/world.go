@@ -22,9 +22,6 @@ import (
 const (
 	// maxReceives leaves little room for wasted attempts.
 	maxReceives = 3
-	// metadataPoll is six times the library's default, since these reads would be
-	// most of the simulation's work. It can only delay a drain.
-	metadataPoll = 30 * time.Second
 
 	// A call takes between these times in each direction, as within one Region.
 	// One in slowEvery takes up to slowest more, which opens the races.
@@ -120,7 +117,7 @@ func (w *world) program(ctx context.Context, p *emulator.Process) error {
 	return err
 }
 
-// holdfast is the README's program, with every default but the metadata poll.
+// holdfast is the README's program, with every default.
 func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 	guard, err := protect.Detect(ctx, p.Config(), protect.Config{Logger: silent})
 	if err != nil {
@@ -134,7 +131,7 @@ func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 	if err != nil {
 		return err
 	}
-	return lifecycle.Run(ctx, p.Config(), lifecycle.Config{PollInterval: metadataPoll, Logger: silent}, jobs)
+	return lifecycle.Run(ctx, p.Config(), lifecycle.Config{Logger: silent}, jobs)
 }
 
 // deploy replaces every machine, and returns when that has ended or ctx has.
