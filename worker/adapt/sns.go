@@ -18,8 +18,9 @@ import (
 // published, whether a message came wrapped in an SNS notification, by raw
 // delivery or straight from a sender. [worker.Message.Raw] keeps the envelope.
 //
-// Only a body with SNS's own Type, TopicArn, MessageId and Timestamp counts as
-// an envelope. Its signature is not checked: the queue's policy says who may send.
+// Only a body with SNS's own TopicArn, MessageId and Timestamp counts as an
+// envelope, and one whose Message is not a notification's fails. The signature is
+// not checked: the queue's policy says who may send.
 func SNS(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
 		published, err := openSNS(m)
@@ -36,13 +37,14 @@ func openSNS(m *worker.Message) (*worker.Message, error) {
 	if decode(m.Body, &e) != nil || !e.fromSNS() {
 		return m, nil
 	}
-	switch kind := e.text("Type"); kind {
-	case "Notification":
+	switch kind := e.text("Type"); strings.ToLower(strings.TrimSpace(kind)) {
+	case "notification":
 		return e.open(*m)
-	case "SubscriptionConfirmation", "UnsubscribeConfirmation":
-		return nil, fmt.Errorf("the message is a %s from the SNS topic %q, and no job: its SubscribeURL confirms the subscription", kind, e.text("TopicArn"))
+	case "subscriptionconfirmation", "unsubscribeconfirmation":
+		return nil, fmt.Errorf("the message is a %s from the SNS topic %q, and no job: its SubscribeURL confirms the subscription", strings.TrimSpace(kind), e.text("TopicArn"))
+	default: // which, passed on whole, could decode as a job with nothing set
+		return nil, fmt.Errorf("the body has the fields of an SNS envelope, but its Type is %.64q: want Notification", kind)
 	}
-	return m, nil
 }
 
 // envelope is a map because a struct would match keys in any letter case, and so more look-alikes.
@@ -56,7 +58,8 @@ func (e envelope) text(key string) (s string) {
 
 func (e envelope) fromSNS() bool {
 	topic, err := arn.Parse(e.text("TopicArn"))
-	return err == nil && topic.Service == "sns" && e.text("MessageId") != "" && e.text("Timestamp") != ""
+	stamped := err == nil && topic.Service == "sns" && e.text("MessageId") != "" && e.text("Timestamp") != ""
+	return stamped && (e["Message"] != nil || e.text("Type") == "Notification")
 }
 
 func (e envelope) open(m worker.Message) (*worker.Message, error) {

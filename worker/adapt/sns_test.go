@@ -47,6 +47,7 @@ func TestHandlerSeesTheSameMessageDirectRawAndWrapped(t *testing.T) {
 	for name, m := range map[string]workertest.Message{
 		"direct or raw":     {Body: payload, Attributes: published, TraceHeader: trace}, // raw delivery adds nothing
 		"wrapped":           {Body: envelope, TraceHeader: trace},
+		"wrapped by hand":   {Body: strings.Replace(envelope, "Notification", " NOTIFICATION ", 1), TraceHeader: trace},
 		"wrapped with CRLF": {Body: strings.ReplaceAll(envelope, "\n", "\r\n"), TraceHeader: trace},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -66,7 +67,7 @@ func TestLookAlikesOfAnEnvelopeAreLeftAlone(t *testing.T) {
 		`{"Type":"Notification","Message":"hello"}`,
 		`{"Type":"Notification","Message":"hello","MessageId":"1","Timestamp":"now","TopicArn":"orders"}`,
 		strings.ToLower(wrap("hello", "")),
-		strings.Replace(wrap("hello", ""), "Notification", "Audit", 1),
+		strings.Replace(snsHead, "Notification", "Audit", 1) + `"Subscribers": 2}`,
 		"[" + wrap("hello", "") + "]",
 		"Message", "null",
 	} {
@@ -79,6 +80,8 @@ func TestLookAlikesOfAnEnvelopeAreLeftAlone(t *testing.T) {
 func TestBrokenEnvelopeIsDeadLetteredWithItsCause(t *testing.T) {
 	for cause, text := range map[string]string{
 		"no text in Message":        snsHead + `"Message": {"id": 1}}`,
+		`its Type is "Audit"`:       strings.Replace(wrap("x", ""), "Notification", "Audit", 1),
+		`its Type is ""`:            strings.Replace(wrap("x", ""), `"Type" : "Notification",`, "", 1),
 		"MessageAttributes do not":  wrap("x", `"MessageAttributes": [],`),
 		`binary attribute "a\nb"`:   wrap("x", `"MessageAttributes": {"a\nb": {"Type":"Binary","Value":"%"}},`),
 		"SubscribeURL confirms the": strings.Replace(wrap("x", ""), "Notification", "SubscriptionConfirmation", 1),

@@ -98,6 +98,17 @@ func TestUnwrappedBodyDoesNotCarryItsEnvelopesChecksum(t *testing.T) {
 	assert.Empty(t, r.Md5OfBody)
 }
 
+func TestFunctionGetsTheLargestBody(t *testing.T) {
+	var q workertest.Queue
+	q.Send(strings.Repeat("ö", 1<<19))
+	var size int
+	require.NoError(t, q.Run(t.Context(), fromlambda.Handler(func(_ context.Context, e events.SQSEvent) error {
+		size = len(e.Records[0].Body)
+		return nil
+	}, fromlambda.Config{}), worker.Config{}))
+	assert.Equal(t, 1<<20, size)
+}
+
 func ExampleHandler() {
 	// This function was given to lambda.Start.
 	handle := func(_ context.Context, e events.SQSEvent) error {
