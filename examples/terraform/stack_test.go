@@ -5,7 +5,6 @@ import (
 	"log/slog"
 	"regexp"
 	"slices"
-	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -160,7 +159,7 @@ func TestSystemdAllowsTheStopThatFargateDoes(t *testing.T) {
 }
 
 func TestTheDocsGiveEverySetting(t *testing.T) {
-	page := read(t, "../../docs/deploy.md")
+	documented := matches(read(t, "../../docs/deploy.md"), "`(\\w+)`")
 	for path, pattern := range map[string]string{
 		"modules/worker/variables.tf": `(?m)^ +(\w+) += (?:optional|number|string|list)\b`,
 		"fargate/variables.tf":        `variable "(\w+)"`,
@@ -168,8 +167,6 @@ func TestTheDocsGiveEverySetting(t *testing.T) {
 	} {
 		names := slices.DeleteFunc(matches(read(t, path), pattern), func(name string) bool { return name == "type" })
 		require.NotEmpty(t, names, path)
-		for _, name := range names {
-			assert.True(t, strings.Contains(page, "`"+name+"`"), "%s, of %s", name, path)
-		}
+		assert.Subset(t, documented, names, path)
 	}
 }

@@ -124,7 +124,7 @@ func (n network) RoundTrip(r *http.Request) (*http.Response, error) {
 	err := n.p.Call(r.Context(), func(ctx context.Context) (err error) {
 		r = r.Clone(ctx)
 		r.Header.Set(callerHeader, n.p.ID)
-		if reply, err = n.p.cloud.transport.RoundTrip(r); err != nil {
+		if reply, err = n.p.cloud.transport.RoundTrip(r); err != nil { //nolint:bodyclose // it is closed below, and then replaced
 			return err
 		}
 		defer reply.Body.Close()
