@@ -42,7 +42,7 @@ terraform: ## validate, test and lint the two stacks
 	$(call need,tflint)
 	TOFU_PLUGIN_DIR=$(wildcard $(TOOLS)/tofu/plugins) examples/terraform/check.sh
 
-adopt: ## a new module installs the last commit as the README says, and runs the common case
+adopt: ## a new module installs Holdfast as the README says, and runs the common case
 	go test -count 1 -timeout 30m -tags adopt -run Outside ./internal/layout $(ARGS)
 
 SEEDS ?= 10000

@@ -21,7 +21,10 @@ import (
 
 func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
-	command(t, root, nil, "git", "clone", "--quiet", ".", clone)
+	require.NoError(t, os.CopyFS(clone, os.DirFS(root))) // as it stands, committed or not
+	require.NoError(t, os.RemoveAll(filepath.Join(clone, ".git")))
+	command(t, clone, []string{"GIT_CONFIG_GLOBAL=" + os.DevNull}, "bash", "-euc",
+		"git init -q; git add .; git -c user.name=test -c user.email=test@example.com commit -qm test")
 	goEnv := strings.Fields(command(t, root, nil, "go", "env", "GOMODCACHE", "GOPROXY"))
 
 	// Each way starts with an empty module cache, which leaves the real one clean.
