@@ -114,8 +114,8 @@ func (m *machine) checkHooks(ctx context.Context, member instance.Member) error 
 }
 
 func missingHook(field, name, transition, group string, all []types.LifecycleHook) error {
-	return fmt.Errorf("Config.%s: group %q has no hook %q on %s: create it, or name one of those that it has, %q",
-		field, group, name, transition, hookNames(all, transition))
+	return fmt.Errorf("group %q has no hook %q on %s: create it, or set Config.%s to one of those that it has, %q",
+		group, name, transition, field, hookNames(all, transition))
 }
 
 func hookNames(all []types.LifecycleHook, transition string) (names []string) {

@@ -21,9 +21,9 @@ func TestSetUpErrorsNameTheCureAndStartNothing(t *testing.T) {
 		want    string
 	}{
 		"negative interval":   {cfg: lifecycle.Config{PollInterval: -1}, want: "Config.PollInterval is -1ns"},
-		"no such hook":        {cfg: lifecycle.Config{TerminationHook: "drain"}, want: `Config.TerminationHook: group "workers" has no hook "drain"`},
-		"no such launch hook": {cfg: lifecycle.Config{LaunchHook: "boot"}, want: `Config.LaunchHook: group "workers" has no hook "boot"`},
-		"another letter case": {cfg: lifecycle.Config{TerminationHook: "Holdfast"}, want: `name one of those that it has, ["holdfast"]`},
+		"no such hook":        {cfg: lifecycle.Config{TerminationHook: "drain"}, want: `group "workers" has no hook "drain"`},
+		"no such launch hook": {cfg: lifecycle.Config{LaunchHook: "boot"}, want: "create it, or set Config.LaunchHook"},
+		"another letter case": {cfg: lifecycle.Config{TerminationHook: "Holdfast"}, want: `Config.TerminationHook to one of those that it has, ["holdfast"]`},
 		"wrong kind of hook":  {cfg: lifecycle.Config{LaunchHook: "holdfast"}, want: "on autoscaling:EC2_INSTANCE_LAUNCHING"},
 		"hop limit of 1":      {machine: asgemu.MachineConfig{HopLimitOne: true}, want: "raise the hop limit to 2"},
 		"describing denied":   {deny: describe, want: "allow " + describe},

@@ -2,10 +2,12 @@ package protect_test
 
 import (
 	"context"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	smithyhttp "github.com/aws/smithy-go/transport/http"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -93,6 +95,29 @@ func TestAMissingPermissionIsAnErrorThatNamesIt(t *testing.T) {
 			assert.ErrorContains(t, err, "allow "+action)
 			allow()
 		}
+	})
+}
+
+func TestATaskWithoutARoleIsAnErrorThatNamesThePermission(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, idle)
+		w.Fail(emulator.Fault{Err: emulator.Errorf(http.StatusForbidden, "AccessDeniedException", "no task IAM role")}, "agent:PutProtection")
+		_, err := protect.Detect(t.Context(), m.Config(), w.cfg)
+		assert.ErrorContains(t, err, "allow "+ecsProtection)
+		assert.ErrorContains(t, err, "no task IAM role")
+	})
+}
+
+func TestTheAgentIsNotReachedThroughTheSDKsClientWhichMayUseAProxy(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, idle)
+		awsCfg := m.Config()
+		awsCfg.HTTPClient = smithyhttp.ClientDoFunc(func(*http.Request) (*http.Response, error) { return nil, emulator.ErrConnectionLost })
+		g, err := protect.Detect(t.Context(), awsCfg, w.cfg)
+		require.NoError(t, err)
+		defer g.Close()
+		defer w.acquire(g, time.Hour)()
+		assert.True(t, m.protected())
 	})
 }
 

@@ -120,7 +120,7 @@ func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) er
 	out, err := t.client.UpdateTaskProtection(ctx, &ecs.UpdateTaskProtectionInput{
 		Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN},
 		ProtectionEnabled: request.ProtectionEnabled, ExpiresInMinutes: request.ExpiresInMinutes,
-	}, func(o *ecs.Options) { o.RetryMaxAttempts = 1 }) // the keeper retries
+	}, func(o *ecs.Options) { o.Retryer = aws.NopRetryer{} }) // the keeper retries
 	switch {
 	case err != nil:
 		return err

@@ -105,18 +105,52 @@ func TestARefusalStartsNoHandlerAndSpendsOneAttempt(t *testing.T) {
 }
 
 func TestANewTaskTakesNoWorkThatItCouldNotProtect(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
-		_, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
-		w.send(25 * time.Minute)
-		pass(time.Minute)
-		service.Deploy(w.work)
-		id := w.send(time.Minute)
-		pass(20 * time.Minute)
-		assert.Empty(t, w.queue.Fate(id).Receives, "the old task has the service's only protection")
+	for name, fault := range map[string]emulator.Fault{
+		"it sees the deployment": {}, "its survey is throttled": {Err: ecsemu.ErrThrottled}, "its survey hangs": {Delay: emulator.Forever},
+	} {
+		scenario(t, name, func(t *testing.T, w *world) {
+			_, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
+			w.send(25 * time.Minute)
+			pass(time.Minute)
+			time.AfterFunc(10*time.Second, w.Fail(fault, "ecs:DescribeServices"))
+			service.Deploy(w.work)
+			id := w.send(time.Minute)
+			pass(20 * time.Minute)
+			assert.Empty(t, w.queue.Fate(id).Receives, "the old task has the service's only protection")
 
-		w.await(7*time.Minute, func() bool { return w.queue.Fate(id).State == sqsemu.Deleted })
-		assert.Len(t, w.queue.Fate(id).Receives, 1)
+			w.await(7*time.Minute, func() bool { return w.queue.Fate(id).State == sqsemu.Deleted })
+			assert.Len(t, w.queue.Fate(id).Receives, 1)
+		})
+	}
+}
+
+func TestATaskThatCannotReachTheAPIStartsPromptlyAndWorks(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.Fail(emulator.Fault{Delay: emulator.Forever}, "ecs:DescribeTasks")
+		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
+		id := w.send(time.Second)
+		w.await(4*time.Second, func() bool { return w.queue.Fate(id).State == sqsemu.Deleted })
+		pass(5 * time.Minute)
+		assert.False(t, m.protected())
 	})
+}
+
+func TestAStopThatOverridesProtectionHandsTheMessageBackBeforeTheKill(t *testing.T) {
+	for name, stop := range map[string]func(*ecsemu.Cluster, string){"StopTask": (*ecsemu.Cluster).StopTask, "Fargate Spot": (*ecsemu.Cluster).Reclaim} {
+		scenario(t, name, func(t *testing.T, w *world) {
+			cluster := ecsemu.New(w.Cloud, ecsemu.Options{})
+			service := cluster.CreateService(ecsemu.ServiceConfig{Desired: 1, StartUp: time.Minute}, w.work)
+			id := w.send(10 * time.Minute)
+			pass(2 * time.Minute)
+			task := service.Tasks()[0]
+			require.True(t, task.Protected)
+
+			stop(cluster, task.ID)
+			pass(29 * time.Second)
+			assert.Equal(t, ecsemu.Stopped, cluster.Task(task.ID).State)
+			assert.Equal(t, sqsemu.Visible, w.queue.Fate(id).State)
+		})
+	}
 }
 
 func TestAnIdleNewTaskCanBeScaledInDuringADeployment(t *testing.T) {
@@ -128,6 +162,7 @@ func TestAnIdleNewTaskCanBeScaledInDuringADeployment(t *testing.T) {
 		w.await(time.Minute, func() bool { return service.Protected() == 2 })
 		service.SetDesired(0)
 		w.await(50*time.Second, func() bool { return service.Running() == 1 })
+		assert.Equal(t, ecsemu.Running, service.Tasks()[0].State, "the busy one stays")
 	})
 }
 
@@ -242,6 +277,9 @@ func TestOnlyAConfirmationCountsAsProtection(t *testing.T) {
 		`{"failure":{"Arn":"a","Detail":null,"Reason":"TASK_STOPPING_OR_STOPPED"}}`: http.StatusOK,
 		`{"failure":{"Reason":"SOMETHING_NEW"}}`:                                    http.StatusOK,
 		`{"error":{"Code":"RequestCanceled","Message":"Timed out calling ECS"}}`:    http.StatusGatewayTimeout,
+		`{"error":{"Code":"ServerException","Message":"no credentials"}}`:           http.StatusInternalServerError,
+		`{"error":{"Code":"InvalidParameterException","Message":"bad JSON"}}`:       http.StatusBadRequest,
+		`You have reached maximum request limit.`:                                   http.StatusTooManyRequests,
 		`{"error":{"Code":"ResourceNotFoundException","Message":"no such task"}}`:   http.StatusNotFound,
 	} {
 		scenario(t, body, func(t *testing.T, w *world) {

@@ -84,6 +84,24 @@ func TestShortJobsShareOneGrant(t *testing.T) {
 	})
 }
 
+func TestAWorkerRunsShortJobsUnderOneGrant(t *testing.T) {
+	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
+		onlyIfThorough(t, true)
+		w.concurrency = 8
+		m := start(w.work)
+		atStart := w.Calls()[m.action]
+		for range 100_000 {
+			w.send(time.Millisecond)
+			time.Sleep(6 * time.Millisecond)
+		}
+		pass(time.Minute)
+		require.Equal(t, 100_000, w.queue.Depth().Deleted)
+		assert.False(t, m.protected())
+		t.Logf("100,000 messages in ten minutes: %d protection calls", w.Calls()[m.action]-atStart)
+		assert.LessOrEqual(t, w.Calls()[m.action]-atStart, 4)
+	})
+}
+
 func TestCloseClearsProtectionAndTurnsCallersAway(t *testing.T) {
 	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
 		m := start(idle)

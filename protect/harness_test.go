@@ -52,14 +52,18 @@ type world struct {
 }
 
 func simulate(t *testing.T, scenario func(t *testing.T, w *world)) {
+	w := &world{}
 	synctest.Test(t, func(t *testing.T) {
-		w := &world{Cloud: emulator.New(), t: t}
+		w.Cloud, w.t = emulator.New(), t
 		defer w.Close()
 		w.sqs = sqsemu.New(w.Cloud)
 		w.queue = w.sqs.Create("jobs", sqsemu.QueueConfig{MaxReceives: 3})
 		w.cfg.Logger = w.logs.Logger()
 		scenario(t, w)
 	})
+	if w.t.Skipped() { // which synctest would report as a pass
+		t.SkipNow()
+	}
 }
 
 func scenario(t *testing.T, name string, f func(t *testing.T, w *world)) {

@@ -44,11 +44,11 @@ type watcher struct {
 func (w *watcher) glance(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	err := w.survey(ctx)
-	if isLasting(err) {
+	if err := w.survey(ctx); isLasting(err) {
 		w.goBlind(err)
-	} else if awserr.Code(err) == "ThrottlingException" {
-		w.update(func(s *state) { s.unproven = true }) // many tasks are starting, as in a deployment
+	} else if err != nil {
+		// The likeliest cause is a throttle, from the many tasks that a deployment starts.
+		w.update(func(s *state) { s.unproven = true })
 	}
 }
 

@@ -27,10 +27,8 @@ var statePattern = regexp.MustCompile(`^[A-Za-z][\w:-]{0,63}$`)
 
 // Member is an instance's place in its group.
 type Member struct {
-	Group     string
-	State     types.LifecycleState // may be one that AWS added later
-	Protected bool
-	Template  *types.LaunchTemplateSpecification // that it was launched from, if any
+	Group string
+	State types.LifecycleState // may be one that AWS added later
 }
 
 // Describe asks Auto Scaling about the instance, once. If it is not listed, the error is [ErrNoGroup].
@@ -42,10 +40,7 @@ func (i *Instance) Describe(ctx context.Context) (Member, error) {
 		return Member{}, awserr.Explain("autoscaling:DescribeAutoScalingInstances", err)
 	}
 	for _, d := range out.AutoScalingInstances {
-		m := Member{
-			Group: aws.ToString(d.AutoScalingGroupName), State: types.LifecycleState(aws.ToString(d.LifecycleState)),
-			Protected: aws.ToBool(d.ProtectedFromScaleIn), Template: d.LaunchTemplate,
-		}
+		m := Member{Group: aws.ToString(d.AutoScalingGroupName), State: types.LifecycleState(aws.ToString(d.LifecycleState))}
 		if m.Group == "" || m.State == "" {
 			return Member{}, errors.New("autoscaling:DescribeAutoScalingInstances: the reply names no group or no state")
 		}
