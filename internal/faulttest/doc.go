@@ -7,5 +7,5 @@
 // not fix the order of goroutines or the library's jitter, so repeat a failing
 // seed until it fails again:
 //
-//	go test ./internal/faulttest -first SEED -seeds 1 -count 200
+//	go test ./internal/faulttest -first SEED -seeds 1 -count 200 -failfast -logs
 package faulttest

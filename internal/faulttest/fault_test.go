@@ -25,7 +25,8 @@ import (
 
 var (
 	first = flag.Uint64("first", 1, "the first seed")
-	seeds = flag.Uint64("seeds", 60, "how many seeds to run")
+	seeds = flag.Uint64("seeds", 50, "how many seeds to run")
+	logs  = flag.Bool("logs", false, "print the workers' logs for a seed that fails")
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -68,6 +69,7 @@ type trial struct {
 	platform platform
 	referee  *referee
 	storming atomic.Bool
+	logs     testenv.Logs
 
 	mu      sync.Mutex
 	members []*member
@@ -81,9 +83,11 @@ type member struct {
 	running atomic.Int32 // handlers
 }
 
-func (m *member) dead() bool {
+func (m *member) dead() bool { return isClosed(m.process.Dead()) }
+
+func isClosed(c <-chan struct{}) bool {
 	select {
-	case <-m.process.Dead():
+	case <-c:
 		return true
 	default:
 		return false
@@ -117,7 +121,8 @@ func runTrial(t *testing.T, seed uint64) map[string]int {
 
 	// Long enough for one slot to run every job twice, after the longest hold and backoff.
 	limit := time.Now().Add(time.Hour + time.Duration(2*tr.Messages)*slices.Max(tr.Longest))
-	for tr.queue.Depth().Unsettled() > 0 && time.Now().Before(limit) {
+	// A deployment is not rest: its new tasks test protection before they poll.
+	for (tr.queue.Depth().Unsettled() > 0 || tr.platform.deploying()) && time.Now().Before(limit) {
 		time.Sleep(5 * time.Second)
 	}
 	time.Sleep(slices.Max(tr.Longest) + 90*time.Second) // for a duplicate's run, then a delete's or a guard's last retry
@@ -125,12 +130,19 @@ func runTrial(t *testing.T, seed uint64) map[string]int {
 
 	tr.cloud.Close()
 	time.Sleep(slices.Max(tr.Longest)) // for abandoned handlers
-	return tr.referee.finish()
+	seen := tr.referee.finish()
+	if t.Failed() && *logs {
+		t.Log(tr.logs.String())
+	}
+	return seen
 }
 
 // program is the README's common case, with the plan's settings.
 func (tr *trial) program(ctx context.Context, p *emulator.Process) error {
 	awsCfg, log := p.Config(), slog.New(slog.DiscardHandler)
+	if *logs {
+		log = tr.logs.Logger().With("machine", p.ID)
+	}
 	guard, err := protect.Detect(ctx, awsCfg, protect.Config{BestEffort: tr.BestEffort, Logger: log})
 	if err != nil {
 		return err
@@ -178,8 +190,12 @@ func (tr *trial) handler(m *member) worker.Handler {
 		} else if roll(tr.Saves) {
 			stopping = worker.Stopping(ctx)
 		}
+		longest := pick(tr.dice, tr.Longest...)
+		if !tr.storming.Load() && tr.JobTimeout > 0 { // to overrun is a fault too
+			longest = min(longest, tr.JobTimeout)
+		}
 		select {
-		case <-time.After(tr.dice.upTo(pick(tr.dice, tr.Longest...))):
+		case <-time.After(tr.dice.upTo(longest)):
 		case <-stopping:
 			return worker.ErrShutdown
 		case <-work.Done():
@@ -189,10 +205,8 @@ func (tr *trial) handler(m *member) worker.Handler {
 		switch {
 		case roll(tr.Panics):
 			panic("in the handler")
-		case roll(tr.Fails / 2):
-			return worker.RetryAfter(tr.dice.upTo(20*time.Second), nil)
-		case roll(tr.Fails / 2):
-			return strconv.ErrSyntax
+		case roll(tr.Fails):
+			return pick(tr.dice, strconv.ErrSyntax, worker.RetryAfter(tr.dice.upTo(20*time.Second), nil))
 		}
 		tr.referee.succeeded(run)
 		if roll(tr.Discards) {

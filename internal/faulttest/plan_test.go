@@ -2,8 +2,11 @@ package faulttest_test
 
 import (
 	"math/rand/v2"
+	"strings"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/emulator"
 )
 
 // dice is a seeded source of choices that is safe for concurrent use.
@@ -47,14 +50,15 @@ type plan struct {
 
 	Latency                                           time.Duration
 	Errors, Throttles, Stalls, Late, Lost, BadEntries float64 // chances for each call or entry
-	Outages, Duplicates, Upsets                       int     // in the whole storm
-	OtherReading                                      bool    // of the points that AWS leaves unsettled
+	Outages, Duplicates, Upsets, Turnovers            int     // in the whole storm
+	OnlySQSFails                                      bool
+	OtherReading                                      bool // of the points that AWS leaves unsettled
 }
 
 func newPlan(seed uint64) plan {
 	d := newDice(seed, 0)
 	p := plan{
-		Platform: pick(d, "bare", "bare", "bare", "ecs", "asg"),
+		Platform: pick(d, "bare", "bare", "ecs", "asg"),
 		FIFO:     d.chance(0.3), SDK: d.chance(0.1), BestEffort: d.chance(0.2),
 		Workers: pick(d, 2, 3, 4), Concurrency: pick(d, 1, 2, 5, 16),
 		MinLease:   pick(d, 2*time.Second, 10*time.Second, time.Minute, time.Minute),
@@ -72,6 +76,12 @@ func newPlan(seed uint64) plan {
 		Latency: pick(d, 0, 10*time.Millisecond, 100*time.Millisecond),
 		Upsets:  pick(d, 0, 3, 12), OtherReading: d.chance(0.5),
 	}
+	if p.Platform != "bare" {
+		p.Turnovers, p.OnlySQSFails = pick(d, 0, 3, 3, 5), d.chance(0.4)
+		if d.chance(0.4) { // only a job that outlasts a stop's grace needs protection or a hook
+			p.Longest, p.Messages = []time.Duration{3 * time.Minute}, min(p.Messages, 30)
+		}
+	}
 	if p.Longest[0] < time.Second {
 		p.Messages *= 4 // enough for polls to widen and fetch ahead
 	}
@@ -86,4 +96,12 @@ func newPlan(seed uint64) plan {
 // calm reports whether every call succeeds, so that any lost lease or second run is the worker's fault.
 func (p plan) calm() bool {
 	return p.Errors+p.Throttles+p.Stalls+p.Late+p.Lost+p.BadEntries == 0 && p.Outages+p.Duplicates == 0
+}
+
+// steady reports whether every call to the platform succeeds, so that protection and hooks must hold.
+func (p plan) steady() bool { return p.calm() || p.OnlySQSFails }
+
+// spares reports whether a call is safe from the plan's faults.
+func (p plan) spares(c emulator.Call) bool {
+	return p.OnlySQSFails && !strings.HasPrefix(c.Action, "sqs:")
 }

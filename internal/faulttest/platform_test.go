@@ -17,12 +17,17 @@ import (
 // platform keeps the trial's program running on some machines.
 type platform interface {
 	resize(machines int)
-	// upset does something to a machine, or to the whole fleet, that only this platform can.
-	upset(machine string)
+	// replace ends a machine, or the whole fleet, in a way that waits for jobs.
+	replace(machine string)
+	// reclaim ends a machine, or the whole fleet, in a way that does not.
+	reclaim(machine string)
 	// exposed reports whether scale-in could take the machine now.
 	exposed(machine string) bool
 	// flagged reports whether any machine that could be taken is protected.
 	flagged() bool
+	deploying() bool
+	// hooks returns every lifecycle action so far.
+	hooks() []asgemu.Action
 }
 
 func newPlatform(tr *trial) platform {
@@ -37,7 +42,7 @@ func newPlatform(tr *trial) platform {
 			Program:       tr.program,
 			ProtectNew:    tr.dice.chance(0.3),
 			Hooks: []asgemu.Hook{
-				{Name: "holdfast", Timeout: pick(tr.dice, time.Minute, 5*time.Minute)},
+				{Name: "holdfast", Timeout: pick(tr.dice, 40*time.Second, 40*time.Second, 40*time.Second, 5*time.Minute)},
 				{Name: "holdfast-launch", Launch: true, Timeout: 5 * time.Minute},
 			},
 			WarmPool: pick(tr.dice, asgemu.WarmPool{}, asgemu.WarmPool{Min: 1, Prepared: tr.Workers + 1, State: types.WarmPoolStateRunning, Reuse: true}),
@@ -64,14 +69,18 @@ func (b *bare) resize(machines int) {
 	})
 }
 
-func (b *bare) upset(string) { // the whole fleet stops at once
+func (b *bare) reclaim(string) {
 	for _, m := range b.living() {
+		b.referee.disturb(m.process.ID)
 		m.process.Stop(30 * time.Second)
 	}
 }
 
-func (*bare) exposed(string) bool { return false }
-func (*bare) flagged() bool       { return false }
+func (*bare) replace(string)         {}
+func (*bare) hooks() []asgemu.Action { return nil }
+func (*bare) exposed(string) bool    { return false }
+func (*bare) deploying() bool        { return false }
+func (*bare) flagged() bool          { return false }
 
 type onECS struct {
 	*trial
@@ -79,12 +88,12 @@ type onECS struct {
 	service *ecsemu.Service
 }
 
-func (e onECS) resize(machines int) { e.service.SetDesired(machines) }
-func (e onECS) flagged() bool       { return e.service.Protected() > 0 }
-
-func (e onECS) upset(machine string) {
-	pick(e.dice, func() { e.service.Deploy(e.program) }, func() { e.cluster.Reclaim(machine) })()
-}
+func (e onECS) resize(machines int)    { e.service.SetDesired(machines) }
+func (e onECS) deploying() bool        { return e.service.Deploying() }
+func (e onECS) flagged() bool          { return e.service.Protected() > 0 }
+func (e onECS) replace(string)         { e.service.Deploy(e.program) }
+func (e onECS) reclaim(machine string) { e.cluster.Reclaim(machine) }
+func (onECS) hooks() []asgemu.Action   { return nil }
 
 func (e onECS) exposed(machine string) bool {
 	task := e.cluster.Task(machine)
@@ -97,11 +106,14 @@ type onASG struct {
 	group   *asgemu.Group
 }
 
-func (a onASG) resize(machines int) { a.group.SetDesired(machines) }
+func (a onASG) resize(machines int)    { a.group.SetDesired(machines) }
+func (a onASG) reclaim(machine string) { a.service.Instance(machine).Interrupt(asgemu.SpotNotice) }
+func (a onASG) deploying() bool        { return a.group.Deploying() }
+func (a onASG) hooks() []asgemu.Action { return a.group.Actions() }
 
-func (a onASG) upset(machine string) {
+func (a onASG) replace(machine string) {
 	i := a.service.Instance(machine)
-	pick(a.dice, func() { a.group.Deploy(a.program) }, i.Terminate, i.Terminate, func() { i.Interrupt(asgemu.SpotNotice) })()
+	pick(a.dice, func() { a.group.Deploy(a.program) }, i.Terminate, i.Terminate)()
 }
 
 func (a onASG) exposed(machine string) bool {

@@ -1,8 +1,8 @@
 package faulttest_test
 
 import (
-	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -13,12 +13,12 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 )
 
-// referee checks the promises. The queue calls it under its own lock, so it never calls the queue under mu.
+// referee checks the promises: those about messages here, and those about machines in machines_test.go.
+// The queue calls it under its own lock, so it never calls the queue under mu.
 type referee struct {
 	t     *testing.T
 	trial *trial
@@ -27,9 +27,12 @@ type referee struct {
 	mu       sync.Mutex
 	messages map[string]*record
 	groups   map[string][]*record // in the order sent
-	exposed  map[delivery]bool    // runs seen without protection
-	excused  map[delivery]bool    // runs reported as such
+	lost     map[delivery]bool    // leases reported as lost
 	seen     map[string]int
+
+	exposed   map[delivery]bool // runs seen without protection
+	excused   map[delivery]bool // runs reported as such
+	disturbed map[string]bool   // machines hit by something that overrides protection
 }
 
 // record is what is known of one message.
@@ -39,14 +42,17 @@ type record struct {
 	succeeded *run
 	// late means that a reply brought it so long after the receive that a lease
 	// below the default cannot allow for it, which is a documented limit.
-	late bool
+	late     bool
+	disowned bool // SQS was made to refuse its handle
 }
 
 type run struct {
 	delivery
-	ctx   context.Context
-	ended bool
-	deaf  bool // it had been cancelled when it succeeded, so it may have been abandoned
+	ctx    context.Context
+	ended  bool
+	deaf   bool // it had been cancelled when it succeeded, so it may have been abandoned
+	cut    bool // a stop or a kill ended it
+	redone bool // it succeeded, and the message ran again while its worker was still at work
 }
 
 type delivery struct {
@@ -61,12 +67,14 @@ func (r *run) live() bool { return !r.ended && r.ctx.Err() == nil && !r.member.d
 func newReferee(t *testing.T, tr *trial) *referee {
 	return &referee{
 		t: t, trial: tr, began: time.Now(), messages: map[string]*record{}, groups: map[string][]*record{},
-		exposed: map[delivery]bool{}, excused: map[delivery]bool{}, seen: map[string]int{},
+		lost: map[delivery]bool{}, seen: map[string]int{},
+		exposed: map[delivery]bool{}, excused: map[delivery]bool{}, disturbed: map[string]bool{},
 	}
 }
 
 func (r *referee) check(ok bool, promise string, detail ...any) {
 	if !ok {
+		r.t.Helper()
 		r.t.Errorf("%s: broken at %v: %s", promise, time.Since(r.began), fmt.Sprintln(detail...))
 	}
 }
@@ -79,6 +87,10 @@ func (r *referee) changed(f sqsemu.Fate) {
 	if m == nil {
 		m = &record{}
 		r.messages[f.ID], r.groups[f.GroupID] = m, append(r.groups[f.GroupID], m)
+	}
+	if n := len(f.Changes); n > len(m.Changes) && f.Changes[n-1].Timeout < r.trial.MinLease && f.Duplicates == 0 { // too short for a renewal
+		held := slices.ContainsFunc(m.runs, func(run *run) bool { return !run.ended && run.count == len(f.Receives) })
+		r.check(!held, "no message is released while its handler runs", f.ID)
 	}
 	m.Fate = f
 	r.check(f.State != sqsemu.Deleted || m.succeeded != nil, "nothing is deleted without success or Discard", f.ID)
@@ -101,8 +113,9 @@ func (r *referee) started(ctx context.Context, by *member, msg *worker.Message) 
 		if r.trial.FIFO && !m.late {
 			r.checkOrder(m)
 		}
-		if done := m.succeeded; r.trial.calm() && done != nil {
-			r.check(done.member.dead() || done.deaf, "without faults, a finished job does not run again", msg.ID)
+		if done := m.succeeded; done != nil && !done.member.dead() && !done.deaf {
+			r.check(!r.trial.calm(), "without faults, a finished job does not run again", msg.ID)
+			done.redone = done.redone || !isClosed(worker.Stopping(done.ctx))
 		}
 	}
 	m.runs = append(m.runs, this)
@@ -120,15 +133,6 @@ func (r *referee) checkOrder(m *record) {
 	}
 }
 
-func (r *referee) checkProtection(this *run) {
-	exposed := r.trial.platform.exposed(this.member.process.ID)
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if exposed && this.live() {
-		r.exposed[this.delivery] = true
-	}
-}
-
 func (r *referee) succeeded(this *run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -141,6 +145,13 @@ func (r *referee) ended(this *run) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	this.ended = true
+	this.cut = errors.Is(context.Cause(this.ctx), worker.ErrShutdown) || this.ctx.Err() == nil && this.member.dead()
+}
+
+func (r *referee) disowned(id string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.messages[id].disowned = true
 }
 
 func (r *referee) reported(by *member, e worker.Event) {
@@ -152,51 +163,32 @@ func (r *referee) reported(by *member, e worker.Event) {
 		r.excused[d] = true
 		r.check(r.trial.BestEffort || e.ReceiveCount == r.trial.MaxReceives, "a job starts unprotected only in the two exceptions", e)
 	case worker.EventLeaseLost:
+		r.lost[d] = true
 		r.check(!r.trial.calm() || by.dead(), "without faults, no lease is lost", e)
 	}
-}
-
-// called sees each call, and injects no fault.
-func (r *referee) called(c emulator.Call) emulator.Fault {
-	if c.Action == "autoscaling:CompleteLifecycleAction" {
-		for _, m := range r.trial.living() {
-			r.check(m.process.ID != c.Caller || !m.inRun.Load(), "no hook completes before its drain ends", c.Caller)
-		}
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		r.seen["hooks answered"]++
-	}
-	return emulator.Fault{}
-}
-
-// timeStop checks, from the end of ctx until it is cancelled, that the worker stops in its documented time.
-func (r *referee) timeStop(ctx context.Context, m *member) (cancel func()) {
-	returned := make(chan struct{})
-	stop := context.AfterFunc(ctx, func() {
-		select {
-		case <-returned:
-		case <-time.After(cmp.Or(r.trial.Grace, 20*time.Second) + 9*time.Second):
-			r.check(!m.inRun.Load(), "Run returns within ShutdownGrace and 9 s", m.process.ID)
-		}
-	})
-	return func() { stop(); close(returned) }
 }
 
 // atRest is called when the faults are long over.
 func (r *referee) atRest() {
 	depth := r.trial.queue.Depth()
 	r.check(depth.Unsettled() == 0, "once faults end, the queue empties", depth)
+	r.check(!r.trial.platform.deploying(), "once faults end, every deployment ends")
 	r.check(!r.trial.platform.flagged(), "once idle, no flag stays set")
 	for _, m := range r.trial.living() {
 		r.check(m.Health() == nil, "once faults end, every worker is healthy", m.Health())
 	}
 }
 
+// finish makes the checks that wait for events, which workers report in their own time.
 func (r *referee) finish() map[string]int {
+	r.checkHooks()
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for d := range r.exposed {
-		r.check(r.excused[d], "no handler runs unprotected and unreported", d.id, "on", d.member.process.ID)
+	for _, m := range r.messages {
+		for _, run := range m.runs {
+			r.checkSafety(run)
+			r.check(!run.redone || r.lost[run.delivery] || m.disowned || m.late, "a delete is retried while the lease lasts", m.ID)
+		}
 	}
 	return maps.Clone(r.seen)
 }

@@ -2,6 +2,7 @@ package faulttest_test
 
 import (
 	"context"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -29,6 +30,7 @@ func (tr *trial) storm() {
 		}
 	})
 	at(tr.Upsets, tr.upset)
+	at(tr.Turnovers, tr.turnOver)
 	at(tr.Outages, tr.outage)
 	at(tr.Duplicates, tr.duplicate)
 	time.Sleep(stormLength)
@@ -42,13 +44,15 @@ func (tr *trial) send(n int) {
 	}
 }
 
-// upset crashes, stops or drains a worker, or has the platform do its worst.
+// upset crashes, stops, drains or reclaims a worker, or turns the fleet over.
 func (tr *trial) upset() {
 	living := tr.living()
-	if len(living) == 0 {
+	if len(living) == 0 || tr.dice.chance(0.2) {
+		tr.turnOver()
 		return
 	}
 	m := pick(tr.dice, living...)
+	tr.referee.disturb(m.process.ID)
 	pick(tr.dice,
 		m.process.Kill,
 		func() { m.process.Stop(30 * time.Second) },
@@ -59,14 +63,28 @@ func (tr *trial) upset() {
 				_ = m.Drain(ctx) // whose error only says that jobs were cut short
 			})
 		},
-		func() { tr.platform.resize(pick(tr.dice, 1, tr.Workers)) },
-		func() { tr.platform.upset(m.process.ID) },
+		func() { tr.platform.reclaim(m.process.ID) },
 	)()
+}
+
+// turnOver scales the fleet or replaces machines, which every job should survive.
+func (tr *trial) turnOver() {
+	if living := tr.living(); len(living) > 0 && tr.dice.chance(0.7) {
+		busiest := slices.MaxFunc(living, func(a, b *member) int { return int(a.running.Load() - b.running.Load()) })
+		tr.platform.replace(busiest.process.ID)
+	} else {
+		tr.platform.resize(pick(tr.dice, 1, tr.Workers))
+	}
 }
 
 func (tr *trial) outage() {
 	fault := pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})
-	defer tr.cloud.Fail(fault)()
+	defer tr.cloud.Inject(func(c emulator.Call) emulator.Fault {
+		if tr.spares(c) {
+			return emulator.Fault{}
+		}
+		return fault
+	})()
 	time.Sleep(tr.dice.upTo(2 * time.Minute))
 }
 
@@ -83,10 +101,10 @@ var (
 	errThrottled   = emulator.Errorf(400, "ThrottlingException", "injected")
 )
 
-func (tr *trial) callFault(emulator.Call) emulator.Fault {
+func (tr *trial) callFault(c emulator.Call) emulator.Fault {
 	f := emulator.Fault{Delay: tr.dice.upTo(tr.Latency), ReplyDelay: tr.dice.upTo(tr.Latency)}
 	switch d := tr.dice; {
-	case !tr.storming.Load():
+	case !tr.storming.Load(), tr.spares(c):
 	case d.chance(tr.Errors):
 		f.Err = pick[error](d, errUnavailable, emulator.ErrConnectionLost)
 	case d.chance(tr.Throttles):
@@ -101,9 +119,13 @@ func (tr *trial) callFault(emulator.Call) emulator.Fault {
 	return f
 }
 
-func (tr *trial) entryFault(_, _ string) *emulator.Error {
+func (tr *trial) entryFault(_, id string) *emulator.Error {
 	if !tr.storming.Load() || !tr.dice.chance(tr.BadEntries) {
 		return nil
 	}
-	return emulator.Errorf(pick(tr.dice, 500, 500, 500, 400), "Injected", "injected")
+	status := pick(tr.dice, 500, 500, 500, 400)
+	if status == 400 {
+		tr.referee.disowned(id)
+	}
+	return emulator.Errorf(status, "Injected", "injected")
 }
