@@ -86,7 +86,7 @@ func (s *scenario) play(out *screen) error {
 	}
 
 	s.launch()
-	out.say("%d jobs of %v each, on leases of %v, for two ECS tasks and three instances.", jobs, jobLength, lease)
+	out.say("%d jobs of %v, on leases of %v, for two ECS tasks and three instances.", jobs, jobLength, lease)
 	if !until(func() bool {
 		runs := s.ledger.Runs()
 		return len(runs) == jobs && time.Since(runs[jobs-1].Start) > jobLength/4
@@ -94,7 +94,8 @@ func (s *scenario) play(out *screen) error {
 		return errors.New("the workers did not take their jobs")
 	}
 
-	out.say("Mid-job: ECS scales in from 2 to 1, so does the plain group, and the hooked instance is terminated.")
+	out.say("Mid-job, the ECS service and the plain group scale in from 2 to 1.")
+	out.say("The instance with a termination hook is terminated.")
 	s.service.SetDesired(1)
 	s.plain.SetDesired(1)
 	s.autoScaling.Instance(s.hooked.Instances()[0].ID).Terminate()

@@ -52,6 +52,13 @@ func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 		version = strings.TrimSpace(command(t, dir, machine(zips, "off"), "go", "list", "-m", "-f", "{{.Version}}", module))
 	})
 
+	t.Run("with otelworker", func(t *testing.T) {
+		exports, _, _ := strings.Cut(block(t, "GOPRIVATE"), "go get")
+		const program = `package main; import "` + module + `/worker/otelworker"; func main() { _ = otelworker.Instrument }`
+		command(t, t.TempDir(), machine(zips, proxy), "bash", "-euc", "go mod init example.com/traced\necho '"+program+"' >main.go\n"+
+			exports+blockOf(t, "docs/observability.md", "go get")+"go mod tidy\ngo build")
+	})
+
 	t.Run("from a module zip", func(t *testing.T) {
 		require.FileExists(t, filepath.Join(zips, "cache", "download", module, "@v", version+".zip"))
 		env := machine(t.TempDir(), asProxy(zips)+","+asProxy(goEnv[0]))
@@ -61,16 +68,18 @@ func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 	})
 }
 
-// block returns the README's first code block that holds text.
-func block(t *testing.T, text string) string {
-	readme, err := os.ReadFile(root + "/README.md")
+func block(t *testing.T, text string) string { return blockOf(t, "README.md", text) }
+
+// blockOf returns a page's first code block that holds text.
+func blockOf(t *testing.T, page, text string) string {
+	markdown, err := os.ReadFile(filepath.Join(root, page))
 	require.NoError(t, err)
-	for i, part := range strings.Split(string(readme), "```") {
+	for i, part := range strings.Split(string(markdown), "```") {
 		if _, code, _ := strings.Cut(part, "\n"); i%2 == 1 && strings.Contains(code, text) {
 			return code
 		}
 	}
-	require.FailNow(t, "the README has no code block with "+text)
+	require.FailNow(t, page+" has no code block with "+text)
 	return ""
 }
 
