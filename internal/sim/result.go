@@ -13,7 +13,8 @@ import (
 type Result struct {
 	Scenario Scenario
 	ledger.Tally
-	// Exhausted counts the dead-lettered jobs that were cut short on every receive.
+	// Exhausted counts the dead-lettered jobs that were cut short, and wasted no
+	// receive but the one that a machine's stop may cost.
 	Exhausted int
 	Stuck     int   // messages still in the queue at the end
 	Left      int   // machines still there at the end
@@ -55,7 +56,7 @@ type Sample struct {
 }
 
 func (d *day) result() Result {
-	machines, fates := d.fleet.machines(), d.queue.Fates()
+	machines, fates, runs := d.fleet.machines(), d.queue.Fates(), d.ledger.Runs()
 	r := Result{
 		Scenario: d.scenario, Tally: d.ledger.Tally(d.queue),
 		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Crash: d.crash(),
@@ -68,7 +69,7 @@ func (d *day) result() Result {
 		}
 	}
 	finished, cut := map[string]bool{}, map[string]int{}
-	for _, run := range d.ledger.Runs() {
+	for _, run := range runs {
 		switch {
 		case run.Finished && !finished[run.Job]:
 			finished[run.Job] = true
@@ -76,12 +77,32 @@ func (d *day) result() Result {
 			r.Waits = append(r.Waits, run.Start.Sub(d.queue.Fate(run.Job).SentAt))
 		case !run.Finished && !run.End.IsZero():
 			r.Kills = append(r.Kills, d.kill(run))
-			if cut[run.Job]++; cut[run.Job] == maxReceives {
-				r.Exhausted++
-			}
+			cut[run.Job]++
+		}
+	}
+	for _, f := range fates {
+		if f.State == sqsemu.DeadLettered && cut[f.ID] > 0 && cut[f.ID]+lostToStops(f, runs, machines) >= maxReceives {
+			r.Exhausted++
 		}
 	}
 	return r
+}
+
+// lostToStops counts the receives that started no run because they came as their
+// machine stopped. SQS may answer a poll that a stopped machine left behind.
+func lostToStops(f sqsemu.Fate, runs []ledger.Run, machines []machine) (n int) {
+	for _, receive := range f.Receives {
+		ran := slices.ContainsFunc(runs, func(r ledger.Run) bool {
+			return r.Job == f.ID && r.Machine == receive.Caller && !r.Start.Before(receive.At)
+		})
+		stopping := slices.ContainsFunc(machines, func(m machine) bool {
+			return m.id == receive.Caller && m.stopped.Sub(receive.At).Abs() <= stopTimeout
+		})
+		if stopping && !ran {
+			n++
+		}
+	}
+	return n
 }
 
 func paid(machines []machine) (total time.Duration) {

@@ -11,6 +11,8 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
+func at(minute int) time.Time { return time.Date(2026, 1, 1, 0, minute, 0, 0, time.UTC) }
+
 func TestEachBrokenPromiseIsNamed(t *testing.T) {
 	for want, r := range map[string]Result{
 		"jobs killed, other than by Spot: 1":                {Tally: ledger.Tally{Killed: 2}, Kills: []Kill{{Spot: true}, {}}},
@@ -43,7 +45,6 @@ func TestACrowdAnswersForKillsAndForPublishedThrottles(t *testing.T) {
 }
 
 func TestTimeToZeroIsTheWorstOfEveryEmptySpell(t *testing.T) {
-	at := func(minute int) time.Time { return time.Date(2026, 1, 1, 0, minute, 0, 0, time.UTC) }
 	jobs := []sqsemu.Fate{{SentAt: at(0), SettledAt: at(10)}, {SentAt: at(30), SettledAt: at(40)}}
 	toZero := func(firstStop, secondStop time.Time) time.Duration {
 		return longestToZero(jobs, []machine{{launched: at(1), stopped: firstStop}, {launched: at(31), stopped: secondStop}}, at(90))
@@ -51,4 +52,13 @@ func TestTimeToZeroIsTheWorstOfEveryEmptySpell(t *testing.T) {
 	assert.Equal(t, 7*time.Minute, toZero(at(17), at(42)))
 	assert.Equal(t, 20*time.Minute, toZero(at(41), at(42)), "a spell ends with the next message")
 	assert.Equal(t, 50*time.Minute, toZero(at(11), time.Time{}), "a machine never stopped")
+}
+
+func TestOnlyAStopExcusesAReceiveThatRanNothing(t *testing.T) {
+	machines := []machine{{id: "stopping", stopped: at(1)}, {id: "killed", stopped: at(1)}, {id: "stays", stopped: at(9)}, {id: "alive"}}
+	runs := []ledger.Run{{Job: "job", Machine: "killed", Start: at(1)}}
+	for caller, want := range map[string]int{"stopping": 1, "killed": 0, "stays": 0, "alive": 0} {
+		job := sqsemu.Fate{ID: "job", Receives: []sqsemu.Receive{{Caller: caller, At: at(1)}}}
+		assert.Equal(t, want, lostToStops(job, runs, machines), caller)
+	}
 }
