@@ -97,6 +97,20 @@ func TestARaisedDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
 	assert.Zero(t, c.choose(noon.Add(resolve), rollout(50, 10, 10, 50, 100), unlisted), "the new tasks never came")
 }
 
+func TestAYieldLastsWhileReplacementsKeepArriving(t *testing.T) {
+	var c chooser
+	_, list := newChoosers(10)
+	refresh := func(current, starting int) fleet {
+		f := rollout(10, 10, current, 10, 20)
+		f.self, f.headroom = machineID(9), 10-current-starting
+		return f
+	}
+	assert.NotZero(t, c.choose(noon, refresh(0, 0), list))
+	for n := 1; n < 10; n++ {
+		assert.NotZero(t, c.choose(noon.Add(time.Duration(n)*2*time.Minute), refresh(n, 1), list), "with %d replacements", n)
+	}
+}
+
 func TestAMachineThatIsNotTakenRestsLongerEachTime(t *testing.T) {
 	s := state{flag: off, outlook: outlook{verdict: verdict{surplus, "5"}}}
 	var began []time.Duration

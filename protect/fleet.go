@@ -14,8 +14,8 @@ const (
 	maxCohort = 100
 	// distrust is how long a release must go without a crash to count again.
 	distrust = 10 * time.Minute
-	// resolve keeps a superseded machine yielding while a raised desired size is
-	// being filled. One job taken in that gap would prolong the deployment.
+	// resolve keeps a superseded machine yielding while replacements are starting,
+	// which do not count yet. One job taken in that gap would prolong the deployment.
 	resolve = 6 * time.Minute
 	// round is how long the chosen machines get before more are drawn: time for a
 	// half-hour job, and well inside the hour that an instance refresh waits.
@@ -71,7 +71,8 @@ type chooser struct {
 	peak    int       // the most machines of the rollout seen running at once
 	crashed time.Time // when most of them were last seen to have gone
 
-	chosen time.Time // when this machine was last chosen as superseded
+	chosen  time.Time // when this machine was last chosen as superseded, or a replacement then arrived
+	current int       // as of the last survey
 
 	cohort     int
 	released   bool      // a machine of the rollout has been seen running
@@ -92,6 +93,10 @@ func (c *chooser) choose(now time.Time, f fleet, list func() []string) verdict {
 	if n == 0 || c.waiting.IsZero() {
 		c.waiting = now
 	}
+	if f.current > c.current && now.Sub(c.chosen) < resolve {
+		c.chosen = now
+	}
+	c.current = f.current
 	c.cohort, c.released = cohort, c.released || f.current > 0
 	if n == 0 {
 		c.drawn, c.won = time.Time{}, false
