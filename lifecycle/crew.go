@@ -4,7 +4,12 @@ import (
 	"context"
 	"errors"
 	"sync"
+	"time"
 )
+
+// drainLeeway lets Drain come before the end of Run even if its time was up from the start.
+// A worker would apply a later Drain to its next Run.
+const drainLeeway = 100 * time.Millisecond
 
 // crew is one Run of every service.
 type crew struct {
@@ -66,6 +71,7 @@ func (c *crew) drain(b *budget) error {
 	defer background(context.WithoutCancel(b), func(ctx context.Context) {
 		select {
 		case <-b.Done():
+			sleep(ctx, drainLeeway, nil)
 			c.cancel()
 		case <-c.done:
 			b.end(context.Canceled)

@@ -238,6 +238,9 @@ func (f funcs) Drain(ctx context.Context) error { return f.drain(ctx) }
 func idle(ctx context.Context) error { return wait(ctx, emulator.Forever) }
 
 func wait(ctx context.Context, d time.Duration) error {
+	if d == 0 { // under synctest, timers that are due at once can crash the race detector
+		return nil
+	}
 	select {
 	case <-time.After(d):
 		return nil
