@@ -125,8 +125,12 @@ func runTrial(t *testing.T, seed uint64) map[string]int {
 	for (tr.queue.Depth().Unsettled() > 0 || tr.platform.deploying()) && time.Now().Before(limit) {
 		time.Sleep(5 * time.Second)
 	}
+	tr.aftershock()
 	time.Sleep(slices.Max(tr.Longest) + 90*time.Second) // for a duplicate's run, then a delete's or a guard's last retry
 	tr.referee.atRest()
+	if tr.Platform == "bare" { // where every worker is in service
+		tr.fillSlots()
+	}
 
 	tr.cloud.Close()
 	time.Sleep(slices.Max(tr.Longest)) // for abandoned handlers
@@ -135,6 +139,21 @@ func runTrial(t *testing.T, seed uint64) map[string]int {
 		t.Log(tr.logs.String())
 	}
 	return seen
+}
+
+// probe is the body of a job that takes probeLength, which outlasts a needless fetch ahead and its hand-back.
+const probe, probeLength = "probe", 10 * time.Second
+
+// fillSlots checks that the storm cost no worker a slot.
+func (tr *trial) fillSlots() {
+	for n := range tr.Workers * tr.Concurrency {
+		tr.queue.SendMessage(sqsemu.Message{Body: probe, GroupID: fmt.Sprint(probe, n)})
+	}
+	time.Sleep(probeLength - time.Second)
+	for _, m := range tr.living() {
+		tr.referee.check(int(m.running.Load()) == tr.Concurrency, "once faults end, every slot takes work", m.process.ID)
+	}
+	time.Sleep(probeLength)
 }
 
 // program is the README's common case, with the plan's settings.
@@ -190,12 +209,8 @@ func (tr *trial) handler(m *member) worker.Handler {
 		} else if roll(tr.Saves) {
 			stopping = worker.Stopping(ctx)
 		}
-		longest := pick(tr.dice, tr.Longest...)
-		if !tr.storming.Load() && tr.JobTimeout > 0 { // to overrun is a fault too
-			longest = min(longest, tr.JobTimeout)
-		}
 		select {
-		case <-time.After(tr.dice.upTo(longest)):
+		case <-time.After(tr.jobLength(msg)):
 		case <-stopping:
 			return worker.ErrShutdown
 		case <-work.Done():
@@ -214,4 +229,15 @@ func (tr *trial) handler(m *member) worker.Handler {
 		}
 		return nil
 	}
+}
+
+func (tr *trial) jobLength(msg *worker.Message) time.Duration {
+	if msg.Body == probe {
+		return probeLength
+	}
+	longest := pick(tr.dice, tr.Longest...)
+	if !tr.storming.Load() && tr.JobTimeout > 0 { // to overrun is a fault too
+		longest = min(longest, tr.JobTimeout)
+	}
+	return tr.dice.upTo(longest)
 }

@@ -88,6 +88,14 @@ func (tr *trial) outage() {
 	time.Sleep(tr.dice.upTo(2 * time.Minute))
 }
 
+// aftershock fails the calls that clear protection after the last job, since no later job would make up for them.
+func (tr *trial) aftershock() {
+	if tr.Platform != "bare" && !tr.steady() {
+		defer tr.cloud.Fail(emulator.Fault{Err: errUnavailable}, "ecs:UpdateTaskProtection", "autoscaling:SetInstanceProtection")()
+		time.Sleep(35 * time.Second) // just over Linger
+	}
+}
+
 func (tr *trial) duplicate() {
 	for _, fate := range tr.queue.Fates() {
 		if fate.State == sqsemu.InFlight && tr.dice.chance(0.3) {
