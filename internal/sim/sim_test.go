@@ -76,7 +76,7 @@ func TestHandWrittenProtectionIsNoStrawMan(t *testing.T) {
 func TestAJobThatSpotInterruptsIsBackBeforeItsMachineIsGone(t *testing.T) {
 	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
 		s := small(platform, sim.Policy, 1)
-		s.Deployments, s.SpotEvery = 0, 15*time.Minute
+		s.Deployments, s.SpotEvery = 0, 4*time.Minute
 		r := play(t, s)
 		require.NotEmpty(t, r.Kills, platform)
 		for _, k := range r.Kills {
@@ -102,8 +102,9 @@ func TestACrowdIsDeployedAndHalvedWithoutAKill(t *testing.T) {
 
 func TestASeedFixesThePlan(t *testing.T) {
 	load := sim.Reference().Workload
-	assert.Equal(t, load.Plan(1), load.Plan(1))
-	assert.NotEqual(t, load.Plan(1), load.Plan(2))
+	first := load.Plan(1)
+	assert.Equal(t, first, load.Plan(1))
+	assert.NotEqual(t, first, load.Plan(2))
 }
 
 func TestTheReferenceHasBurstsATrickleAndTwoDeploymentsInBursts(t *testing.T) {

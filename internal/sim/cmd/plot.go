@@ -61,7 +61,7 @@ func drawDays(path string, days []*sim.Result) error {
 
 	canvas := draw.New(vgsvg.New(width, vg.Length(len(days)*panelHeight+keyHeight)))
 	canvas.SetColor(color.White) // for pages with a dark theme
-	canvas.Fill(canvas.Rectangle.Path())
+	canvas.Fill(canvas.Path())
 	tiles := draw.Tiles{Rows: len(days), Cols: 1, PadTop: margin, PadBottom: keyHeight, PadLeft: margin, PadRight: margin, PadY: margin}
 	for row, day := range days {
 		series := layers(day, top)
