@@ -86,7 +86,9 @@ func (j *job) protect(last bool) error {
 	for failures := 1; ; failures++ {
 		release, err := j.cfg.Protector.Acquire(ctx, until)
 		if err == nil {
-			j.unprotect = release
+			if release != nil {
+				j.unprotect = release
+			}
 			j.event(EventProtected, time.Since(began), nil)
 			return nil
 		}

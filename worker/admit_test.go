@@ -169,3 +169,31 @@ func TestABestEffortStartIsReported(t *testing.T) {
 		assert.Equal(w, errBoom, events[0].Err)
 	})
 }
+
+func TestAPollThatFailedBeforeAYieldIsSoonForgotten(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		g := newGuard()
+		g.ready = make(chan struct{}, 1)
+		g.ready <- struct{}{} // for one poll
+		w.failFirst(1, receiveCall, outage)
+		r := w.start(worker.Config{Protector: g}, nil)
+
+		w.pass(61 * time.Second)
+
+		assert.Len(w, r.seen(worker.EventPollFailed), 1)
+		assert.NoError(w, r.Health())
+	})
+}
+
+// carefree has nothing to release.
+type carefree struct{ *guard }
+
+func (carefree) Acquire(context.Context, time.Time) (func(), error) { return nil, nil }
+
+func TestAProtectorMayReturnNoRelease(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		w.send(2, "1s")
+		w.start(worker.Config{Protector: carefree{newGuard()}}, nil)
+		w.drain(time.Minute)
+	})
+}

@@ -2,9 +2,11 @@ package worker_test
 
 import (
 	"context"
+	"io"
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -71,6 +73,34 @@ func TestAQueueInAnotherRegionIsCalledThere(t *testing.T) {
 		w.start(worker.Config{Queue: "arn:aws:sqs:eu-west-1:" + emulator.Account + ":jobs"}, nil)
 		w.drain(time.Minute)
 	})
+}
+
+// terse answers a delete as a hand-written fake would.
+type terse struct{ worker.Client }
+
+func (c terse) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error) {
+	_, err := c.Client.DeleteMessageBatch(ctx, in)
+	return &sqs.DeleteMessageBatchOutput{}, err
+}
+
+func TestAnEmptyBatchReplyIsSuccessFromAFakeButNotFromTheWire(t *testing.T) {
+	for want, setUp := range map[worker.EventKind]func(*world){
+		worker.EventDeleted: func(w *world) { w.client = terse{w.client} },
+		worker.EventSettleFailed: func(w *world) {
+			w.intercept(func(r *http.Request, next aws.HTTPClient) (*http.Response, error) {
+				if r.Header.Get("X-Amz-Target") == "AmazonSQS.DeleteMessageBatch" {
+					return &http.Response{StatusCode: http.StatusOK, Body: io.NopCloser(strings.NewReader("{}"))}, nil
+				}
+				return next.Do(r)
+			})
+		},
+	} {
+		scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+			setUp(w)
+			w.send(1, "0s")
+			assert.Equal(w, []worker.EventKind{worker.EventStarted, worker.EventSucceeded, want}, w.start(worker.Config{}, nil).kinds())
+		})
+	}
 }
 
 // Ten waves of 40 calls, each of which is answered only once all 40 are in: the stock

@@ -11,6 +11,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/unit"
 )
 
 // Config sets up a [Worker]. Only Queue is required; zero means the default.
@@ -53,6 +54,7 @@ type Config struct {
 }
 
 // Client is the part of [*sqs.Client] that a worker uses. It will never gain a method.
+// One of your own may answer a batch call with an empty output, for success.
 type Client interface {
 	ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error)
 	DeleteMessageBatch(context.Context, *sqs.DeleteMessageBatchInput, ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error)
@@ -95,6 +97,9 @@ func (c Config) withDefaults() (Config, error) {
 		checkLease("MaxLease", c.MaxLease),
 	)
 	if err != nil {
+		return c, err
+	}
+	if err := unit.Check("worker: Config.ShutdownGrace", c.ShutdownGrace); err != nil {
 		return c, err
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, 1)

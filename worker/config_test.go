@@ -21,17 +21,19 @@ func nop(context.Context, *worker.Message) error { return nil }
 
 func TestNewNamesTheFieldThatIsOutOfRange(t *testing.T) {
 	for want, cfg := range map[string]worker.Config{
-		"Config.Queue is empty":                 {Queue: " "},
-		`Config.Queue "a b" is not a queue`:     {Queue: "a b"},
-		"Config.Concurrency is -1":              {Queue: "q", Concurrency: -1},
-		"Config.Concurrency is 100001":          {Queue: "q", Concurrency: 100_001},
-		"Config.JobTimeout is 13h":              {Queue: "q", JobTimeout: 13 * time.Hour},
-		"Config.JobTimeout is 30ns":             {Queue: "q", JobTimeout: 30},
-		"Config.ShutdownGrace is -1s":           {Queue: "q", ShutdownGrace: -time.Second},
-		"Config.MinLease is 1s":                 {Queue: "q", MinLease: time.Second},
-		"Config.MinLease is 2.5s: SQS counts":   {Queue: "q", MinLease: 2500 * time.Millisecond},
-		"Config.MaxLease is 24h":                {Queue: "q", MaxLease: 24 * time.Hour},
-		"MinLease is 1m0s, which is above Conf": {Queue: "q", MinLease: time.Minute, MaxLease: 10 * time.Second},
+		"Config.Queue is empty":                  {Queue: " "},
+		`Config.Queue "a b" is not a queue`:      {Queue: "a b"},
+		"Config.Concurrency is -1":               {Queue: "q", Concurrency: -1},
+		"Config.Concurrency is 100001":           {Queue: "q", Concurrency: 100_001},
+		"Config.JobTimeout is 13h":               {Queue: "q", JobTimeout: 13 * time.Hour},
+		"Config.JobTimeout is 30ns":              {Queue: "q", JobTimeout: 30},
+		"Config.ShutdownGrace is -1s":            {Queue: "q", ShutdownGrace: -time.Second},
+		"Config.ShutdownGrace is 30ns: give it":  {Queue: "q", ShutdownGrace: 30},
+		"Config.Protector is a nil *worker_test": {Queue: "q", Protector: (*guard)(nil)},
+		"Config.MinLease is 1s":                  {Queue: "q", MinLease: time.Second},
+		"Config.MinLease is 2.5s: SQS counts":    {Queue: "q", MinLease: 2500 * time.Millisecond},
+		"Config.MaxLease is 24h":                 {Queue: "q", MaxLease: 24 * time.Hour},
+		"MinLease is 1m0s, which is above Conf":  {Queue: "q", MinLease: time.Minute, MaxLease: 10 * time.Second},
 	} {
 		_, err := worker.New(&endlessQueue{}, nop, cfg)
 		assert.ErrorContains(t, err, want)
@@ -43,6 +45,8 @@ func TestNewRefusesMissingParts(t *testing.T) {
 	_, err := worker.New(&endlessQueue{}, nil, cfg)
 	assert.ErrorContains(t, err, "handler is nil")
 	_, err = worker.New(nil, nop, cfg)
+	assert.ErrorContains(t, err, "client is nil")
+	_, err = worker.New((*sqs.Client)(nil), nop, cfg)
 	assert.ErrorContains(t, err, "client is nil")
 	_, err = worker.New(sqs.New(sqs.Options{}), nop, cfg)
 	assert.ErrorContains(t, err, "set AWS_REGION")

@@ -5,6 +5,9 @@ import "time"
 const (
 	// longWait is the longest poll that SQS allows: three requests a minute on an idle queue.
 	longWait = 20 * time.Second
+	// busyWait is for polls beside long jobs. A poll that a stop drops stays open at
+	// SQS, and the jobs that are handed back have to stay hidden until it has ended.
+	busyWait = 5 * time.Second
 	// shortWait is for polls that are only worth making now: extra ones, ones that
 	// fetch ahead, and the one that tests whether an outage is over.
 	shortWait = time.Second
@@ -52,7 +55,7 @@ type pace struct {
 	width       int // polls allowed in flight; above 1 only while there is a backlog
 	noLookAhead bool
 	roundTrip   time.Duration
-	jobTime     time.Duration // the mean
+	jobTime     time.Duration // the mean; zero until a job has finished
 	bodySize    int           // the mean in the last reply
 	credit      int           // jobs finished since the backlog began
 
@@ -73,8 +76,11 @@ func (d *demand) next() (request, bool) {
 		return request{}, false
 	}
 	ask := request{min(free+ahead, d.batch), longWait}
-	if d.polls > 0 || ask.messages > free || d.failures > 0 {
+	switch {
+	case d.polls > 0 || ask.messages > free || d.failures > 0:
 		ask.wait = shortWait
+	case d.held > 0 && (d.jobTime == 0 || d.jobTime >= longJob):
+		ask.wait = busyWait
 	}
 	return ask, true
 }
@@ -139,7 +145,7 @@ func (d *demand) timed(took time.Duration) {
 func (d *demand) finished(took time.Duration) {
 	d.running--
 	d.credit++
-	took = min(took, 2*longJob) // so that one long job is forgotten in time
+	took = min(max(took, time.Microsecond), 2*longJob) // so that one long job is forgotten in time
 	if d.jobTime == 0 {
 		d.jobTime = took
 	}

@@ -2,7 +2,7 @@ package worker
 
 import "time"
 
-// Event is something that happened in a worker. See [Config.OnEvent].
+// Event is something that happened in a worker. See [Config.OnEvent]. Later releases may add fields.
 type Event struct {
 	Kind EventKind
 	Time time.Time

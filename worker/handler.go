@@ -70,14 +70,43 @@ var (
 func RetryAfter(d time.Duration, err error) error { return &verdict{cause: err, delay: d} }
 
 // Discard wraps err so that a handler that returns it has its message deleted,
-// not retried or dead-lettered. The result is never nil.
+// not retried or dead-lettered. The result is never nil, and may be wrapped.
+// Of errors that are joined, all must be discards, or the message is retried.
 func Discard(err error) error { return &verdict{cause: err, discard: true} }
 
-// verdict is a handler's own ruling on its message. Of several in one error, the outermost holds.
+// verdict is a handler's own ruling on its message.
 type verdict struct {
 	cause   error
 	discard bool
 	delay   time.Duration
+}
+
+// rulingIn returns the outermost verdict in err, or nil. Among joined errors the
+// longest delay holds, and a discard only if no part of the job wants another try.
+func rulingIn(err error) (ruling *verdict) {
+	switch err := err.(type) { //nolint:errorlint // this is the walk of the tree
+	case *verdict:
+		return err
+	case interface{ Unwrap() error }:
+		return rulingIn(err.Unwrap())
+	case interface{ Unwrap() []error }:
+		var discard *verdict
+		retry := false
+		for _, part := range err.Unwrap() {
+			v := rulingIn(part)
+			if v != nil && v.discard {
+				discard = v
+				continue
+			}
+			if retry = true; v != nil && (ruling == nil || v.delay > ruling.delay) {
+				ruling = v
+			}
+		}
+		if !retry {
+			return discard
+		}
+	}
+	return ruling
 }
 
 func (v *verdict) Unwrap() error { return v.cause }

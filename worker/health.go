@@ -7,28 +7,37 @@ import (
 	"time"
 )
 
-// unhealthyAfter is longer than a blip and its first few retries.
-const unhealthyAfter = 10 * time.Second
+const (
+	// unhealthyAfter is longer than a blip and its first few retries.
+	unhealthyAfter = 10 * time.Second
+	// staleAfter is the longest that failures can be apart while calls are being made.
+	// A worker that is full or yielding makes none, and its last one soon says nothing.
+	staleAfter = maxPollBackoff + longWait + callTimeout
+)
 
 // Health returns an error once polls, or deletes, have failed for 10 s, and nil
-// again after one succeeds or Run returns. It is for alerts, not for a liveness
-// check: a restart cures no outage, and kills the jobs that were riding it out.
+// again after one succeeds, none is tried for a minute, or Run returns. It is for alerts,
+// not for a liveness check: a restart cures no outage, and kills the jobs that were riding it out.
 func (w *Worker) Health() error {
 	return cmp.Or(w.polling.check("polls"), w.deleting.check("deletes"))
 }
 
 // streak tracks an unbroken series of failures.
 type streak struct {
-	mu    sync.Mutex
-	since time.Time
-	err   error
+	mu          sync.Mutex
+	first, last time.Time
+	err         error
 }
 
 func (s *streak) note(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err == nil && err != nil {
-		s.since = time.Now()
+	if err != nil {
+		now := time.Now()
+		if s.err == nil || now.Sub(s.last) > staleAfter {
+			s.first = now
+		}
+		s.last = now
 	}
 	s.err = err
 }
@@ -36,7 +45,7 @@ func (s *streak) note(err error) {
 func (s *streak) check(calls string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if age := time.Since(s.since); s.err != nil && age >= unhealthyAfter {
+	if age := time.Since(s.first); s.err != nil && age >= unhealthyAfter && time.Since(s.last) <= staleAfter {
 		return fmt.Errorf("worker: %s have failed for %v: %w", calls, age.Round(time.Second), s.err)
 	}
 	return nil

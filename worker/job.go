@@ -25,8 +25,10 @@ type job struct {
 	deleteBegun atomic.Bool
 
 	unprotect func()
-	returned  chan struct{} // closed when the handler has, after setting err and took
+	returned  chan struct{} // closed when the handler has, after setting the rest
 	err       error
+	ruling    *verdict
+	gaveWay   bool // err is ErrShutdown
 	took      time.Duration
 }
 
@@ -103,15 +105,21 @@ func (j *job) call(ctx context.Context) {
 			j.err = panicError(p)
 		}
 		j.took = time.Since(began)
-		if errors.Is(context.Cause(ctx), ErrShutdown) {
-			j.interrupted.Store(true)
-		}
+		j.noteCutShort(ctx)
 		j.intake.finished(j.took)
 		<-j.slots
 		close(j.returned)
 	}()
 	j.err = errGoexit
 	j.err = j.handler(ctx, j.message)
+	j.ruling, j.gaveWay = rulingIn(j.err), errors.Is(j.err, ErrShutdown) // here, since an error's methods can panic too
+}
+
+// noteCutShort lets Drain know if ctx ended because the stop ran out of time.
+func (r *run) noteCutShort(ctx context.Context) {
+	if errors.Is(context.Cause(ctx), ErrShutdown) {
+		r.interrupted.Store(true)
+	}
 }
 
 // panicError keeps only the text of p, so that a panic can never pass for a verdict.
@@ -121,9 +129,7 @@ func panicError(p any) error { return fmt.Errorf("panic: %v\n\n%s", p, debug.Sta
 // a message is never released while its handler runs, and the slot stays taken.
 func (j *job) abandon() {
 	j.leases.drop(j.lease)
-	if errors.Is(context.Cause(j.ctx), ErrShutdown) {
-		j.interrupted.Store(true)
-	}
+	j.noteCutShort(j.ctx)
 	j.event(EventAbandoned, 0, ErrAbandoned)
 	j.abandoned.Add(1)
 	go func() { // ends with the handler, for which nobody can wait

@@ -94,7 +94,7 @@ func (o *outbox) post(parcels []*parcel) {
 	}
 	var err error
 	if len(batch) > 0 {
-		err = o.call(o.stop.settling, batch)
+		err = o.call(o.stop.upTo(o.stop.waiting), batch)
 	}
 
 	o.mu.Lock()
@@ -123,7 +123,7 @@ func (o *outbox) followUp(p *parcel, callErr error) {
 	default:
 		p.failures++
 		o.calls.Go(func() {
-			backoff.Sleep(p.ctx, o.backoff(p.failures))
+			backoff.Sleep(o.stop.upTo(o.stop.working), o.backoff(p.failures))
 			o.send(p)
 		})
 	}

@@ -47,10 +47,13 @@ func (r *run) ready() bool {
 func (r *run) receive(ask request) error {
 	began := time.Now()
 	messages, err := r.queue.receive(r.stop.polling, ask, r.cfg.MinLease)
-	if err == nil {
+	switch {
+	case err == nil:
 		r.polling.note(nil)
-	} else if r.stop.polling.Err() == nil {
+	case r.stop.polling.Err() == nil:
 		r.pollFailed(err)
+	default:
+		r.stop.dropped(began.Add(ask.wait + pollGrace))
 	}
 	r.intake.polled(ask, began, messages, err)
 	for _, raw := range messages {

@@ -10,8 +10,10 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awsmiddleware "github.com/aws/aws-sdk-go-v2/aws/middleware"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/aws/smithy-go/middleware"
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/queueref"
@@ -100,7 +102,7 @@ func (q *queue) delete(ctx context.Context, batch []*entry) error {
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
-	sortOut(action, batch, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
+	sortOut(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
 	return nil
 }
 
@@ -117,7 +119,7 @@ func (q *queue) changeVisibility(ctx context.Context, batch []*entry) error {
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
-	sortOut(action, batch, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
+	sortOut(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
 	return nil
 }
 
@@ -128,7 +130,10 @@ var (
 )
 
 // sortOut gives each entry its outcome. A batch call succeeds even when all its entries fail.
-func sortOut[Done any](action string, batch []*entry, failed []types.BatchResultErrorEntry, done []Done, id func(Done) *string) {
+func sortOut[Done any](action string, batch []*entry, reply middleware.Metadata, failed []types.BatchResultErrorEntry, done []Done, id func(Done) *string) {
+	if len(failed)+len(done) == 0 && awsmiddleware.GetRawResponse(reply) == nil {
+		return // not SQS's reply, but that of a Client for which no news is good news
+	}
 	find := func(id *string) *entry {
 		if i, err := strconv.Atoi(aws.ToString(id)); err == nil && i >= 0 && i < len(batch) {
 			return batch[i]

@@ -19,7 +19,7 @@ type run struct {
 	polls, jobs, chores sync.WaitGroup
 	pollsDone           chan struct{}
 	done                chan struct{}
-	interrupted         atomic.Bool // the stop had to cancel a handler
+	interrupted         atomic.Bool // the stop had to cancel a handler, or give up a delete
 }
 
 func newRun(ctx context.Context, w *Worker) *run {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"runtime"
 	"sync"
 	"testing"
@@ -54,10 +55,16 @@ func TestTheHandlersResultDecidesTheMessagesFate(t *testing.T) {
 		"RetryAfter of nil":      {func() error { return worker.RetryAfter(time.Hour, nil) }, time.Hour, worker.EventFailed},
 		"a part of a second":     {func() error { return worker.RetryAfter(1500*time.Millisecond, errBoom) }, 2 * time.Second, worker.EventFailed},
 		"the outer of two":       {func() error { return worker.RetryAfter(time.Hour, worker.Discard(errBoom)) }, time.Hour, worker.EventFailed},
-		"ErrShutdown, no stop":   {func() error { return worker.ErrShutdown }, backoff, worker.EventFailed},
-		"a panic":                {func() error { panic("boom") }, backoff, worker.EventFailed},
-		"a panic with a Discard": {func() error { panic(worker.Discard(errBoom)) }, backoff, worker.EventFailed},
-		"Goexit":                 {func() error { runtime.Goexit(); return nil }, backoff, worker.EventFailed},
+		"joined Discards":        {func() error { return errors.Join(worker.Discard(errBoom), worker.Discard(nil)) }, deleted, worker.EventDiscarded},
+		"a Discard and an error": {func() error { return errors.Join(worker.Discard(nil), errBoom) }, backoff, worker.EventFailed},
+		"a Discard and two delays": {func() error {
+			return errors.Join(worker.Discard(nil), worker.RetryAfter(time.Minute, nil), worker.RetryAfter(time.Hour, nil))
+		}, time.Hour, worker.EventFailed},
+		"a nil pointer as the error": {func() error { return (*fs.PathError)(nil) }, backoff, worker.EventFailed},
+		"ErrShutdown, no stop":       {func() error { return worker.ErrShutdown }, backoff, worker.EventFailed},
+		"a panic":                    {func() error { panic("boom") }, backoff, worker.EventFailed},
+		"a panic with a Discard":     {func() error { panic(worker.Discard(errBoom)) }, backoff, worker.EventFailed},
+		"Goexit":                     {func() error { runtime.Goexit(); return nil }, backoff, worker.EventFailed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, sqsemu.QueueConfig{}, func(w *world) {

@@ -12,6 +12,9 @@ const (
 	// pollGrace lets a reply that is on its way arrive. SQS does not notice a
 	// dropped poll, and would hide its messages for a whole lease.
 	pollGrace = time.Second
+	// hungGrace is how long a call may stay out once the handlers are cancelled.
+	// Its own timeout would leave no time to try again.
+	hungGrace = 2 * time.Second
 	// handlerGrace is how long a cancelled handler has to return.
 	handlerGrace = 5 * time.Second
 	// settleGrace is what is left for the last deletes and hand-backs. With
@@ -45,6 +48,7 @@ type stop struct {
 	taking   context.Context // new work; ends when the stop begins
 	polling  context.Context // polls under way; ends pollGrace after taking
 	working  context.Context // handlers; ends with the first budget
+	waiting  context.Context // deletes and hand-backs that may have hung; ends hungGrace after working
 	settling context.Context // renewals, deletes and hand-backs; ends last
 
 	endTaking, endSettling context.CancelFunc
@@ -54,18 +58,21 @@ type stop struct {
 	mu      sync.Mutex
 	began   time.Time
 	budgets []context.Context
+	strays  time.Time // when the polls that were dropped will have ended at SQS
 }
 
 // newStop returns a stop that begins when ctx ends, if not before, and then allows grace.
 func newStop(ctx context.Context, grace time.Duration) *stop {
 	s := &stop{}
-	var endPolling context.CancelFunc
+	var endPolling, endWaiting context.CancelFunc
 	s.settling, s.endSettling = context.WithCancel(context.WithValue(context.WithoutCancel(ctx), stopKey{}, s))
 	s.working, s.endWorking = context.WithCancelCause(s.settling)
 	s.polling, endPolling = context.WithCancel(s.settling)
+	s.waiting, endWaiting = context.WithCancel(s.settling)
 	s.taking, s.endTaking = context.WithCancel(s.working)
 
 	s.after(s.taking, pollGrace, endPolling)
+	s.after(s.working, hungGrace, endWaiting)
 	s.after(s.working, handlerGrace+settleGrace, s.endSettling)
 	s.stages.Go(func() {
 		select {
@@ -87,6 +94,14 @@ func (s *stop) after(stage context.Context, while time.Duration, f func()) {
 		backoff.Sleep(s.settling, while)
 		f()
 	})
+}
+
+// upTo returns stage, or the last stage if that one is over.
+func (s *stop) upTo(stage context.Context) context.Context {
+	if stage.Err() != nil {
+		return s.settling
+	}
+	return stage
 }
 
 // within begins the stop, and cancels the handlers when budget ends.
@@ -118,6 +133,22 @@ func (s *stop) elapsed() (_ time.Duration, begun bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return time.Since(s.began), !s.began.IsZero()
+}
+
+// dropped notes a poll that SQS may go on filling until end.
+func (s *stop) dropped(end time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if end.After(s.strays) {
+		s.strays = end
+	}
+}
+
+// straysLeft is how much longer a dropped poll may take messages.
+func (s *stop) straysLeft() time.Duration {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return time.Until(s.strays)
 }
 
 func (s *stop) close() {

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"fmt"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -76,6 +77,75 @@ func TestAStopInAnOutageKeepsTryingAndEndsInside30Seconds(t *testing.T) {
 			assert.NoError(w, err)
 			assert.LessOrEqual(w, took, 28*time.Second)
 			assert.Equal(w, want, w.queue.Fate(id).State)
+		})
+	}
+}
+
+func TestAStoppingWorkersOwnDroppedPollDoesNotTakeWhatItHandsBack(t *testing.T) {
+	for _, result := range []error{worker.ErrShutdown, worker.RetryAfter(0, nil)} {
+		scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+			id := w.send(1, "0s")
+			r := w.start(worker.Config{Concurrency: 2}, func(ctx context.Context, _ *worker.Message) error {
+				<-worker.Stopping(ctx)
+				return result
+			})
+			took, _ := r.stop()
+			w.start(worker.Config{}, nil)
+
+			assert.Equal(w, time.Second, took)
+			assert.Less(w, w.drain(2*time.Minute), 7*time.Second)
+			assert.Len(w, w.queue.Fate(id).Receives, 2)
+		})
+	}
+}
+
+func TestADeleteThatHangsAtTheEndOfAStopIsMadeAgain(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		w.send(10, "19s")
+		w.failFirst(1, deleteCall, emulator.Fault{Delay: emulator.Forever})
+
+		_, err := w.start(worker.Config{Concurrency: 10}, nil).stop()
+
+		assert.NoError(w, err)
+		assert.Equal(w, 10, w.queue.Depth().Deleted)
+	})
+}
+
+func TestAFailingEntryIsTriedAgainAtTheEndOfAStop(t *testing.T) {
+	for range 100 { // its backoff is random
+		var healed atomic.Bool
+		fault := func(string, string) *emulator.Error {
+			if healed.Load() {
+				return nil
+			}
+			return emulator.Errorf(500, "Injected", "fault")
+		}
+		scenario(t, sqsemu.QueueConfig{EntryFault: fault}, func(w *world) {
+			w.bypassSDK()
+			w.send(1, "0s")
+			r := w.start(worker.Config{MinLease: time.Hour}, nil)
+			w.pass(time.Minute)
+			assert.ErrorContains(w, r.Health(), "deletes have failed")
+			time.AfterFunc(20*time.Second, func() { healed.Store(true) })
+
+			_, _ = r.stop()
+
+			require.Equal(w, 1, w.queue.Depth().Deleted)
+		})
+	}
+}
+
+func TestADeleteThatCannotBeMadeHoldsADrainFor15MinutesOrUntilItsDeadline(t *testing.T) {
+	for budget, want := range map[time.Duration]error{time.Minute: context.DeadlineExceeded, 24 * time.Hour: nil} {
+		scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+			w.cloud.Deny(deleteCall)
+			w.send(1, "0s")
+			r := w.start(worker.Config{}, nil)
+			ctx, cancel := context.WithTimeout(w.Context(), budget)
+			defer cancel()
+
+			assert.Equal(w, want, r.Drain(ctx))
+			assert.InDelta(w, min(budget, 15*time.Minute), w.now(), float64(10*time.Second))
 		})
 	}
 }

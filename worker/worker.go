@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"reflect"
 	"sync"
 	"sync/atomic"
 
@@ -35,8 +36,11 @@ type Worker struct {
 
 // New checks cfg and returns a worker. It calls nothing.
 func New(client Client, h Handler, cfg Config) (*Worker, error) {
-	if client == nil {
+	if client == nil || isNilPointer(client) {
 		return nil, errors.New("worker: the client is nil")
+	}
+	if isNilPointer(cfg.Protector) {
+		return nil, fmt.Errorf("worker: Config.Protector is a nil %T: for no protection, leave it unset", cfg.Protector)
 	}
 	if h == nil {
 		return nil, errors.New("worker: the handler is nil")
@@ -49,7 +53,7 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 		return nil, err
 	}
 	if sdk, ok := client.(*sqs.Client); ok && sdk.Options().Region+ref.Region == "" {
-		return nil, errors.New("worker: the client has no Region: set AWS_REGION, or give Config.Queue as a URL or an ARN")
+		return nil, errors.New("worker: neither the client nor Config.Queue names a Region: set AWS_REGION")
 	}
 	return &Worker{
 		client: client, handler: h, cfg: cfg, ref: ref,
@@ -57,6 +61,12 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 		slots:  make(chan struct{}, cfg.Concurrency),
 		intake: newIntake(cfg.Concurrency, ref.FIFO(), cfg.Protector != nil),
 	}, nil
+}
+
+// isNilPointer finds a nil pointer in an interface of any type, which is itself not nil.
+func isNilPointer(v any) bool {
+	value := reflect.ValueOf(v)
+	return value.Kind() == reflect.Pointer && value.IsNil()
 }
 
 // Run receives and handles messages until ctx ends or [Worker.Drain] is called,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -86,7 +87,12 @@ func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
 // findProgram returns an absolute path, which a later change of directory leaves right.
 func findProgram(name string) (string, error) {
 	path, err := exec.LookPath(name)
-	if err != nil {
+	switch {
+	case errors.Is(err, fs.ErrPermission):
+		return "", fmt.Errorf("%w: make it executable with chmod +x, or name its interpreter first", err)
+	case errors.Is(err, exec.ErrNotFound):
+		return "", fmt.Errorf("%w: a program in this directory needs ./ before its name", err)
+	case err != nil:
 		return "", err
 	}
 	if err := checkInterpreter(path); err != nil {

@@ -131,7 +131,7 @@ func TestProgramThatCannotRunIsAnErrorUpFront(t *testing.T) {
 	}
 	for program, cause := range map[string]string{
 		"holdfast-no-such-program": "not found", "./no-such-job": "no such file", "sh -c true": "not found", t.TempDir(): "is a directory",
-		file("#!/bin/sh\n", 0o644):                          "permission denied",
+		file("#!/bin/sh\n", 0o644):                          "permission denied: make it executable",
 		file("print(1)\n", 0o755):                           "does not start with #!",
 		file("#!/bin/sh\r\n", 0o755):                        "Windows line ends",
 		file("#!/no/such/python\n", 0o755):                  "the interpreter of",

@@ -51,6 +51,9 @@ func HTTP(h http.Handler, path string, cfg HTTPConfig) (worker.Handler, error) {
 	if h == nil {
 		return nil, errors.New("adapt: the http.Handler is nil")
 	}
+	if cfg.Transport != nil {
+		return nil, errors.New("adapt: HTTPConfig.Transport is for Post: HTTP calls its handler in this process")
+	}
 	target, err := onPath(&url.URL{Scheme: "http", Host: "localhost"}, path)
 	if err != nil {
 		return nil, fmt.Errorf("adapt: %w", err)

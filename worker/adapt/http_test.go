@@ -238,6 +238,8 @@ func TestWrongHTTPSettingsAreErrorsUpFront(t *testing.T) {
 	app := http.NotFoundHandler()
 	_, err := adapt.HTTP(nil, "/", adapt.HTTPConfig{})
 	assert.ErrorContains(t, err, "is nil")
+	_, err = adapt.HTTP(app, "/", adapt.HTTPConfig{Transport: http.DefaultTransport})
+	assert.ErrorContains(t, err, "Transport is for Post")
 	_, err = adapt.HTTP(app, "jobs", adapt.HTTPConfig{})
 	assert.ErrorContains(t, err, "is not a path")
 	_, err = adapt.HTTP(app, "/", adapt.HTTPConfig{ContentType: "json"})

@@ -19,7 +19,7 @@ const (
 	DeadLettered State = "dead-lettered" // it used up [Queue.MaxReceives]
 )
 
-// Fate is what has become of one message.
+// Fate is what has become of one message. Later releases may add fields, here and to [Attempt].
 type Fate struct {
 	State State
 	// Attempts has an entry for each call of the handler, in order.
