@@ -100,8 +100,18 @@ func (m *asgMember) duringRefresh(f fleet, group types.AutoScalingGroup, refresh
 	f.ceiling = f.desired * int(*cmp.Or(prefs.MaxHealthyPercentage, policy.MaxHealthyPercentage, aws.Int32(100))) / 100
 	f.ceiling = max(f.ceiling, f.floor+1) // where the bounds leave no room, a refresh breaks one of them
 	f.warmUp = time.Duration(aws.ToInt32(cmp.Or(prefs.InstanceWarmup, group.DefaultInstanceWarmup, group.HealthCheckGracePeriod))) * time.Second
-	f.headroom = max(0, f.ceiling-f.size)
+	f.headroom = max(0, f.ceiling-staying(group))
 	return f
+}
+
+// staying counts the instances that a refresh's ceiling applies to: those in service or pending.
+func staying(group types.AutoScalingGroup) (n int) {
+	for _, i := range group.Instances {
+		if i.LifecycleState == types.LifecycleStateInService || strings.HasPrefix(string(i.LifecycleState), "Pending") {
+			n++
+		}
+	}
+	return n
 }
 
 // replacedBy reports whether the refresh means to replace this instance.
