@@ -28,6 +28,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/instance"
 	"github.com/holdfast/holdfast/internal/quiet"
+	"github.com/holdfast/holdfast/internal/unit"
 )
 
 // defaultPollInterval is what AWS suggests for Spot notices.
@@ -86,8 +87,8 @@ type Config struct {
 // that is silent or withholds its token are errors. Once the services have started,
 // Run outlasts every fault of AWS's.
 func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service) error {
-	if cfg.PollInterval < 0 {
-		return fmt.Errorf("lifecycle: Config.PollInterval is %v: it must be positive, or zero for the default", cfg.PollInterval)
+	if err := unit.Check("lifecycle: Config.PollInterval", cfg.PollInterval); err != nil {
+		return err
 	}
 	if n := slices.Index(services, nil); n >= 0 {
 		return fmt.Errorf("lifecycle: service %d of %d is nil", n+1, len(services))

@@ -20,6 +20,7 @@ func TestSetUpErrorsNameTheCureAndStartNothing(t *testing.T) {
 		deny    string
 		want    string
 	}{
+		"interval of no unit": {cfg: lifecycle.Config{PollInterval: 5}, want: "Config.PollInterval is 5ns: give it a unit"},
 		"negative interval":   {cfg: lifecycle.Config{PollInterval: -1}, want: "Config.PollInterval is -1ns"},
 		"no such hook":        {cfg: lifecycle.Config{TerminationHook: "drain"}, want: `group "workers" has no hook "drain"`},
 		"no such launch hook": {cfg: lifecycle.Config{LaunchHook: "boot"}, want: "create it, or set Config.LaunchHook"},

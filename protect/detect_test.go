@@ -189,11 +189,11 @@ func TestTheConstructorsContextBoundsOnlyTheConstructor(t *testing.T) {
 	})
 }
 
-func TestANegativeDurationIsAnErrorThatNamesTheField(t *testing.T) {
+func TestANegativeOrUnitlessDurationIsAnErrorThatNamesTheField(t *testing.T) {
 	cloud := emulator.New()
 	defer cloud.Close()
 	for name, construct := range constructors {
-		_, err := construct(t.Context(), cloud.Config(), protect.Config{Linger: -1})
+		_, err := construct(t.Context(), cloud.Config(), protect.Config{Linger: 30})
 		assert.ErrorContains(t, err, "Linger", name)
 		_, err = construct(t.Context(), cloud.Config(), protect.Config{MaxHold: -1})
 		assert.ErrorContains(t, err, "MaxHold", name)

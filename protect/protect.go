@@ -17,9 +17,10 @@ package protect
 
 import (
 	"errors"
-	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/unit"
 )
 
 // ErrClosed is returned by [Guard.Ready] and [Guard.Acquire] after [Guard.Close].
@@ -45,13 +46,7 @@ type Config struct {
 }
 
 func (c Config) validate() error {
-	switch {
-	case c.Linger < 0:
-		return fmt.Errorf("protect: Config.Linger is %v: use a positive duration, or 0 for the default", c.Linger)
-	case c.MaxHold < 0:
-		return fmt.Errorf("protect: Config.MaxHold is %v: use a positive duration, or 0 for the default", c.MaxHold)
-	}
-	return nil
+	return errors.Join(unit.Check("protect: Config.Linger", c.Linger), unit.Check("protect: Config.MaxHold", c.MaxHold))
 }
 
 // Kind says what a guard protects. Later versions may add kinds.
