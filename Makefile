@@ -18,11 +18,15 @@ export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/*/go.mod internal/*/*/go.mod))
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools', which needs micromamba, or see docs/development.md"; exit 1; }
 
-.PHONY: test demo lint interop terraform adopt soak sim bench tools
+.PHONY: test test-commands demo lint interop terraform adopt soak sim bench tools
 
-test: ## every test that needs only Go, under the race detector
+test: ## the tests that need only Go, under the race detector
 	go test -race ./...
 	go test -C worker/otelworker -race ./...
+
+test-commands: ## the tests of the benchmark's and the simulation's commands, which have heavy dependencies
+	go test -C internal/bench -race ./...
+	go test -C internal/sim/cmd -race ./...
 
 demo: ## real workers on an emulated AWS; ARGS=-unprotected shows the difference
 	go run ./examples/demo $(ARGS)
@@ -46,8 +50,9 @@ adopt: ## a new module installs Holdfast as the README says, and runs the common
 	go test -count 1 -timeout 30m -tags adopt -run Outside ./internal/layout $(ARGS)
 
 SEEDS ?= 10000
-soak: ## the seeded fault test, at length
+soak: ## the seeded fault test at length, and the slowest fleet scenarios
 	go test -count 1 -timeout 2h ./internal/faulttest -seeds $(SEEDS) $(ARGS)
+	go test -count 1 -timeout 1h ./protect -thorough
 
 sim: ## a day on a simulated fleet; ARGS=-help lists the flags
 	go build -C internal/sim/cmd -o sim .

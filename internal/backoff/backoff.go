@@ -31,6 +31,9 @@ func Jitter(d time.Duration) time.Duration {
 
 // Sleep waits for d, and reports whether it did so before ctx ended.
 func Sleep(ctx context.Context, d time.Duration) bool {
+	if d <= 0 {
+		return ctx.Err() == nil
+	}
 	timer := time.NewTimer(d)
 	defer timer.Stop()
 	select {
