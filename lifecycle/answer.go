@@ -21,8 +21,8 @@ const (
 	// answerGrace is how long an answer is still tried after Run's context has ended.
 	answerGrace = 5 * time.Second
 	// maxRefusals is how often a waiting instance's hook must be called inactive before it
-	// counts as answered already. Once might be the API lagging behind itself.
-	maxRefusals = 3
+	// counts as answered already. That takes about a minute: less might be the API lagging behind itself.
+	maxRefusals = 10
 )
 
 // inactive reports whether AWS says that the hook does not hold the instance:
@@ -81,6 +81,9 @@ func (m *machine) answer(ctx context.Context, h hook, result string, due func(vi
 		pause, cancel := context.WithTimeout(ctx, backoff.Delay(tries, maxRetryPause))
 		m.watch.await(pause, func(now view) bool { return !v.sameState(now) })
 		cancel()
+		if refusals == maxRefusals {
+			m.log.Warn("the instance still waits, but not for this hook: it was answered already, or has timed out", "hook", h.name)
+		}
 		if refusals == maxRefusals || ctx.Err() != nil {
 			break
 		}

@@ -178,6 +178,19 @@ func TestHookCallsOutlastFaults(t *testing.T) {
 	}
 }
 
+func TestHookThatIsCalledInactiveAtFirstIsStillAnswered(t *testing.T) {
+	simulate(t, func(w *world) {
+		hook := asgemu.Hook{Name: "holdfast", Timeout: time.Hour}
+		i := w.serving(w.program(w.service(0)), hook)
+		mend := w.Cloud.Fail(emulator.Fault{Err: emulator.Errorf(400, "ValidationError", "No active Lifecycle Action found")}, complete)
+		i.Terminate()
+		w.pass(30 * time.Second)
+		mend()
+		w.until(i, terminated, time.Minute)
+		w.answered(hook, asgemu.Continue)
+	})
+}
+
 func TestSIGTERMDuringADrainStillAnswersTheHook(t *testing.T) {
 	simulate(t, func(w *world) {
 		job := w.queue.Send("30m")

@@ -59,6 +59,47 @@ func TestATerminatingInstanceTakesNoWork(t *testing.T) {
 	})
 }
 
+func TestABusyInstanceThatIsTerminatedTakesNoMoreWork(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		m, i, _ := w.instance(asgemu.GroupConfig{Hooks: []asgemu.Hook{{Name: "theirs"}}}, idle)
+		pass(time.Minute)
+		g := w.guard(m)
+		defer w.acquire(g, time.Hour)()
+		i.Terminate()
+		pass(10 * time.Minute)
+		assert.NotContains(t, w.logs.String(), "WARN")
+		assert.Error(t, within(time.Minute, g.Ready))
+	})
+}
+
+func TestAFailedCallThatLandsLateIsPutRight(t *testing.T) {
+	for _, want := range []bool{true, false} {
+		simulate(t, func(t *testing.T, w *world) {
+			w.cfg.Linger = time.Nanosecond
+			m, i, _ := w.instance(asgemu.GroupConfig{}, idle)
+			pass(time.Minute)
+			g := w.guard(m)
+			if want {
+				w.acquire(g, time.Hour)()
+			}
+			heal := w.Fail(outage, m.action)
+			if !want {
+				require.Error(t, tryAcquire(g, time.Millisecond, time.Hour))
+			}
+			pass(time.Millisecond) // in which the opposite of want fails
+			heal()
+			if want {
+				defer w.acquire(g, time.Hour)()
+			}
+			pass(5 * time.Second)
+			require.Equal(t, want, m.protected())
+
+			i.SetProtected(!want)
+			w.await(15*time.Second, func() bool { return m.protected() == want })
+		})
+	}
+}
+
 func TestAFlagInheritedOnLeavingAWarmPoolIsCleared(t *testing.T) {
 	for _, state := range []types.WarmPoolState{types.WarmPoolStateRunning, types.WarmPoolStateHibernated} {
 		scenario(t, string(state), func(t *testing.T, w *world) {

@@ -35,8 +35,8 @@ type ecsTask struct {
 	meta   taskMetadata
 	client *ecs.Client
 
-	service, deployment string // found by the first survey
-	mayNotList          bool
+	service, deployment  string // found by the first survey
+	surveyed, mayNotList bool
 }
 
 // findTask describes the task that this process runs in.
@@ -120,7 +120,7 @@ func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) er
 	out, err := t.client.UpdateTaskProtection(ctx, &ecs.UpdateTaskProtectionInput{
 		Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN},
 		ProtectionEnabled: request.ProtectionEnabled, ExpiresInMinutes: request.ExpiresInMinutes,
-	}, func(o *ecs.Options) { o.Retryer = aws.NopRetryer{} }) // the keeper retries
+	}, withoutRetries) // the keeper retries
 	switch {
 	case err != nil:
 		return err
@@ -131,6 +131,8 @@ func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) er
 	}
 	return nil
 }
+
+func withoutRetries(o *ecs.Options) { o.Retryer = aws.NopRetryer{} }
 
 func refusedByECS(reason, detail string) error {
 	return &refusal{cause: errors.New(strings.TrimSpace("ECS refused with " + reason + " " + detail))}

@@ -21,12 +21,16 @@ import (
 func (*ecsTask) surveySpacing() time.Duration { return 140 * time.Millisecond }
 
 func (t *ecsTask) survey(ctx context.Context) (fleet, error) {
+	var opts []func(*ecs.Options)
+	if !t.surveyed { // the start waits for this one, and must see a throttle for what it is
+		t.surveyed, opts = true, append(opts, withoutRetries)
+	}
 	if t.service == "" {
-		if err := t.findService(ctx); err != nil {
+		if err := t.findService(ctx, opts); err != nil {
 			return fleet{}, err
 		}
 	}
-	out, err := t.client.DescribeServices(ctx, &ecs.DescribeServicesInput{Cluster: &t.meta.Cluster, Services: []string{t.service}})
+	out, err := t.client.DescribeServices(ctx, &ecs.DescribeServicesInput{Cluster: &t.meta.Cluster, Services: []string{t.service}}, opts...)
 	if err != nil {
 		return fleet{}, awserr.Explain("ecs:DescribeServices", err)
 	}
@@ -38,7 +42,7 @@ func (t *ecsTask) survey(ctx context.Context) (fleet, error) {
 
 // findService asks ECS, since metadata does not name the deployment, and a
 // forced deployment keeps the task definition.
-func (t *ecsTask) findService(ctx context.Context) error {
+func (t *ecsTask) findService(ctx context.Context, opts []func(*ecs.Options)) error {
 	if t.agent.metadataURL == "" {
 		return fmt.Errorf("%w: ECS_CONTAINER_METADATA_URI_V4 is not set", errOpaque)
 	}
@@ -47,7 +51,7 @@ func (t *ecsTask) findService(ctx context.Context) error {
 			return err
 		}
 	}
-	out, err := t.client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN}})
+	out, err := t.client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN}}, opts...)
 	if err != nil {
 		return awserr.Explain("ecs:DescribeTasks", err)
 	}

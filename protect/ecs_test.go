@@ -106,7 +106,7 @@ func TestARefusalStartsNoHandlerAndSpendsOneAttempt(t *testing.T) {
 
 func TestANewTaskTakesNoWorkThatItCouldNotProtect(t *testing.T) {
 	for name, fault := range map[string]emulator.Fault{
-		"it sees the deployment": {}, "its survey is throttled": {Err: ecsemu.ErrThrottled}, "its survey hangs": {Delay: emulator.Forever},
+		"it sees the deployment": {}, "its survey is throttled": {Err: ecsemu.ErrThrottled},
 	} {
 		scenario(t, name, func(t *testing.T, w *world) {
 			_, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
@@ -132,6 +132,16 @@ func TestATaskThatCannotReachTheAPIStartsPromptlyAndWorks(t *testing.T) {
 		w.await(4*time.Second, func() bool { return w.queue.Fate(id).State == sqsemu.Deleted })
 		pass(5 * time.Minute)
 		assert.False(t, m.protected())
+	})
+}
+
+func TestAFailedFirstSurveyProtectsNoIdleTask(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.Fail(outage, "ecs:DescribeTasks")
+		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
+		pass(5 * time.Second)
+		assert.False(t, m.protected())
+		assert.Contains(t, w.logs.String(), "reading the fleet's state failed")
 	})
 }
 

@@ -180,6 +180,18 @@ func TestAfterAFailureReadyWaitsForAGrantThatOutlastsAPoll(t *testing.T) {
 	})
 }
 
+func TestAFaultThatNoReadyWaitedOutLeavesLingerAsItIs(t *testing.T) {
+	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
+		w.cfg.Linger = time.Second
+		m := start(idle)
+		g := w.guard(m)
+		time.AfterFunc(time.Millisecond, w.Fail(outage, m.action))
+		w.acquire(g, time.Hour)()
+		pass(time.Second)
+		assert.False(t, m.protected())
+	})
+}
+
 func TestBestEffortRunsThroughAnOutageAndSaysSo(t *testing.T) {
 	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
 		w.cfg.BestEffort = true

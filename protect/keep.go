@@ -81,7 +81,9 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 		err = g.platform.unprotect(ctx)
 	}
 	g.update(func(s *state) {
-		switch now := time.Now(); {
+		now := time.Now()
+		s.sent(c, sent, now, err)
+		switch {
 		case isExemption(err):
 		case c.grant > 0 && err == nil:
 			s.granted(now, sent.Add(lasts))
@@ -99,29 +101,23 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 // report logs a call that failed and will be tried again.
 func (g *Guard) report(c call, err error) {
 	g.mu.Lock()
-	awaited := g.state.readying > 0
+	awaited := g.state.readying+g.state.acquiring > 0
 	g.mu.Unlock()
 	switch {
-	case err == nil:
+	case err == nil, isOutOfService(err) && !awaited:
 	case c.grant > 0 && isRefusal(err):
 		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
 	case c.grant > 0:
 		g.log.Warn("protect: setting protection failed; will retry", "error", err)
 	case !isOutOfService(err):
 		g.log.Warn("protect: clearing protection failed; will retry", "error", err)
-	case awaited:
+	default:
 		g.log.Info("protect: taking no work until this machine is in service", "reason", err)
 	}
 }
 
-// doubt makes the keeper confirm a flag that it believes to be off.
-func (g *Guard) doubt() {
-	g.update(func(s *state) {
-		if s.flag == off {
-			s.flag = unknown
-		}
-	})
-}
+// doubt makes the keeper confirm the flag.
+func (g *Guard) doubt() { g.update(func(s *state) { s.flag = unknown }) }
 
 // exempt turns the guard into one that does nothing.
 func (g *Guard) exempt(reason error) {
@@ -138,7 +134,7 @@ func (g *Guard) shutDown() error {
 
 	var settled bool
 	g.update(func(s *state) {
-		settled, s.flag = s.flag == off, unknown
+		settled, s.flag = s.flag == off && s.repeatAt.IsZero(), unknown
 	})
 	if settled {
 		return nil

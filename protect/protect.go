@@ -30,11 +30,13 @@ var ErrClosed = errors.New("protect: the guard is closed")
 type Config struct {
 	// Linger is how long protection outlasts the last holder, so that a run of
 	// short jobs costs one call: 30 s. A fleet of many hundreds lingers up to
-	// 20 s longer, to stay inside the account's rate limit.
+	// 20 s longer, to stay inside the account's rate limit. Protection that
+	// [Guard.Ready] had to wait for lasts at least 25 s, to outlast a poll.
 	Linger time.Duration
 
 	// MaxHold is the longest unbroken protection before the guard yields: 6 h,
 	// or 1 h if it may not read the fleet's state. It never interrupts a holder.
+	// The machine then stays unprotected and takes no work for a minute or two.
 	MaxHold time.Duration
 
 	// BestEffort lets work start while the protection service is failing, which

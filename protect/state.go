@@ -24,6 +24,9 @@ const (
 	// renewAhead is enough of a grant to ride out an outage while renewing it.
 	renewAhead = 10 * time.Minute
 
+	// lateLanding is how long after it failed a call may still take effect. AWS gives no figure.
+	lateLanding = 15 * time.Second
+
 	// retryLimit is the longest wait between attempts in a small fleet.
 	retryLimit = 30 * time.Second
 	// callSpacing holds a fleet to half of ECS's 80 protection calls a second.
@@ -47,6 +50,10 @@ type state struct {
 	expires   time.Time // of the grant, while flag is on
 	heldSince time.Time // zero from a confirmed "off" to the next grant
 	offSince  time.Time
+
+	// A failed call may land after the opposite one that followed it. These are
+	// when one no longer can, and when to repeat the call that it may have undone.
+	lateOn, lateOff, repeatAt time.Time
 
 	holders             int
 	readying, acquiring int           // callers waiting in Ready and in Acquire
@@ -169,14 +176,15 @@ type call struct{ grant time.Duration }
 
 // due returns the call to make now, if any.
 func (s *state) due(now time.Time) (call, bool) {
+	repeat := reached(now, s.repeatAt)
 	if s.wanted(now) == off {
-		return call{}, s.flag != off && !now.Before(s.clearing.at)
+		return call{}, (s.flag != off || repeat) && !now.Before(s.clearing.at)
 	}
 	need := now.Add(renewAhead)
 	if s.holders+s.acquiring > 0 {
 		need = later(need, s.owed)
 	}
-	if s.covers(need) || now.Before(s.setting.at) {
+	if s.covers(need) && !repeat || now.Before(s.setting.at) {
 		return call{}, false
 	}
 	// ECS may refuse a renewal, so the slack is generous. For long deadlines it
@@ -190,7 +198,7 @@ func (s *state) due(now time.Time) (call, bool) {
 func (s *state) nextChange(now time.Time) time.Time {
 	next := now.Add(maxGrant)
 	for _, t := range []time.Time{
-		s.clearAt(), s.expires.Add(-renewAhead), s.setting.at, s.clearing.at, s.holdEnds(), s.pauseEnds(), s.rest.until,
+		s.clearAt(), s.expires.Add(-renewAhead), s.setting.at, s.clearing.at, s.holdEnds(), s.pauseEnds(), s.rest.until, s.repeatAt,
 	} {
 		if t.After(now) && t.Before(next) {
 			next = t
@@ -199,9 +207,23 @@ func (s *state) nextChange(now time.Time) time.Time {
 	return next
 }
 
+// sent records a call's outcome as far as late landings go.
+func (s *state) sent(c call, began, now time.Time, err error) {
+	own, opposite := &s.lateOff, s.lateOn
+	if c.grant > 0 {
+		own, opposite = &s.lateOn, s.lateOff
+	}
+	s.repeatAt = time.Time{}
+	if err == nil && began.Before(opposite) {
+		s.repeatAt = opposite
+	} else if err != nil && !isRefusal(err) {
+		*own = now.Add(lateLanding)
+	}
+}
+
 // granted records protection that lasts until expires.
 func (s *state) granted(now, expires time.Time) {
-	if s.failure != nil || s.unproven {
+	if s.readying > 0 && (s.failure != nil || s.unproven) {
 		s.keepUntil = now.Add(pollTime)
 	}
 	s.flag, s.expires, s.heldSince = on, expires, cmp.Or(s.heldSince, now)

@@ -44,11 +44,13 @@ type watcher struct {
 func (w *watcher) glance(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(ctx, glanceTimeout)
 	defer cancel()
-	if err := w.survey(ctx); isLasting(err) {
+	switch err := w.survey(ctx); {
+	case isLasting(err):
 		w.goBlind(err)
-	} else if err != nil {
-		// The likeliest cause is a throttle, from the many tasks that a deployment starts.
+	case awserr.Code(err) == "ThrottlingException": // many tasks are starting, as in a deployment
 		w.update(func(s *state) { s.unproven = true })
+	case err != nil:
+		w.log.Warn("protect: reading the fleet's state failed; will retry", "error", err)
 	}
 }
 
