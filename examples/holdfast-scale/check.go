@@ -11,12 +11,12 @@ import (
 func (a app) check(ctx context.Context, args []string) error {
 	f := newFlags("check", `[flags]
 
-Explains why the fleet will not scale, or will lose jobs. It only reads, and
-takes the sizing flags of policy and run so that one set of flags serves all three.`)
+Explains why the fleet will not scale, or will lose jobs. It only reads.
+Give it the same sizing flags as policy or run.`)
 	f.sizing()
 	f.startup()
 	f.bounds()
-	var opts scaling.CheckOptions
+	var opts scaling.CheckConfig
 	f.BoolVar(&opts.Direct, "direct", false, "the direct scaler sizes this fleet, not a policy")
 	f.duration(&opts.LongestJob, "longest-job", "the `time` that a termination hook must outlast")
 	f.duration(&opts.ShutdownGrace, "shutdown-grace", "the workers' ShutdownGrace, a `time` (default 20s)")

@@ -91,7 +91,7 @@ func (f *flags) parse(args []string, w io.Writer) error {
 		f.PrintDefaults()
 		return err
 	case err != nil:
-		return usageError("%v", err)
+		return usageError("%v; see holdfast-scale %s -h", err, f.Name())
 	case f.NArg() > 0:
 		return usageError("unexpected argument %q: every value follows a flag, and one with a space needs quotes", f.Arg(0))
 	}

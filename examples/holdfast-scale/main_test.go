@@ -76,6 +76,7 @@ func TestPolicyPrintsItsJSONWithoutAWS(t *testing.T) {
 }
 
 func TestBadInputNamesTheFlag(t *testing.T) {
+	const twoRegions = "-asg= -queue arn:aws:sqs:eu-west-1:123456789012:jobs -ecs arn:aws:ecs:us-east-1:123456789012:service/a/b"
 	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
 		for line, want := range map[string]string{
 			"":                                       "a subcommand is required",
@@ -91,9 +92,10 @@ func TestBadInputNamesTheFlag(t *testing.T) {
 			"policy" + sized + "-queue a;b":          `-queue "a;b" is not a queue name`,
 			"policy" + sized + "-asg a:b":            `-asg "a:b" is not a group`,
 			"policy" + sized + "-asg= -ecs worker":   `-ecs "worker" is not a service`,
+			"policy" + sized + twoRegions:            "-queue is in eu-west-1 and the fleet in us-east-1",
 			"policy" + sized + "-groups 2":           "-groups is set",
 			"policy" + sized + "-apply false":        `unexpected argument "false"`,
-			"policy" + sized + "-fast":               "not defined: -fast",
+			"policy" + sized + "-fast":               "not defined: -fast; see holdfast-scale policy -h",
 			"run" + sized + "-min 5 -max 2":          "-min is 5, above the maximum of 2",
 			"run" + sized + "-max 0":                 "-max: want a whole number, 1 or more",
 			"run" + sized + "-scale-in-delay 2h":     "-scale-in-delay is 2h0m0s",

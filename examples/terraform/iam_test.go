@@ -149,7 +149,7 @@ func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
 		s.queue.Send("job")
 
 		assertNeeds("check", func() error {
-			_, err := scaling.Check(t.Context(), s.Config(), s.config, scaling.CheckOptions{})
+			_, err := scaling.Check(t.Context(), s.Config(), s.config, scaling.CheckConfig{})
 			return err
 		})
 		assertNeeds("scaler", func() error {

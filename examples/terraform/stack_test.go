@@ -148,7 +148,7 @@ func TestTheSetUpCheckFindsNothing(t *testing.T) {
 		require.NoError(t, p.Apply(t.Context(), s.Config()))
 
 		// These are the limits that docs/deploy.md gives.
-		report, err := scaling.Check(t.Context(), s.Config(), s.config, scaling.CheckOptions{LongestJob: 12 * time.Hour, ShutdownGrace: 100 * time.Second})
+		report, err := scaling.Check(t.Context(), s.Config(), s.config, scaling.CheckConfig{LongestJob: 12 * time.Hour, ShutdownGrace: 100 * time.Second})
 		require.NoError(t, err)
 		assert.Empty(t, report.Findings)
 	})

@@ -58,7 +58,7 @@ func TestScalingRoundTripsThroughMoto(t *testing.T) {
 			_, err = step()
 			assert.ErrorIs(t, err, scaling.ErrPolicyAttached)
 
-			report, err := scaling.Check(t.Context(), awsCfg, cfg, scaling.CheckOptions{})
+			report, err := scaling.Check(t.Context(), awsCfg, cfg, scaling.CheckConfig{})
 			require.NoError(t, err)
 			var kinds []scaling.Kind
 			for _, f := range report.Findings {

@@ -25,8 +25,8 @@ const (
 // minReceives allows one receive for a stop, one for a refusal of protection and one for the run.
 const minReceives = 3
 
-// CheckOptions tell [Check] what it cannot read from AWS. Zero means the default.
-type CheckOptions struct {
+// CheckConfig tells [Check] what it cannot read from AWS. Zero means the default.
+type CheckConfig struct {
 	// Direct says that a [Scaler] sizes the fleet, so that a policy is a fault
 	// where otherwise the lack of one is.
 	Direct bool
@@ -43,7 +43,7 @@ type CheckOptions struct {
 // Check explains why the fleet will not scale, or will lose jobs. It only reads.
 // A call that fails becomes a finding, and the checks that do not need it go on.
 // It returns an error only for a [*ConfigError], a missing Region or the end of ctx.
-func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckOptions) (Report, error) {
+func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig) (Report, error) {
 	s, err := cfg.settle()
 	if err = cmp.Or(err, timeWithin("LongestJob", opts.LongestJob, maxJob), timeWithin("ShutdownGrace", opts.ShutdownGrace, maxJob)); err != nil {
 		return Report{}, err
@@ -69,7 +69,7 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckOptions
 // checker gathers the findings of one [Check].
 type checker struct {
 	settings
-	opts     CheckOptions
+	opts     CheckConfig
 	depth    *depth // nil if the queue could not be read
 	findings []Finding
 }

@@ -30,7 +30,7 @@ type checkCase struct {
 	bare   bool // it has no policy
 	policy func(*scaling.Policy)
 	then   func(*rig)
-	opts   scaling.CheckOptions
+	opts   scaling.CheckConfig
 	want   string // "level kind", comma-separated
 	says   string
 }
@@ -67,7 +67,7 @@ func (c checkCase) check(t *testing.T) {
 	})
 }
 
-var direct = scaling.CheckOptions{Direct: true}
+var direct = scaling.CheckConfig{Direct: true}
 
 func TestCheckFindsWhatEitherFleetCanHaveWrong(t *testing.T) {
 	for _, c := range []checkCase{
@@ -157,7 +157,7 @@ func TestCheckFindsWhatAServiceCanHaveWrong(t *testing.T) {
 			}},
 		{name: "Fargate Spot", setup: service(ecsemu.ServiceConfig{CapacityProviders: []string{"FARGATE_SPOT"}})},
 		{name: "short stopTimeout", setup: service(ecsemu.ServiceConfig{StopTimeout: 10 * time.Second}), want: "error stop-timeout", says: "29s or more"},
-		{name: "long grace", opts: scaling.CheckOptions{ShutdownGrace: time.Minute}, want: "error stop-timeout", says: "after 30s"},
+		{name: "long grace", opts: scaling.CheckConfig{ShutdownGrace: time.Minute}, want: "error stop-timeout", says: "after 30s"},
 		{name: "no room", setup: service(ecsemu.ServiceConfig{MinPercent: 50, MaxPercent: 100}), want: "error deployment-room"},
 		{name: "little room", setup: service(ecsemu.ServiceConfig{MaxPercent: 125}), want: "warning deployment-room", says: "3 or fewer"},
 	} {
@@ -183,16 +183,16 @@ func TestCheckFindsWhatAGroupCanHaveWrong(t *testing.T) {
 		{name: "foreign launch hook", setup: group(func(g *config) { g.Hooks[1].Name = "boot" }), want: "warning launch-hook", says: `"boot"`},
 		{name: "unanswered launch hook", setup: group(func(g *config) { g.Desired = 1 }), want: "warning launch-hook", says: "Pending:Wait",
 			bare: true, opts: direct, then: func(*rig) { time.Sleep(2 * time.Minute) }},
-		{name: "own launch hook", setup: group(func(g *config) { g.Hooks[1].Name = "boot" }), opts: scaling.CheckOptions{LaunchHook: " boot"}},
+		{name: "own launch hook", setup: group(func(g *config) { g.Hooks[1].Name = "boot" }), opts: scaling.CheckConfig{LaunchHook: " boot"}},
 		{name: "slow start", then: func(r *rig) { r.cfg.Startup = 6 * time.Minute }, want: "warning health-check-grace, warning no-warmup"},
 		{name: "no warm-up", policy: func(p *scaling.Policy) { p.ASG.EstimatedInstanceWarmup = nil }, want: "warning no-warmup"},
 		{name: "default warm-up", policy: func(p *scaling.Policy) { p.ASG.EstimatedInstanceWarmup = nil },
 			setup: group(func(g *config) { g.DefaultWarmup = 4 * time.Minute })},
 		{name: "scheduled desired", then: schedule(0, 10), want: "warning scheduled-desired"},
 		{name: "scheduled minimum", then: schedule(10, 10)},
-		{name: "no termination hook", opts: scaling.CheckOptions{TerminationHook: "drain"}, want: "warning termination-hook"},
-		{name: "hook outlasts the job", setup: shortHook, opts: scaling.CheckOptions{LongestJob: 49 * time.Minute}},
-		{name: "job outlasts the hook", setup: shortHook, opts: scaling.CheckOptions{LongestJob: time.Hour}, want: "error termination-hook", says: "37s or more"},
+		{name: "no termination hook", opts: scaling.CheckConfig{TerminationHook: "drain"}, want: "warning termination-hook"},
+		{name: "hook outlasts the job", setup: shortHook, opts: scaling.CheckConfig{LongestJob: 49 * time.Minute}},
+		{name: "job outlasts the hook", setup: shortHook, opts: scaling.CheckConfig{LongestJob: time.Hour}, want: "error termination-hook", says: "37s or more"},
 		{name: "mean job outlasts the hook", setup: shortHook, then: func(r *rig) { r.cfg.Job = time.Hour }, want: "error termination-hook"},
 		{name: "job may outlast the hook", setup: shortHook, want: "warning termination-hook"},
 	} {
@@ -234,7 +234,7 @@ func TestCheckOnlyReadsAndNeverPassesWhatWasDenied(t *testing.T) {
 		checkCase{setup: setup{asg: asg}, then: func(r *rig) {
 			called := map[string]bool{}
 			defer r.Inject(func(call emulator.Call) emulator.Fault { called[call.Action] = true; return emulator.Fault{} })()
-			_, err := scaling.Check(r.t.Context(), r.Config(), r.cfg, scaling.CheckOptions{})
+			_, err := scaling.Check(r.t.Context(), r.Config(), r.cfg, scaling.CheckConfig{})
 			require.NoError(r.t, err)
 			assert.Equal(r.t, want, slices.Sorted(maps.Keys(called)))
 		}}.check(t)
@@ -246,11 +246,11 @@ func TestCheckOnlyReadsAndNeverPassesWhatWasDenied(t *testing.T) {
 
 func TestCheckReturnsAnErrorForBadOptionsAndForCancellation(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, r *rig) {
-		_, err := scaling.Check(t.Context(), r.Config(), r.cfg, scaling.CheckOptions{LongestJob: -time.Second})
+		_, err := scaling.Check(t.Context(), r.Config(), r.cfg, scaling.CheckConfig{LongestJob: -time.Second})
 		assert.ErrorContains(t, err, "LongestJob is -1s")
 		ctx, cancel := context.WithCancel(t.Context())
 		cancel()
-		_, err = scaling.Check(ctx, r.Config(), r.cfg, scaling.CheckOptions{})
+		_, err = scaling.Check(ctx, r.Config(), r.cfg, scaling.CheckConfig{})
 		assert.ErrorIs(t, err, context.Canceled)
 	})
 }

@@ -63,7 +63,7 @@ type Config struct {
 	Logger *slog.Logger
 }
 
-// ConfigError reports a field of [Config] or [CheckOptions] that cannot be used.
+// ConfigError reports a field of [Config] or [CheckConfig] that cannot be used.
 type ConfigError struct {
 	Field   string // its Go name, such as "Wait"
 	Problem string // completes a sentence that starts with the field's name

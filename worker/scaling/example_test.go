@@ -62,7 +62,7 @@ func ExampleCheck() {
 	defer done()
 
 	report, err := scaling.Check(context.Background(), awsCfg, scaling.Config{Queue: "jobs", ASG: "workers"},
-		scaling.CheckOptions{Direct: true, LongestJob: time.Hour})
+		scaling.CheckConfig{Direct: true, LongestJob: time.Hour})
 	if err != nil {
 		panic(err)
 	}

@@ -17,7 +17,7 @@ func (r Report) Has(level Level) bool {
 }
 
 // Finding is one thing that is, or may be, wrong. Match on its Kind and Level:
-// the wording may change.
+// the wording may change, and fields may be added.
 type Finding struct {
 	Kind    Kind   `json:"kind"`
 	Level   Level  `json:"level"`

@@ -34,7 +34,7 @@ func TestHistoryDoesNotGrow(t *testing.T) {
 // The emulator's services have one container, and report no failures.
 
 func TestAShortStopTimeoutOnOneOfSeveralContainersIsAWarning(t *testing.T) {
-	c := &checker{opts: CheckOptions{ShutdownGrace: 100 * time.Second}}
+	c := &checker{opts: CheckConfig{ShutdownGrace: 100 * time.Second}}
 	c.checkStopTimeout([]types.ContainerDefinition{
 		{Name: new("worker"), StopTimeout: new(int32(120))}, {Name: new("logs")}, {Name: new("init"), Essential: new(false)},
 	})

@@ -60,6 +60,9 @@ func NewPolicy(cfg Config) (*Policy, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := s.queueIsIn(s.fleet.region); err != nil {
+		return nil, err
+	}
 	p := &Policy{Waiting: s.waiting(), Target: s.target(), settings: s}
 	if s.fleet.group != "" {
 		p.ASG = s.groupPolicy()
@@ -67,6 +70,14 @@ func NewPolicy(cfg Config) (*Policy, error) {
 		p.ECS = s.servicePolicy()
 	}
 	return p, nil
+}
+
+// queueIsIn fails if the queue is known to be outside the fleet's Region.
+func (s settings) queueIsIn(region string) error {
+	if s.queue.Region == "" || region == "" || s.queue.Region == region {
+		return nil
+	}
+	return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", s.queue.Region, region)
 }
 
 func (s settings) servicePolicy() *applicationautoscaling.PutScalingPolicyInput {
@@ -135,8 +146,8 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 	if err != nil {
 		return err
 	}
-	if region := p.settings.queue.Region; region != "" && region != awsCfg.Region {
-		return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", region, awsCfg.Region)
+	if err := p.settings.queueIsIn(awsCfg.Region); err != nil {
+		return err
 	}
 	switch {
 	case p.ECS != nil:

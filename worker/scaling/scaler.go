@@ -41,7 +41,7 @@ type Scaler struct {
 	vetted  bool // the fleet has been seen to have no dynamic policy
 }
 
-// Decision is what a [Scaler] saw and did.
+// Decision is what a [Scaler] saw and did. Fields may be added.
 type Decision struct {
 	// Visible and InFlight are the queue's approximate counts.
 	Visible  int `json:"visible"`
