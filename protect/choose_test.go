@@ -111,6 +111,19 @@ func TestAYieldLastsWhileReplacementsKeepArriving(t *testing.T) {
 	}
 }
 
+func TestAFreeMachineWaitsItsTurnWhileTheReleaseGrows(t *testing.T) {
+	var c chooser
+	s := state{flag: off}
+	for minute := range 15 {
+		now, current := noon.Add(time.Duration(minute)*time.Minute), 1+minute
+		desired := 1 + 2*minute // which stays ahead, so the scheduler cannot spare the old machine
+		verdict := c.choose(now, rollout(desired, 1, current, desired, 2*desired), unlisted)
+		s.see(outlook{verdict: verdict, progressed: c.progressed})
+		s.reconsider(now)
+		assert.Equal(t, noon, s.yield.began, "minute %d", minute)
+	}
+}
+
 func TestAMachineThatIsNotTakenRestsLongerEachTime(t *testing.T) {
 	s := state{flag: off, outlook: outlook{verdict: verdict{surplus, "5"}}}
 	var began []time.Duration

@@ -71,12 +71,12 @@ type chooser struct {
 	peak    int       // the most machines of the rollout seen running at once
 	crashed time.Time // when most of them were last seen to have gone
 
-	chosen  time.Time // when this machine was last chosen as superseded, or a replacement then arrived
-	current int       // as of the last survey
+	chosen           time.Time // when this machine was last chosen as superseded, or a replacement then arrived
+	current, desired int       // as of the last survey
 
 	cohort     int
 	released   bool      // a machine of the rollout has been seen running
-	progressed time.Time // when that was, or when the cohort last shrank
+	progressed time.Time // when that was, or when the cohort last shrank or the rollout scaled out
 	waiting    time.Time // since when some machine could have been taken, and none was
 	drawn      time.Time
 	lot        float64
@@ -87,7 +87,9 @@ type chooser struct {
 func (c *chooser) choose(now time.Time, f fleet, list func() []string) verdict {
 	works := c.releaseWorks(now, f)
 	n, cohort := f.takeable(works)
-	if cohort < c.cohort || !c.released && f.current > 0 {
+	// A scheduler that is chasing a rising desired count cannot spare an old machine yet.
+	scalingOut := f.superseded && f.desired > c.desired && f.current > c.current
+	if cohort < c.cohort || !c.released && f.current > 0 || scalingOut {
 		c.progressed, c.waiting = now, now
 	}
 	if n == 0 || c.waiting.IsZero() {
@@ -96,7 +98,7 @@ func (c *chooser) choose(now time.Time, f fleet, list func() []string) verdict {
 	if f.current > c.current && now.Sub(c.chosen) < resolve {
 		c.chosen = now
 	}
-	c.current = f.current
+	c.current, c.desired = f.current, f.desired
 	c.cohort, c.released = cohort, c.released || f.current > 0
 	if n == 0 {
 		c.drawn, c.won = time.Time{}, false
