@@ -12,6 +12,12 @@ const (
 	// here costs the next message a whole start-up.
 	emptyDelay = time.Minute
 
+	// scaleInGap is the least time between scale-ins while messages are in flight.
+	// SQS goes on filling the poll that a stopped worker dropped, for up to 20 s, and
+	// what that takes is hidden for a worker's default lease of a minute. With stops
+	// any closer, one message could lose a receive to each, and be dead-lettered unrun.
+	scaleInGap = 90 * time.Second
+
 	// maxGap is the longest pause over which earlier readings still say something
 	// about the time between: two runs of a once-a-minute schedule, and some slack.
 	maxGap = 150 * time.Second
@@ -64,10 +70,12 @@ func (s settings) delayFor(n int) time.Duration {
 }
 
 // decide returns the desired count after the last reading in h. It rises at
-// once, and falls to the most that any recent reading wanted.
-func (s settings) decide(h history, c capacity) int {
+// once, and falls to the most that any recent reading wanted, unless it must hold.
+func (s settings) decide(h history, c capacity, hold bool) int {
 	kept := min(c.desired, h.peak(s.ScaleInDelay, c.desired))
-	if kept == 0 {
+	if hold {
+		kept = c.desired
+	} else if kept == 0 {
 		kept = min(1, c.desired, h.peak(s.delayFor(0), c.desired))
 	}
 	return s.bound(max(kept, h[len(h)-1].wanted), c)

@@ -25,8 +25,9 @@ var ErrPolicyAttached = errors.New("the fleet has a dynamic scaling policy")
 
 // Scaler sets a fleet's desired count from the depth of its queue. It scales out
 // at once, and in after [Config.ScaleInDelay], but never below what the running
-// jobs need. It keeps within the fleet's bounds as they stand at each reading,
-// so a scheduled action that raises the minimum is respected.
+// jobs need, and while any run, at most once in 90 s. It keeps within the fleet's
+// bounds as they stand at each reading, so a scheduled action that raises the
+// minimum is respected.
 //
 // Its methods may be called concurrently; readings take turns.
 type Scaler struct {
@@ -38,7 +39,8 @@ type Scaler struct {
 	turn    chan struct{} // held through a reading, and guards the rest
 	queue   queue
 	history history
-	vetted  bool // the fleet has been seen to have no dynamic policy
+	shrunk  time.Time // when it last scaled in
+	vetted  bool      // the fleet has been seen to have no dynamic policy
 }
 
 // Decision is what a [Scaler] saw and did. Fields may be added.
@@ -165,9 +167,10 @@ func (s *Scaler) observe(ctx context.Context) (Decision, error) {
 	}
 	wanted := s.settings.wanted(depth, c.desired)
 	s.history = s.settings.record(s.history, reading{time.Now(), wanted})
+	hold := depth.inFlight > 0 && time.Since(s.shrunk) < scaleInGap
 	return Decision{
 		Visible: depth.visible, InFlight: depth.inFlight, Wanted: s.settings.bound(wanted, c),
-		Previous: c.desired, Desired: s.settings.decide(s.history, c),
+		Previous: c.desired, Desired: s.settings.decide(s.history, c, hold),
 	}, nil
 }
 
@@ -184,6 +187,9 @@ func (s *Scaler) act(ctx context.Context, d Decision) error {
 	}
 	if err := s.fleet.resize(ctx, d.Desired); err != nil {
 		return err
+	}
+	if d.Desired < d.Previous {
+		s.shrunk = time.Now()
 	}
 	s.log.InfoContext(ctx, "set the desired count", "from", d.Previous, "to", d.Desired, "visible", d.Visible, "in_flight", d.InFlight)
 	return nil

@@ -62,6 +62,31 @@ func TestScalerRemovesIdleWorkersAndNotBusyOnes(t *testing.T) {
 	})
 }
 
+// Otherwise one message can fall into the dropped polls of three stopped workers in turn, and be dead-lettered unrun.
+func TestScaleInsAreFurtherApartThanAPollAndALease(t *testing.T) {
+	onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
+		const workers = 16
+		r.SetDesired(workers)
+		for i := range time.Duration(workers) { // a burst that winds down, a worker at a time
+			r.send(1, 5*time.Minute+i*15*time.Second)
+		}
+		r.send(1, time.Hour)
+		r.await(2*time.Minute, r.busy(workers))
+		r.runScaler()
+		nextScaleIn := func() time.Duration {
+			before := r.Desired()
+			return r.await(10*time.Minute, func() bool { return r.Desired() < before })
+		}
+		nextScaleIn()
+		for range 2 {
+			assert.Equal(t, 90*time.Second, nextScaleIn())
+		}
+
+		r.send(1000, time.Hour)
+		r.await(15*time.Second, func() bool { return r.Desired() > workers }) // scaling out never waits
+	})
+}
+
 func TestScalerChangesNothingWhileAReadFails(t *testing.T) {
 	for _, actions := range [][]string{
 		{"sqs:GetQueueAttributes"},
