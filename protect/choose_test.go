@@ -97,6 +97,28 @@ func TestARaisedDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
 	assert.Zero(t, c.choose(noon.Add(resolve), rollout(50, 10, 10, 50, 100), unlisted), "the new tasks never came")
 }
 
+func TestAFallingDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
+	choosers, list := newChoosers(10)
+	for desired := 10; desired > 0; desired-- {
+		f := rollout(desired, 10, 0, desired, 2*desired)
+		f.headroom = max(0, f.ceiling-f.old)
+		assert.Equal(t, 10, chosen(choosers, noon.Add(time.Duration(10-desired)*resolve), f, list), "with %d desired", desired)
+	}
+}
+
+func TestAScaleInThatTakesTheNewMachinesIsNoCrashLoop(t *testing.T) {
+	var c chooser
+	assert.NotZero(t, c.choose(noon, rollout(3, 4, 2, 3, 6), unlisted))
+	assert.NotZero(t, c.choose(noon.Add(time.Minute), rollout(3, 3, 0, 3, 6), unlisted))
+}
+
+func TestAnOldMachineOnItsWayOutIsNoCrashedReplacement(t *testing.T) {
+	var c chooser
+	for minute, f := range []fleet{rollout(1, 3, 0, 1, 2), rollout(1, 1, 1, 1, 2), rollout(1, 1, 0, 1, 2)} {
+		assert.NotZero(t, c.choose(noon.Add(time.Duration(minute)*time.Minute), f, unlisted), "minute %d", minute)
+	}
+}
+
 func TestAYieldLastsWhileReplacementsKeepArriving(t *testing.T) {
 	var c chooser
 	_, list := newChoosers(10)

@@ -48,12 +48,13 @@ func (f fleet) takeable(releaseWorks bool) (n, cohort int) {
 	if !releaseWorks {
 		return max(0, old-f.floor), old
 	}
-	// Where the bounds allow a second fleet, and all that fits has started, the
-	// rest will start as soon as old machines make way.
-	if f.ceiling-f.floor >= f.desired && f.current >= min(f.desired, f.ceiling-old) {
+	// Where the bounds allow a second fleet, and all that fits has started or waits
+	// only for old machines, the rest will start as soon as those make way.
+	replacements := f.current + f.headroom
+	if f.ceiling-f.floor >= f.desired && replacements >= min(f.desired, f.ceiling-old) {
 		return old, old
 	}
-	return min(max(0, old+f.current+f.headroom-f.floor), old), old
+	return min(max(0, old+replacements-f.floor), old), old
 }
 
 func (f fleet) verdict() verdict {
@@ -122,9 +123,14 @@ func (c *chooser) releaseWorks(now time.Time, f fleet) bool {
 	if f.rollout != c.rollout {
 		c.rollout, c.released, c.peak, c.crashed = f.rollout, false, 0, time.Time{}
 	}
-	c.peak = min(max(c.peak, f.current), f.desired)
+	// A refresh stops counting an instance as old a moment before it leaves service, so it can pass for a new one.
+	departed := max(0, c.cohort-f.old)
+	c.peak = min(max(c.peak, f.current-departed), f.desired)
 	if 2*f.current < c.peak {
-		c.peak, c.crashed = f.current, now
+		c.peak = f.current
+		if max(f.old, c.cohort) <= f.desired { // or else a scale-in took them, being the only ones unprotected
+			c.crashed = now
+		}
 	}
 	return now.Sub(c.crashed) >= distrust
 }
