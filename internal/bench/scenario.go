@@ -57,7 +57,8 @@ var scenarios = []scenario{
 	{name: "long", consumers: alone, messages: 6, concurrency: 2, job: 3 * time.Second, once: true},
 	{name: "crowd", consumers: alone, messages: 10_000, concurrency: 10_000, job: 70 * time.Second, once: true},
 	{name: "large-16", consumers: alone, messages: 600, concurrency: 16, job: ms, bodySize: mib, once: true},
-	{name: "large-64", consumers: alone, messages: 600, concurrency: 64, job: ms, bodySize: mib, once: true},
+	{name: "large-64", consumers: alone, messages: 600, concurrency: 64, job: 900 * ms, bodySize: mib, once: true},
+	{name: "large-256", consumers: alone, messages: 1000, concurrency: 256, job: 4 * time.Second, bodySize: mib, once: true},
 }
 
 // lengths returns the time of each job. A heavy tail is log-normal: at a mean
