@@ -12,6 +12,9 @@ export AWS_ENDPOINT_URL AWS_EC2_METADATA_SERVICE_ENDPOINT AWS_EC2_METADATA_DISAB
 export AWS_ACCESS_KEY_ID AWS_SECRET_ACCESS_KEY AWS_REGION
 export CHECKPOINT_DISABLE := 1
 
+# The race detector otherwise sleeps for a second as each test program exits.
+export GORACE ?= atexit_sleep_ms=0
+
 TOOLS ?= $(HOME)/.cache/holdfast-tools
 export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)/moto/bin
 

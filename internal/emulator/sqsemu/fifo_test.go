@@ -55,10 +55,12 @@ func TestADeleteAnswersThePollThatWaitsForItsGroup(t *testing.T) {
 	withQueue(t, "jobs.fifo", sqsemu.QueueConfig{}, func(t *testing.T, r rig) {
 		r.sendGrouped("a1 a2")
 		first, start := r.take(1)[0], time.Now()
-		time.AfterFunc(time.Second, func() { assert.NoError(t, r.delete(first)) })
+		deleted := make(chan error, 1)
+		time.AfterFunc(time.Second, func() { deleted <- r.delete(first) })
 
 		assert.Equal(t, "a2", r.receive(sqs.ReceiveMessageInput{WaitTimeSeconds: 20}).bodies())
 		assert.Equal(t, time.Second, time.Since(start))
+		assert.NoError(t, <-deleted)
 	})
 }
 
