@@ -173,7 +173,7 @@ func TestHookCallsOutlastFaults(t *testing.T) {
 				w.answered(hook, asgemu.Continue)
 				w.pass(30 * time.Second) // after a lost reply, the ten refusals may be 10 s apart
 				assert.NoError(w, w.result(), "though another hook keeps the state from moving")
-				assert.Less(w, w.apiCalls(), 40)
+				assert.Less(w, w.apiCalls(), 50, "jitter spreads a lost reply's count around 40")
 			})
 		})
 	}
