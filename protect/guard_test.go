@@ -172,8 +172,8 @@ func TestAfterAFailureReadyWaitsForAGrantThatOutlastsAPoll(t *testing.T) {
 
 		heal()
 		require.NoError(t, within(time.Minute, g.Ready))
+		pass(20 * time.Second) // in which the grant is repeated, if a failed "off" may have undone it
 		calls := w.Calls()[m.action]
-		pass(20 * time.Second)
 		w.acquire(g, time.Hour)()
 		assert.True(t, m.protected())
 		assert.Equal(t, calls, w.Calls()[m.action], "the job found its grant ready")
