@@ -171,9 +171,13 @@ func TestHookCallsOutlastFaults(t *testing.T) {
 					w.pass(80 * time.Second)
 				}
 				w.answered(hook, asgemu.Continue)
-				w.pass(30 * time.Second) // after a lost reply, the ten refusals may be 10 s apart
+				calls := 40
+				if fault.LoseReply { // ten refusals follow, up to 10 s apart
+					w.pass(30 * time.Second)
+					calls += 10
+				}
 				assert.NoError(w, w.result(), "though another hook keeps the state from moving")
-				assert.Less(w, w.apiCalls(), 50, "jitter spreads a lost reply's count around 40")
+				assert.Less(w, w.apiCalls(), calls)
 			})
 		})
 	}

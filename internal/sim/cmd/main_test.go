@@ -31,7 +31,7 @@ func TestItPrintsARowForEachFleetAndDrawsTheDay(t *testing.T) {
 	require.Zero(t, code, stderr)
 	assert.Contains(t, stdout, "3 jobs of 5m0s to 30m0s")
 	assert.Regexp(t, `\| ecs +\| 1 +\| unprotected +\| [1-9]`, stdout)
-	assert.Regexp(t, `\| ecs +\| 1 +\| policy +(\| 0 +){4}\| \d\.\d{3} `, stdout) // the cost turns on which worker wins a message
+	assert.Regexp(t, `\| ecs +\| 1 +\| policy +(\| 0 +){4}\| [12]\.\d{3} `, stdout) // the cost turns on which worker wins a message
 
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
