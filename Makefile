@@ -18,7 +18,7 @@ export GORACE ?= atexit_sleep_ms=0
 TOOLS ?= $(HOME)/.cache/holdfast-tools
 export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)/moto/bin
 
-MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/*/go.mod internal/*/*/go.mod))
+MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/testground/*/go.mod internal/testground/*/*/go.mod))
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools', which needs micromamba, or see docs/development.md"; exit 1; }
 
 .PHONY: test test-commands demo lint interop terraform adopt soak sim bench tools
@@ -28,8 +28,8 @@ test: ## the tests that need only Go, under the race detector
 	go test -C worker/otelworker -race ./...
 
 test-commands: ## the tests of the benchmark's and the simulation's commands, which have heavy dependencies
-	go test -C internal/bench -race ./...
-	go test -C internal/sim/cmd -race ./...
+	go test -C internal/testground/bench -race ./...
+	go test -C internal/testground/sim/cmd -race ./...
 
 demo: ## real workers on an emulated AWS; ARGS=-unprotected shows the difference
 	go run ./examples/demo $(ARGS)
@@ -42,7 +42,7 @@ lint: ## type checks and the linter on every module, and builds for Windows and 
 interop: ## against moto and AWS's metadata mock, which the tests start and stop
 	$(call need,moto_server)
 	$(call need,ec2-metadata-mock)
-	go test -race -count 1 -parallel 8 -tags interop ./internal/interop $(ARGS)
+	go test -race -count 1 -parallel 8 -tags interop ./internal/testground/interop $(ARGS)
 
 terraform: ## validate, test and lint the two stacks
 	$(call need,tofu)
@@ -50,19 +50,19 @@ terraform: ## validate, test and lint the two stacks
 	TOFU_PLUGIN_DIR=$(wildcard $(TOOLS)/tofu/plugins) examples/terraform/check.sh
 
 adopt: ## a new module installs Holdfast as the README says, and runs the common case
-	go test -count 1 -timeout 30m -tags adopt -run Outside ./internal/layout $(ARGS)
+	go test -count 1 -timeout 30m -tags adopt -run Outside ./internal/testground/layout $(ARGS)
 
 SEEDS ?= 10000
 soak: ## the seeded fault test at length, and the slowest fleet scenarios
-	go test -count 1 -timeout 2h ./internal/faulttest -seeds $(SEEDS) $(ARGS)
+	go test -count 1 -timeout 2h ./internal/testground/faulttest -seeds $(SEEDS) $(ARGS)
 	go test -count 1 -timeout 1h ./protect -thorough
 
 sim: ## a day on a simulated fleet; ARGS=-help lists the flags
-	go build -C internal/sim/cmd -o sim .
-	internal/sim/cmd/sim -svg internal/sim/cmd/day.svg $(ARGS)
+	go build -C internal/testground/sim/cmd -o sim .
+	internal/testground/sim/cmd/sim -svg internal/testground/sim/cmd/day.svg $(ARGS)
 
 bench: ## Holdfast beside three other consumers
-	go run -C internal/bench . $(ARGS)
+	go run -C internal/testground/bench . $(ARGS)
 
 tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/ec2-metadata-mock ## install the pinned tools
 

@@ -7,9 +7,9 @@ import (
 	"os"
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/emulator"
-	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
-	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

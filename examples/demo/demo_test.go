@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/holdfast/holdfast/internal/emulator"
-	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

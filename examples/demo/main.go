@@ -9,7 +9,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
 func main() {

@@ -10,7 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

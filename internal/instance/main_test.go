@@ -3,7 +3,7 @@ package instance_test
 import (
 	"testing"
 
-	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/holdfast/holdfast/internal/queueref"
-	"github.com/holdfast/holdfast/internal/testenv"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 )
 

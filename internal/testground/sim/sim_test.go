@@ -1,0 +1,125 @@
+package sim_test
+
+import (
+	"fmt"
+	"slices"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/testground/sim"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
+
+const smallJobs = 12
+
+// small is one burst of the reference's jobs, with a deployment in it.
+func small(platform sim.Platform, setup sim.Setup, concurrency int) sim.Scenario {
+	s := sim.Reference()
+	s.Jobs, s.Span, s.Bursts, s.Deployments, s.Workers = smallJobs, time.Hour, 1, 1, 4
+	s.Platform, s.Setup, s.Concurrency = platform, setup, concurrency
+	return s
+}
+
+func play(t *testing.T, s sim.Scenario) sim.Result {
+	t.Helper()
+	r, err := sim.Run(t, s)
+	require.NoError(t, err)
+	return r
+}
+
+func TestHoldfastRunsEveryJobOnceThroughADeploymentAndScaleIn(t *testing.T) {
+	for _, s := range []sim.Scenario{
+		small(sim.ECS, sim.Scaler, 1), small(sim.ECS, sim.Policy, 8), small(sim.StrictECS, sim.Policy, 1), small(sim.ASG, sim.Scaler, 8),
+	} {
+		t.Run(fmt.Sprint(s.Platform, " ", s.Setup, " ", s.Concurrency), func(t *testing.T) {
+			r := play(t, s)
+			assert.Equal(t, ledger.Tally{Finished: smallJobs}, r.Tally)
+			assert.Empty(t, r.Broken())
+			assert.Len(t, r.Waits, smallJobs)
+			assert.Greater(t, r.Cost(), 1.0)
+
+			longest, failed := r.LongestDeployment()
+			assert.False(t, failed)
+			assert.Greater(t, longest, 5*time.Minute, "it waited for running jobs")
+			assert.Less(t, longest, 40*time.Minute)
+			assert.True(t, slices.ContainsFunc(r.Timeline, func(s sim.Sample) bool { return s.Protected > 0 }))
+			assert.Zero(t, r.Timeline[len(r.Timeline)-1].Workers)
+			if s.Setup == sim.Scaler {
+				assert.Less(t, r.ToZero, 3*time.Minute)
+			}
+		})
+	}
+}
+
+func TestWithoutProtectionTheSameJobsAreKilled(t *testing.T) {
+	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
+		r := play(t, small(platform, sim.Unprotected, 1))
+		assert.Positive(t, r.Killed, platform)
+		assert.Len(t, r.Kills, r.Killed, platform)
+		assert.Equal(t, r.Killed, r.Repeated+r.Exhausted, "%s: a killed job runs again while it has attempts", platform)
+		assert.Empty(t, r.Broken(), "it promises nothing")
+	}
+}
+
+func TestHandWrittenProtectionIsNoStrawMan(t *testing.T) {
+	r := play(t, small(sim.ASG, sim.HandWritten, 1))
+	assert.Positive(t, r.Calls["autoscaling:SetInstanceProtection"])
+	assert.Less(t, r.Killed, play(t, small(sim.ASG, sim.Unprotected, 1)).Killed)
+}
+
+func TestAJobThatSpotInterruptsIsBackBeforeItsMachineIsGone(t *testing.T) {
+	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
+		s := small(platform, sim.Policy, 1)
+		s.Deployments, s.SpotEvery = 0, 4*time.Minute
+		r := play(t, s)
+		require.NotEmpty(t, r.Kills, platform)
+		for _, k := range r.Kills {
+			assert.True(t, k.Spot && !k.Late, "%s: %+v", platform, k)
+		}
+		assert.Empty(t, r.Broken(), platform)
+
+		s.Setup = sim.Unprotected
+		assert.True(t, slices.ContainsFunc(play(t, s).Kills, func(k sim.Kill) bool { return k.Late }), "%s: a plain worker's job stays hidden", platform)
+	}
+}
+
+func TestACrowdIsDeployedAndHalvedWithoutAKill(t *testing.T) {
+	for _, c := range []sim.Crowd{{Platform: sim.ECS, Workers: 4}, {Platform: sim.ASG, Workers: 4, Trickle: true}} {
+		r := sim.RunCrowd(t, c)
+		assert.Empty(t, r.Broken(), c)
+		assert.Empty(t, r.Missed(), c)
+		assert.Greater(t, r.Deployment.End, r.Deployment.Start, c)
+		assert.Positive(t, r.ScaleIn, c)
+		assert.Positive(t, r.Use[1].Rate, "%v: the workers survey their fleet", c)
+	}
+}
+
+func TestASeedFixesThePlan(t *testing.T) {
+	load := sim.Reference().Workload
+	first := load.Plan(1)
+	assert.Equal(t, first, load.Plan(1))
+	assert.NotEqual(t, first, load.Plan(2))
+}
+
+func TestTheReferenceHasBurstsATrickleAndTwoDeploymentsInBursts(t *testing.T) {
+	load := sim.Reference().Workload
+	for seed := range uint64(20) {
+		plan := load.Plan(seed)
+		inBurst := func(at, length time.Duration) bool {
+			return slices.ContainsFunc(plan.Bursts, func(b time.Duration) bool { return at >= b && at <= b+length })
+		}
+		trickle := slices.DeleteFunc(slices.Clone(plan.Jobs), func(j sim.Job) bool { return inBurst(j.At, 10*time.Minute) })
+		assert.InDelta(t, 90, len(trickle), 10)
+		quiet := slices.DeleteFunc(plan.Deployments, func(at time.Duration) bool { return inBurst(at, 20*time.Minute) })
+		assert.LessOrEqual(t, len(quiet), 1)
+		assert.False(t, slices.ContainsFunc(plan.Jobs, func(j sim.Job) bool {
+			return j.At > load.Span || j.Length < load.Shortest || j.Length > load.Longest
+		}))
+	}
+}

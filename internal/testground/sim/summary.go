@@ -1,0 +1,69 @@
+package sim
+
+import (
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+)
+
+// Summary joins the results of one fleet over several seeds.
+type Summary struct {
+	Fleet
+	ledger.Tally // summed
+
+	Cost, WorstCost     float64       // paid ÷ useful time, over all seeds and on the dearest
+	Paid                time.Duration // the mean
+	MedianWait, P99Wait time.Duration // over all finished jobs
+	Deployment          time.Duration // the longest
+	FailedDeployments   int
+	ToZero              time.Duration // the longest
+	Calls               int           // the mean
+
+	Reclaimed   int           // the kills that were Spot's
+	SlowestBack time.Duration // the longest [Kill.Back]
+}
+
+// Summarize takes at least one result, and all of one fleet.
+func Summarize(results []Result) Summary {
+	s := Summary{Fleet: results[0].Scenario.Fleet}
+	var waits []time.Duration
+	var meanUseful time.Duration
+	n := len(results)
+	for _, r := range results {
+		s.Finished += r.Finished
+		s.Killed += r.Killed
+		s.Repeated += r.Repeated
+		s.Lost += r.Lost
+		s.DeadLettered += r.DeadLettered
+		s.Paid, meanUseful = s.Paid+r.Paid/time.Duration(n), meanUseful+r.Useful/time.Duration(n)
+		s.WorstCost, s.ToZero = max(s.WorstCost, r.Cost()), max(s.ToZero, r.ToZero)
+		waits = append(waits, r.Waits...)
+		for _, calls := range r.Calls {
+			s.Calls += calls
+		}
+		for _, d := range r.Deployments {
+			s.Deployment = max(s.Deployment, d.End-d.Start)
+			if d.Failed {
+				s.FailedDeployments++
+			}
+		}
+		for _, k := range r.Kills {
+			if k.Spot {
+				s.Reclaimed, s.SlowestBack = s.Reclaimed+1, max(s.SlowestBack, k.Back)
+			}
+		}
+	}
+	s.Cost, s.Calls = float64(s.Paid)/float64(meanUseful), s.Calls/n
+	slices.Sort(waits)
+	s.MedianWait, s.P99Wait = percentile(waits, 50), percentile(waits, 99)
+	return s
+}
+
+// percentile is by nearest rank, and 0 of nothing.
+func percentile(sorted []time.Duration, p int) time.Duration {
+	if len(sorted) == 0 {
+		return 0
+	}
+	return sorted[(len(sorted)*p+99)/100-1]
+}
