@@ -24,6 +24,8 @@ type Result struct {
 	Paid, Useful time.Duration
 	// Waits has, for each finished job, the time from its arrival to the start of the run that finished it.
 	Waits []time.Duration
+	// WaitsOutside has the waits of the jobs that were sent while no deployment was under way.
+	WaitsOutside []time.Duration
 	// ToZero is the longest that any machine outlasted the queue's last job.
 	ToZero time.Duration
 	// Calls counts those that leave a machine, by action.
@@ -74,7 +76,11 @@ func (d *day) result() Result {
 		case run.Finished && !finished[run.Job]:
 			finished[run.Job] = true
 			r.Useful += run.Length / time.Duration(d.cfg.Concurrency)
-			r.Waits = append(r.Waits, run.Start.Sub(d.queue.Fate(run.Job).SentAt))
+			sent := d.queue.Fate(run.Job).SentAt
+			r.Waits = append(r.Waits, run.Start.Sub(sent))
+			if !d.deployingAt(sent.Sub(d.began)) {
+				r.WaitsOutside = append(r.WaitsOutside, run.Start.Sub(sent))
+			}
 		case !run.Finished && !run.End.IsZero():
 			r.Kills = append(r.Kills, d.kill(run))
 			cut[run.Job]++
@@ -86,6 +92,10 @@ func (d *day) result() Result {
 		}
 	}
 	return r
+}
+
+func (d *day) deployingAt(at time.Duration) bool {
+	return slices.ContainsFunc(d.deployments, func(d Deployment) bool { return d.Start <= at && at < d.End })
 }
 
 // lostToStops counts the receives that started no run because they came as their

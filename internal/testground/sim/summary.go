@@ -15,6 +15,7 @@ type Summary struct {
 	Cost, WorstCost     float64       // paid ÷ useful time, over all seeds and on the dearest
 	Paid                time.Duration // the mean
 	MedianWait, P99Wait time.Duration // over all finished jobs
+	P99WaitOutside      time.Duration // over those that were sent outside a deployment
 	Deployment          time.Duration // the longest
 	FailedDeployments   int
 	ToZero              time.Duration // the longest
@@ -27,7 +28,7 @@ type Summary struct {
 // Summarize takes at least one result, and all of one fleet.
 func Summarize(results []Result) Summary {
 	s := Summary{Fleet: results[0].Scenario.Fleet}
-	var waits []time.Duration
+	var waits, outside []time.Duration
 	var meanUseful time.Duration
 	n := len(results)
 	for _, r := range results {
@@ -38,7 +39,7 @@ func Summarize(results []Result) Summary {
 		s.DeadLettered += r.DeadLettered
 		s.Paid, meanUseful = s.Paid+r.Paid/time.Duration(n), meanUseful+r.Useful/time.Duration(n)
 		s.WorstCost, s.ToZero = max(s.WorstCost, r.Cost()), max(s.ToZero, r.ToZero)
-		waits = append(waits, r.Waits...)
+		waits, outside = append(waits, r.Waits...), append(outside, r.WaitsOutside...)
 		for _, calls := range r.Calls {
 			s.Calls += calls
 		}
@@ -56,7 +57,8 @@ func Summarize(results []Result) Summary {
 	}
 	s.Cost, s.Calls = float64(s.Paid)/float64(meanUseful), s.Calls/n
 	slices.Sort(waits)
-	s.MedianWait, s.P99Wait = percentile(waits, 50), percentile(waits, 99)
+	slices.Sort(outside)
+	s.MedianWait, s.P99Wait, s.P99WaitOutside = percentile(waits, 50), percentile(waits, 99), percentile(outside, 99)
 	return s
 }
 

@@ -77,7 +77,7 @@ func printDays(w io.Writer, opts options, summaries []sim.Summary) {
 
 	header := []string{
 		"Platform", "Slots", "Set-up", "Killed", "Repeated", "Lost", "Dead-lettered",
-		"Paid ÷ useful (worst)", "Worker-hours", "Median wait", "p99 wait", "Longest deployment", "To zero", "AWS calls",
+		"Paid ÷ useful (worst)", "Worker-hours", "Median wait", "p99 wait", "p99 outside deployments", "Longest deployment", "To zero", "AWS calls",
 	}
 	if load.SpotEvery > 0 {
 		header = append(header, "Killed by Spot", "Slowest return")
@@ -91,7 +91,7 @@ func printDays(w io.Writer, opts options, summaries []sim.Summary) {
 		rows = append(rows, []string{
 			string(s.Platform), count(s.Concurrency), string(s.Setup), count(s.Killed), count(s.Repeated), count(s.Lost), count(s.DeadLettered),
 			fmt.Sprintf("%.3f (%.3f)", s.Cost, s.WorstCost), fmt.Sprintf("%.1f", s.Paid.Hours()),
-			span(s.MedianWait), span(s.P99Wait), deployment, span(s.ToZero), count(s.Calls),
+			span(s.MedianWait), span(s.P99Wait), span(s.P99WaitOutside), deployment, span(s.ToZero), count(s.Calls),
 			count(s.Reclaimed), span(s.SlowestBack),
 		}[:len(header)])
 	}
