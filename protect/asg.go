@@ -67,7 +67,7 @@ func (m *asgMember) set(ctx context.Context, protected bool) error {
 		case target == types.LifecycleStateDetached:
 			return errDetached
 		case leavesService(target):
-			return &refusal{fmt.Errorf("the instance is bound for %s", target), true}
+			return &refusal{cause: fmt.Errorf("the instance is bound for %s", target), outOfService: true}
 		}
 	}
 	_, err := m.API.SetInstanceProtection(ctx, &autoscaling.SetInstanceProtectionInput{
@@ -76,7 +76,7 @@ func (m *asgMember) set(ctx context.Context, protected bool) error {
 	err = awserr.Explain("autoscaling:SetInstanceProtection", err)
 	// This one code means both "not yet" and "too late".
 	if m.outOfService = awserr.Code(err) == "ValidationError"; m.outOfService {
-		return &refusal{err, true}
+		return &refusal{cause: err, outOfService: true}
 	}
 	return err
 }

@@ -111,7 +111,7 @@ func (t *ecsTask) update(ctx context.Context, request protectionRequest) error {
 	case strings.Contains(text, "TASK_STOPPING_OR_STOPPED"):
 		return &refusal{cause: err, outOfService: true}
 	case strings.Contains(text, "DEPLOYMENT_BLOCKED"):
-		return &refusal{cause: err}
+		return &refusal{cause: err, deploymentBlocked: true}
 	}
 	return err
 }

@@ -73,26 +73,6 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 	}, nil
 }
 
-// Unprotected returns the fault that keeps protection away while
-// [Config.BestEffort] is letting holders run without it, and otherwise nil.
-func (g *Guard) Unprotected() error {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	return g.state.waived
-}
-
-// Status returns what the guard found and what it is doing. It calls nothing.
-func (g *Guard) Status() Status {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	s := &g.state
-	return Status{
-		Kind: g.kind, ID: g.id,
-		Protected: s.covers(time.Now()),
-		Yielding:  s.yield.cause != "" || s.refused,
-	}
-}
-
 // Close clears protection, even if it is still held, and stops the guard. It
 // takes at most 10 s. Later calls return the same result.
 func (g *Guard) Close() error { return g.close() }

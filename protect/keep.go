@@ -83,6 +83,7 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 	g.update(func(s *state) {
 		now := time.Now()
 		s.sent(c, sent, now, err)
+		s.noteFault(sent, err)
 		switch {
 		case isExemption(err):
 		case c.grant > 0 && err == nil:

@@ -27,6 +27,8 @@ type refusal struct {
 	cause error
 	// outOfService means that the machine is not yet in service, or no longer.
 	outOfService bool
+	// deploymentBlocked means that ECS answered DEPLOYMENT_BLOCKED.
+	deploymentBlocked bool
 }
 
 func (r *refusal) Error() string { return r.cause.Error() }
@@ -40,6 +42,11 @@ func isRefusal(err error) bool {
 func isOutOfService(err error) bool {
 	r, ok := errors.AsType[*refusal](err)
 	return ok && r.outOfService
+}
+
+func isDeploymentBlocked(err error) bool {
+	r, ok := errors.AsType[*refusal](err)
+	return ok && r.deploymentBlocked
 }
 
 // exemption says why nothing scales this machine in.

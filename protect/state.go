@@ -71,6 +71,9 @@ type state struct {
 	setting      retry
 	clearing     retry
 
+	fault      error     // of the last call, unless it succeeded or met an ordinary refusal
+	faultSince time.Time // when the first call in this run of faults was sent
+
 	outlook outlook
 	yield   yield
 	rest    rest
