@@ -1,0 +1,75 @@
+package setting_test
+
+import (
+	"fmt"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/setting"
+)
+
+func Example() {
+	fmt.Println(setting.Duration(`"1 day 5min"`))
+	fmt.Println(setting.Level("WARNING"))
+	fmt.Println(setting.Nearest("concurency", []string{"content-type", "concurrency"}))
+	// Output:
+	// 24h5m0s <nil>
+	// WARN <nil>
+	// concurrency
+}
+
+func TestCleanRemovesOnlyAPairOfQuotes(t *testing.T) {
+	for text, want := range map[string]string{` "a b" `: "a b", "' a'\r\n": "a", `""`: "", `"`: `"`, `"a'`: `"a'`, `a="b"`: `a="b"`} {
+		assert.Equal(t, want, setting.Clean(text), text)
+	}
+}
+
+func TestDurationsAsPeopleTypeThem(t *testing.T) {
+	for text, want := range map[string]time.Duration{
+		"0": 0, "0s": 0, "0 min": 0, "5min": 5 * time.Minute, " 5 Minutes ": 5 * time.Minute, "1d": 24 * time.Hour, "1.5d": 36 * time.Hour,
+		"1H30M": 90 * time.Minute, "1hr 30mins": 90 * time.Minute, "'90 sec'": 90 * time.Second, "1s 250ms": 1250 * time.Millisecond,
+	} {
+		got, err := setting.Duration(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	for _, text := range []string{"", "30", "-5m", "-1d", "1h30", "5 months", "1,5h", "1.2.3d", "min", "200000d", "3000d 3000d"} {
+		_, err := setting.Duration(text)
+		assert.ErrorContains(t, err, "with its unit", text)
+	}
+}
+
+func FuzzDuration(f *testing.F) {
+	f.Add("1 day 5min")
+	f.Add("2562047h 1d")
+	f.Fuzz(func(t *testing.T, text string) {
+		if d, err := setting.Duration(text); err == nil {
+			again, err := setting.Duration(d.String())
+			require.NoError(t, err)
+			assert.Equal(t, d, again)
+		}
+	})
+}
+
+func TestLevelsByTheirCommonNames(t *testing.T) {
+	for text, want := range map[string]slog.Level{"Debug": slog.LevelDebug, `"warning"`: slog.LevelWarn, "CRITICAL": slog.LevelError, "info+2": 2} {
+		got, err := setting.Level(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	_, err := setting.Level("loud")
+	assert.ErrorContains(t, err, "want one of debug")
+}
+
+func TestNearestAllowsForSlipsAndShortForms(t *testing.T) {
+	known := []string{"queue", "concurrency", "job-timeout", "shutdown-grace", "log-level", "post"}
+	for typed, want := range map[string]string{
+		"qeue": "queue", "QUEUES": "queue", "queue-url": "queue", "jobtimeout": "job-timeout", "grace": "shutdown-grace", "level": "log-level",
+	} {
+		assert.Equal(t, want, setting.Nearest(typed, known), typed)
+	}
+}
