@@ -73,3 +73,32 @@ func TestNearestAllowsForSlipsAndShortForms(t *testing.T) {
 		assert.Equal(t, want, setting.Nearest(typed, known), typed)
 	}
 }
+
+func TestEachOptionBelongsToTheQueueBeforeIt(t *testing.T) {
+	const arn = "arn:aws:sqs:us-east-1:123456789012:bulk"
+	want := []setting.Queue{{Text: "Urgent", Options: map[string]string{"priority": "1", "cap": "2"}}, {Text: arn, Options: map[string]string{}}}
+	for _, text := range []string{"Urgent,priority=1,cap=2 " + arn, " Urgent Priority=1, CAP=2,\r\n" + arn + ",", `"Urgent,priority=1,cap=2", '` + arn + `'`} {
+		got, err := setting.Queues(text)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, got, text)
+	}
+	for text, cause := range map[string]string{"cap=2 jobs": "out of place", "jobs,cap = 2": "no space", "jobs,cap=": "out of place", "jobs,cap=1,Cap=2": "twice"} {
+		_, err := setting.Queues(text)
+		assert.ErrorContains(t, err, cause, text)
+	}
+}
+
+func FuzzQueues(f *testing.F) {
+	f.Add("urgent,priority=1 https://sqs.us-east-1.amazonaws.com/123456789012/bulk?a=b,cap=2")
+	f.Fuzz(func(t *testing.T, text string) {
+		queues, err := setting.Queues(text)
+		if err != nil {
+			return
+		}
+		items := len(queues)
+		for _, q := range queues {
+			items += len(q.Options)
+		}
+		assert.Len(t, setting.List(text), items, "no item is dropped")
+	})
+}
