@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"io/fs"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -16,6 +15,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/process"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -32,14 +32,23 @@ type CommandConfig struct {
 	// Env holds variables, as "NAME=value", to add to this process's own.
 	Env []string
 
+	// JobEnv, if set, returns more such variables for one job, given its context. It is called concurrently.
+	JobEnv func(ctx context.Context) []string
+
 	// Stdout and Stderr get the programs' output as it comes, from concurrent jobs
 	// too. The defaults are this process's own.
 	Stdout, Stderr io.Writer
 
 	// StopSignal, if set, is sent to a program's process group when the worker
 	// begins to stop or drain. The program may finish as usual, or checkpoint and exit
-	// with an error, which hands its message back without a delay. It is not for Windows.
+	// with an error, which hands its message back without a delay. A program is given
+	// its first 2 s to install a handler for the signal. It is not for Windows.
 	StopSignal os.Signal
+
+	// HandBackOnStop hands a message back when its program exits 0 after StopSignal.
+	// Set it for a program that answers the signal by exiting 0 with its job unfinished,
+	// as many do for SIGTERM. A job that did finish then runs again.
+	HandBackOnStop bool
 
 	// Kill, once closed, kills the programs at once and fails their jobs with
 	// [worker.ErrShutdown]. Close it before an abrupt exit: the programs have process
@@ -73,32 +82,18 @@ func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
 	if cfg.StopSignal != nil && runtime.GOOS == "windows" {
 		return nil, errors.New("adapt: CommandConfig.StopSignal is set, but Windows has no signals")
 	}
+	if cfg.HandBackOnStop && cfg.StopSignal == nil {
+		return nil, errors.New("adapt: CommandConfig.HandBackOnStop has no effect without CommandConfig.StopSignal")
+	}
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, attributePrefix) })
 	cfg.Env = slices.Concat(inherited, cfg.Env)
 	cfg.Stdout, cfg.Stderr = cmp.Or[io.Writer](cfg.Stdout, os.Stdout), cmp.Or[io.Writer](cfg.Stderr, os.Stderr)
 
-	path, err := findProgram(argv[0])
+	path, err := process.Find(argv[0])
 	if err != nil {
 		return nil, fmt.Errorf("adapt: cannot run the program: %w", err)
 	}
 	return command{path, slices.Clone(argv), cfg}.handle, nil
-}
-
-// findProgram returns an absolute path, which a later change of directory leaves right.
-func findProgram(name string) (string, error) {
-	path, err := exec.LookPath(name)
-	switch {
-	case errors.Is(err, fs.ErrPermission):
-		return "", fmt.Errorf("%w: make it executable with chmod +x, or name its interpreter first", err)
-	case errors.Is(err, exec.ErrNotFound):
-		return "", fmt.Errorf("%w: a program in this directory needs ./ before its name", err)
-	case err != nil:
-		return "", err
-	}
-	if err := checkInterpreter(path); err != nil {
-		return "", err
-	}
-	return filepath.Abs(path)
 }
 
 type command struct {
@@ -115,22 +110,29 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	cmd := &exec.Cmd{
+	if c.cfg.JobEnv != nil {
+		facts = append(facts, c.cfg.JobEnv(ctx)...)
+	}
+	program, err := process.Start(&exec.Cmd{
 		Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts),
 		Stdin: strings.NewReader(m.Body), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr,
+	})
+	if err != nil {
+		return fmt.Errorf("adapt: %w", err)
 	}
-	end, err := supervise(ctx, cmd, c.cfg.StopSignal, c.cfg.Kill)
+	end := c.watch(ctx, program)
+	state, err := program.End(killDelay, c.cfg.Kill)
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
 	}
 
-	failure := fmt.Errorf("adapt: %s: %w", filepath.Base(c.path), &exec.ExitError{ProcessState: cmd.ProcessState})
-	switch code := cmd.ProcessState.ExitCode(); {
+	failure := fmt.Errorf("adapt: %s: %w", filepath.Base(c.path), &exec.ExitError{ProcessState: state})
+	switch code := state.ExitCode(); {
 	case end == cancelled:
 		return fmt.Errorf("%w, after it was cancelled: %w", failure, context.Cause(ctx))
 	case end == killed:
 		return fmt.Errorf("%w, after it was killed: %w", failure, worker.ErrShutdown)
-	case code == 0:
+	case code == 0 && (end != warned || !c.cfg.HandBackOnStop):
 		return nil
 	case code == ExitDiscard:
 		return worker.Discard(failure)

@@ -77,6 +77,10 @@ func HTTP(h http.Handler, path string, cfg HTTPConfig) (worker.Handler, error) {
 // A 2xx reply, read to its end, deletes the message. Any other retries it, after
 // Retry-After if the reply has that. Redirects are not followed. If no connection
 // can be made, the job keeps trying for a minute before it fails.
+//
+// Cancelling a job closes its connection, but most servers let the request's handler
+// go on. The retry can then run beside it, so keep [worker.Config.JobTimeout]
+// above the longest job, or have the server end such a request.
 func Post(rawURL string, cfg HTTPConfig) (worker.Handler, error) {
 	target, err := parseURL(rawURL)
 	if err != nil {
@@ -90,7 +94,12 @@ func Post(rawURL string, cfg HTTPConfig) (worker.Handler, error) {
 		client.Transport = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
 	}
 	return newSqsd(target, cfg, func(r *http.Request) error {
-		reply, err := doOnceUp(client, r)
+		if r.Context().Err() != nil {
+			return context.Cause(r.Context())
+		}
+		ctx, cancel := endLater(r.Context(), resultDelay)
+		defer cancel()
+		reply, err := doOnceUp(client, r.WithContext(ctx))
 		if err != nil {
 			return fmt.Errorf("adapt: %w", err)
 		}
@@ -100,6 +109,18 @@ func Post(rawURL string, cfg HTTPConfig) (worker.Handler, error) {
 		}
 		return judge(reply.StatusCode, reply.Header.Get("Retry-After"), time.Now())
 	})
+}
+
+// endLater returns a context that ends delay after ctx, with its cause.
+func endLater(ctx context.Context, delay time.Duration) (context.Context, context.CancelFunc) {
+	later, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
+	stop := context.AfterFunc(ctx, func() {
+		time.AfterFunc(delay, func() { cancel(context.Cause(ctx)) })
+	})
+	return later, func() {
+		stop()
+		cancel(nil)
+	}
 }
 
 // parseURL leaves the URL out of its errors, since it may hold a password.

@@ -2,22 +2,20 @@ package adapt
 
 import (
 	"context"
-	"os"
-	"os/exec"
-	"runtime"
-	"syscall"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/process"
 	"github.com/holdfast/holdfast/worker"
 )
 
 const (
-	// killDelay and pipeDelay together stay inside the 5 s that a cancelled handler has.
+	// killDelay, with a second for the program's pipes, stays inside the 5 s that a cancelled handler has.
 	killDelay = 3 * time.Second
-	// pipeDelay bounds the wait on pipes that a program's children hold after it has ended.
-	pipeDelay = time.Second
-	// groupPoll is how often an ending group is looked at. Only one's own children can be waited for.
-	groupPoll = 20 * time.Millisecond
+	// startupTime lets a program install its handler for the stop signal, which would otherwise kill it.
+	startupTime = 2 * time.Second
+	// resultDelay is how long a cancellation waits for a result that may be there already.
+	// A worker that was frozen learns of a job's end and of its lost lease at the same moment.
+	resultDelay = 100 * time.Millisecond
 )
 
 // ending is what a program had been told by the time it ended.
@@ -30,60 +28,49 @@ const (
 	killed
 )
 
-// supervise runs cmd until nothing is left of its process group. Unless it fails, cmd.ProcessState is set.
-func supervise(ctx context.Context, cmd *exec.Cmd, stopSignal os.Signal, kill <-chan struct{}) (end ending, err error) {
-	runtime.LockOSThread() // Linux ties a child's parent-death signal to the thread that started it
-	defer runtime.UnlockOSThread()
-	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(), pipeDelay
-	if err := cmd.Start(); err != nil {
-		return end, err
-	}
-	exited := make(chan error, 1)
-	go func() { exited <- cmd.Wait() }()
-
+// watch passes on a stop, and returns when the program has exited or must be ended.
+func (c command) watch(ctx context.Context, program *process.Group) (end ending) {
 	var stopping <-chan struct{}
-	if stopSignal != nil {
+	if c.cfg.StopSignal != nil {
 		stopping = worker.Stopping(ctx)
 	}
-	for {
+	var signalDue <-chan time.Time
+	for started := time.Now(); ; {
 		select {
 		case <-stopping:
-			end, stopping = warned, nil
-			signalGroup(cmd.Process, stopSignal)
-			continue
-		case err = <-exited:
-			endGroup(cmd.Process, kill)
-			return end, unlessExited(cmd, err)
+			stopping, signalDue = nil, time.After(stopSignalDelay(ctx, started))
+		case <-signalDue:
+			if program.Running() {
+				end = warned
+				program.Signal(c.cfg.StopSignal)
+			}
 		case <-ctx.Done():
-			end = cancelled
-		case <-kill:
-			end = killed
+			if hasExited(program) {
+				return end
+			}
+			return cancelled
+		case <-c.cfg.Kill:
+			return killed
+		case <-program.Exited():
+			return end
 		}
-		endGroup(cmd.Process, kill)
-		_ = cmd.Process.Kill() // in case it has left its group
-		return end, unlessExited(cmd, <-exited)
 	}
 }
 
-// unlessExited drops the error of a wait that found an exit code, which is the verdict whatever became of the pipes.
-func unlessExited(cmd *exec.Cmd, err error) error {
-	if cmd.ProcessState != nil {
-		return nil
+// stopSignalDelay is the rest of the program's startupTime, but leaves it half of a short stop.
+func stopSignalDelay(ctx context.Context, started time.Time) time.Duration {
+	delay := startupTime - time.Since(started)
+	if deadline, ok := worker.StopDeadline(ctx); ok {
+		return min(delay, time.Until(deadline)/2)
 	}
-	return err
+	return delay
 }
 
-// endGroup asks p's group to end, and kills it if it has not after killDelay, or when kill is closed.
-func endGroup(p *os.Process, kill <-chan struct{}) {
-	overdue := time.After(killDelay)
-	for alive := signalGroup(p, syscall.SIGTERM); alive; alive = signalGroup(p, syscall.Signal(0)) {
-		select {
-		case <-time.After(groupPoll):
-			continue
-		case <-overdue:
-		case <-kill:
-		}
-		signalGroup(p, os.Kill)
-		return
+func hasExited(program *process.Group) bool {
+	select {
+	case <-program.Exited():
+		return true
+	case <-time.After(resultDelay):
+		return !program.Running()
 	}
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package adapt
+package process
 
 import (
 	"bytes"

@@ -1,6 +1,6 @@
 //go:build unix && !linux
 
-package adapt
+package process
 
 import "syscall"
 
