@@ -1,22 +1,29 @@
 package quiet_test
 
 import (
-	"bytes"
-	"fmt"
 	"log/slog"
-	"strings"
+	"os"
 
 	"github.com/holdfast/holdfast/internal/quiet"
 )
 
-func ExampleLogger() {
-	var out bytes.Buffer
-	log := quiet.Logger(slog.New(slog.NewTextHandler(&out, nil)))
-	for range 1000 {
-		log.Warn("poll failed")
-		log.With("id", 7).Warn("renewal failed")
-	}
+func ExampleLog_Limit() {
+	log := quiet.New(slog.New(slog.NewTextHandler(os.Stdout, &slog.HandlerOptions{ReplaceAttr: withoutTime})))
+	defer log.Flush()
 
-	fmt.Println(strings.Count(out.String(), "\n"), "lines")
-	// Output: 2 lines
+	faults := log.Limit(2)
+	for attempt := range 450 {
+		faults.Warn("poll failed", "attempt", attempt)
+	}
+	// Output:
+	// level=WARN msg="poll failed" attempt=0
+	// level=WARN msg="poll failed" attempt=1
+	// level=WARN msg="repeats of a log line were left out" line="poll failed" repeats=448
+}
+
+func withoutTime(_ []string, a slog.Attr) slog.Attr {
+	if a.Key == slog.TimeKey {
+		return slog.Attr{}
+	}
+	return a
 }

@@ -1,4 +1,5 @@
-// Package quiet keeps a lasting fault from flooding the log.
+// Package quiet stands between the library and the user's logger. A logger that
+// blocks or panics then delays nothing, and a lasting fault does not flood it.
 package quiet
 
 import (
@@ -9,65 +10,80 @@ import (
 	"time"
 )
 
-// interval is short enough that any window an operator opens shows the fault.
-const interval = 30 * time.Second
+// flushTimeout is ample for a logger that works, and small beside a machine's time to stop.
+const flushTimeout = time.Second
 
-// Logger returns a logger that passes each distinct message to l at most once
-// every 30 s, with the number of repeats that it dropped. Messages must be
-// constants. A nil l means [slog.Default].
-func Logger(l *slog.Logger) *slog.Logger { return Burst(l, 1) }
-
-// Burst is like [Logger], but passes each message n times in those 30 s. It
-// suits lines whose attributes make each one worth reading.
-func Burst(l *slog.Logger, n int) *slog.Logger {
-	return slog.New(handler{cmp.Or(l, slog.Default()).Handler(), &history{burst: n, seen: map[string]repeats{}}})
+// Log is a logger whose calls never block or panic. It runs none of the user's
+// code on the caller's goroutine, so Enabled is always true, and a line's
+// attributes must not change after the call.
+type Log struct {
+	*slog.Logger
+	handler handler
 }
 
+// New returns a Log that writes to l, or to [slog.Default] if l is nil. If l came
+// from a Log, the two share a backlog. There is nothing to close.
+func New(l *slog.Logger) *Log {
+	target := cmp.Or(l, slog.Default()).Handler()
+	h, ok := target.(handler)
+	if !ok {
+		h = handler{writer: &writer{root: target}, target: func() slog.Handler { return target }}
+	}
+	return &Log{slog.New(h), h}
+}
+
+// Limit returns a logger that writes each message at most n times in 30 s, unless
+// the user's logger is enabled at debug level. Messages must be constants.
+//
+// The next line with that message has the number left out, as "repeats". If none
+// comes for 30 s, or at Flush, the number gets a line of its own.
+func (l *Log) Limit(n int) *slog.Logger {
+	h := l.handler
+	h.limiter = &limiter{writer: h.writer, target: h.target, burst: n, windows: map[string]*window{}}
+	return slog.New(h)
+}
+
+// Flush waits until every line and count so far is written, but for a second at
+// most. The Log can still be used afterwards.
+func (l *Log) Flush() {
+	w := l.handler.writer
+	select {
+	case <-w.add(task{run: w.writeCounts}):
+	case <-time.After(flushTimeout):
+	}
+}
+
+// handler puts records in the backlog.
 type handler struct {
-	slog.Handler
-	history *history
+	writer  *writer
+	target  func() slog.Handler // the user's handler; only the writer's goroutine calls this
+	limiter *limiter            // nil for no rate limit
 }
+
+func (handler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h handler) Handle(ctx context.Context, r slog.Record) error {
-	dropped, due := h.history.note(r.Message, r.Time)
-	if !due {
-		return nil
-	}
-	if dropped > 0 {
-		r = r.Clone()
-		r.AddAttrs(slog.Int("repeats", dropped))
-	}
-	return h.Handler.Handle(ctx, r)
+	r = r.Clone()
+	h.writer.add(task{isLine: true, run: func() {
+		target := h.target()
+		if !target.Enabled(ctx, r.Level) {
+			return
+		}
+		if h.limiter == nil || h.limiter.allow(&r, target.Enabled(ctx, slog.LevelDebug)) {
+			_ = target.Handle(ctx, r) // as in slog, there is nobody to tell
+		}
+	}})
+	return nil
 }
 
 func (h handler) WithAttrs(attrs []slog.Attr) slog.Handler {
-	return handler{h.Handler.WithAttrs(attrs), h.history}
+	parent := h.target
+	h.target = sync.OnceValue(func() slog.Handler { return parent().WithAttrs(attrs) })
+	return h
 }
 
 func (h handler) WithGroup(name string) slog.Handler {
-	return handler{h.Handler.WithGroup(name), h.history}
-}
-
-type history struct {
-	burst int
-
-	mu   sync.Mutex
-	seen map[string]repeats
-}
-
-type repeats struct {
-	since time.Time
-	count int
-}
-
-func (h *history) note(message string, now time.Time) (dropped int, due bool) {
-	h.mu.Lock()
-	defer h.mu.Unlock()
-	r, ok := h.seen[message]
-	if !ok || now.Sub(r.since) >= interval {
-		dropped, r = max(0, r.count-h.burst), repeats{since: now}
-	}
-	r.count++
-	h.seen[message] = r
-	return dropped, r.count <= h.burst
+	parent := h.target
+	h.target = sync.OnceValue(func() slog.Handler { return parent().WithGroup(name) })
+	return h
 }
