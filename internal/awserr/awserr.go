@@ -5,7 +5,9 @@ package awserr
 import (
 	"errors"
 	"fmt"
+	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/aws/retry"
 	"github.com/aws/smithy-go"
 )
 
@@ -32,13 +34,29 @@ func NoQueue(err error) bool {
 	return code == "AWS.SimpleQueueService.NonExistentQueue" || code == "QueueDoesNotExist"
 }
 
-// Explain names the IAM action behind a failed call, and the cure if it was denied.
+// Transient reports whether a code means throttling or a passing fault at AWS. It
+// serves for a batch's entries, which SQS may throttle and still mark SenderFault.
+func Transient(code string) bool {
+	code = strings.TrimPrefix(code, "AWS.SimpleQueueService.")
+	switch code {
+	case "KMS.ThrottlingException", "KmsThrottled", "OverLimit",
+		"InternalError", "InternalFailure", "InternalServerError", "ServiceUnavailable":
+		return true
+	}
+	_, throttled := retry.DefaultThrottleErrorCodes[code]
+	_, timedOut := retry.DefaultRetryableErrorCodes[code]
+	return throttled || timedOut
+}
+
+// Explain names the IAM action behind a failed call, and the cure if the caller was refused.
 func Explain(action string, err error) error {
 	switch {
 	case err == nil:
 		return nil
 	case Denied(err):
 		return fmt.Errorf("access denied: allow %s in the IAM policy: %w", action, err)
+	case BadCredentials(err):
+		return fmt.Errorf("%s: AWS refused the credentials: check the access key, secret key and session token: %w", action, err)
 	}
 	return fmt.Errorf("%s: %w", action, err)
 }

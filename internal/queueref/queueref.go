@@ -24,8 +24,6 @@ const (
 var (
 	namePattern    = regexp.MustCompile(`^[A-Za-z0-9_-]+(\.fifo)?$`)
 	accountPattern = regexp.MustCompile(`^[0-9]{12}$`)
-	// Matches sqs.R.amazonaws.com, its FIPS, China and VPC forms, and the legacy R.queue.amazonaws.com.
-	regionPattern = regexp.MustCompile(`(?:^|\.)(?:sqs(?:-fips)?\.([a-z0-9-]+)\.(?:vpce\.)?|([a-z0-9-]+)\.queue\.)(?:amazonaws\.com(?:\.cn)?|api\.aws)$`)
 )
 
 // Ref names a queue. Name is always set, and the rest where the text gave it.
@@ -72,12 +70,9 @@ func parseURL(text string) (Ref, error) {
 	}
 	u.Host = strings.ToLower(u.Host)
 	path := strings.Split(u.Path, "/")
-	ref := Ref{Name: path[len(path)-1], URL: u.String()}
+	ref := Ref{Name: path[len(path)-1], URL: u.String(), Region: parseHost(u.Hostname()).region}
 	if account := path[len(path)-2]; accountPattern.MatchString(account) {
 		ref.Account = account
-	}
-	if m := regionPattern.FindStringSubmatch(u.Hostname()); m != nil {
-		ref.Region = cmp.Or(m[1], m[2])
 	}
 	return ref, nil
 }
@@ -107,7 +102,7 @@ func (r Ref) Resolve(ctx context.Context, client Finder, opts ...func(*sqs.Optio
 	if err != nil {
 		return "", r.Explain("sqs:GetQueueUrl", err)
 	}
-	if aws.ToString(out.QueueUrl) == "" {
+	if out == nil || aws.ToString(out.QueueUrl) == "" {
 		return "", fmt.Errorf("queue %q: sqs:GetQueueUrl answered without a URL", r.Name)
 	}
 	return *out.QueueUrl, nil

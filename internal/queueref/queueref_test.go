@@ -1,11 +1,15 @@
 package queueref_test
 
 import (
+	"context"
 	"fmt"
 	"strings"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/queueref"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
@@ -38,12 +42,17 @@ func TestParseReadsWhatPeopleType(t *testing.T) {
 
 func TestParseFindsTheRegionInEveryHostForm(t *testing.T) {
 	for host, want := range map[string]string{
-		"sqs-fips.us-east-2.amazonaws.com":            "us-east-2",
-		"sqs.cn-north-1.amazonaws.com.cn":             "cn-north-1",
-		"us-west-2.queue.amazonaws.com":               "us-west-2",
-		"vpce-1a-2b.sqs.eu-west-1.vpce.amazonaws.com": "eu-west-1",
-		"sqs.eu-west-1.api.aws":                       "eu-west-1",
-		"sqs.internal.example":                        "",
+		"sqs-fips.us-east-2.amazonaws.com":              "us-east-2",
+		"sqs.cn-north-1.amazonaws.com.cn":               "cn-north-1",
+		"us-west-2.queue.amazonaws.com":                 "us-west-2",
+		"vpce-1a-2b.sqs.eu-west-1.vpce.amazonaws.com":   "eu-west-1",
+		"sqs.eu-west-1.api.aws":                         "eu-west-1",
+		"queue.amazonaws.com":                           "us-east-1",
+		"cn-north-1.queue.amazonaws.com.cn":             "cn-north-1",
+		"sqs.eu-west-1.amazonaws.com.:443":              "eu-west-1",
+		"vpce-1a.sqs-fips.us-east-2.vpce.amazonaws.com": "us-east-2",
+		"sqs.eu-west-1.amazonaws.com.example":           "",
+		"sqs.internal.example":                          "",
 	} {
 		got, err := queueref.Parse("https://" + host + "/123456789012/jobs")
 		assert.NoError(t, err)
@@ -66,4 +75,64 @@ func TestParseNamesTheCauseOfARefusal(t *testing.T) {
 		_, err := queueref.Parse(text)
 		assert.ErrorContains(t, err, want)
 	}
+}
+
+func TestParseFindsTheRegionInEveryHostThatTheSDKResolves(t *testing.T) {
+	regions := []string{"eu-west-1", "us-gov-west-1", "cn-north-1", "eusc-de-east-1", "us-iso-east-1", "us-isob-east-1", "eu-isoe-west-1", "us-isof-south-1"}
+	for _, region := range regions {
+		for variant := range 4 {
+			e, err := sqs.NewDefaultEndpointResolverV2().ResolveEndpoint(t.Context(), sqs.EndpointParameters{
+				Region: &region, UseFIPS: aws.Bool(variant&1 != 0), UseDualStack: aws.Bool(variant&2 != 0),
+			})
+			require.NoError(t, err)
+			ref, err := queueref.Parse(e.URI.String() + "/123456789012/jobs")
+			assert.NoError(t, err)
+			assert.Equal(t, region, ref.Region, e.URI.Host)
+		}
+	}
+}
+
+func TestHostMismatchNamesTheSetting(t *testing.T) {
+	var plain sqs.Options
+	fips := sqs.Options{EndpointOptions: sqs.EndpointResolverOptions{UseFIPSEndpoint: aws.FIPSEndpointStateEnabled}}
+	local := sqs.Options{BaseEndpoint: aws.String("http://LocalHost:9324/")}
+	for _, c := range []struct {
+		origin  string
+		options sqs.Options
+		want    string
+	}{
+		{"http://localhost:9324", plain, "names localhost:9324, but calls go to sqs.us-east-1.amazonaws.com: to call the URL's host, set AWS_ENDPOINT_URL_SQS=http://localhost:9324"},
+		{"http://localhost:4566", local, "set AWS_ENDPOINT_URL_SQS=http://localhost:4566"},
+		{"https://vpce-1a.sqs.eu-west-1.vpce.amazonaws.com", plain, "set AWS_ENDPOINT_URL_SQS=https://vpce-1a."},
+		{"https://sqs-fips.us-east-2.amazonaws.com", plain, "go to sqs.us-east-2.amazonaws.com: to call the URL's host, set AWS_USE_FIPS_ENDPOINT=true"},
+		{"https://sqs-fips.us-east-2.amazonaws.com", local, "unset AWS_ENDPOINT_URL"},
+		{"https://sqs-fips.us-east-2.api.aws", fips, "host, set AWS_USE_DUALSTACK_ENDPOINT=true"},
+		{"http://localhost:9324", local, ""},
+		{"https://sqs-fips.us-east-2.amazonaws.com:443", fips, ""},
+		{"https://queue.amazonaws.com", plain, ""},
+		{"https://sqs.eu-west-1.amazonaws.com", plain, ""},
+		{"https://sqs.us-east-2.amazonaws.com", fips, ""},
+		{"https://sqs.eu-west-1.amazonaws.com", local, ""},
+	} {
+		ref, err := queueref.Parse(c.origin + "/123456789012/jobs")
+		require.NoError(t, err)
+		c.options.Region = "us-east-1"
+		if got := ref.HostMismatch(t.Context(), c.options); c.want == "" {
+			assert.Empty(t, got, c.origin)
+		} else {
+			assert.Contains(t, got, c.want)
+		}
+	}
+	assert.Empty(t, queueref.Ref{Name: "jobs"}.HostMismatch(t.Context(), local))
+}
+
+type silentFinder struct{}
+
+func (silentFinder) GetQueueUrl(context.Context, *sqs.GetQueueUrlInput, ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error) { //nolint:revive // the SDK's name
+	return nil, nil
+}
+
+func TestResolveRefusesANilReply(t *testing.T) {
+	_, err := queueref.Ref{Name: "jobs"}.Resolve(t.Context(), silentFinder{})
+	assert.ErrorContains(t, err, "answered without a URL")
 }
