@@ -23,6 +23,11 @@ func (c *Client) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput
 	return call(ctx, c, "sqs:ReceiveMessage", c.service.receiveMessage, in)
 }
 
+// SendMessage is the SQS operation.
+func (c *Client) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...func(*sqs.Options)) (*sqs.SendMessageOutput, error) {
+	return call(ctx, c, "sqs:SendMessage", c.service.sendMessage, in)
+}
+
 // DeleteMessageBatch is the SQS operation.
 func (c *Client) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error) {
 	return call(ctx, c, "sqs:DeleteMessageBatch", c.service.deleteMessageBatch, in)

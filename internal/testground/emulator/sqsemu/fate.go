@@ -1,32 +1,41 @@
 package sqsemu
 
-import "time"
+import (
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+)
 
 // State is where a message stands.
 type State int
 
-// The states of a message. The last two are final.
+// The states of a message. The last three are final.
 const (
 	Delayed State = iota
 	Visible
 	InFlight
 	Deleted
 	DeadLettered
+	Expired
 	states
 )
 
 // String implements [fmt.Stringer].
 func (s State) String() string {
-	return [...]string{"delayed", "visible", "in flight", "deleted", "dead-lettered"}[s]
+	return [...]string{"delayed", "visible", "in flight", "deleted", "dead-lettered", "expired"}[s]
 }
 
 // Fate is what has happened to one message.
 type Fate struct {
 	ID, Body, GroupID string
+	Attributes        map[string]types.MessageAttributeValue // not to be changed
+	TraceHeader       string
+	Delay             time.Duration // its own, or else the queue's
+	SentBy, DeletedBy string        // the calling processes, if any
 	State             State
 	SentAt            time.Time
 	VisibleAt         time.Time // when it last became visible, or next will
-	SettledAt         time.Time // when it was deleted or dead-lettered
+	SettledAt         time.Time // when it was deleted, dead-lettered or expired
 	Receives          []Receive
 	Changes           []Change // the visibility changes that took effect
 	Duplicates        int      // see [Queue.Duplicate]
@@ -42,11 +51,12 @@ type Receive struct {
 type Change struct {
 	At      time.Time
 	Timeout time.Duration
+	Caller  string
 }
 
 // Depth counts a queue's messages by state.
 type Depth struct {
-	Delayed, Visible, InFlight, Deleted, DeadLettered int
+	Delayed, Visible, InFlight, Deleted, DeadLettered, Expired int
 }
 
 // Unsettled is the number of messages still in the queue.
@@ -56,7 +66,7 @@ func (d Depth) Unsettled() int { return d.Delayed + d.Visible + d.InFlight }
 func (q *Queue) Depth() Depth {
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	return Depth{q.count[Delayed], q.count[Visible], q.count[InFlight], q.count[Deleted], q.count[DeadLettered]}
+	return Depth{q.count[Delayed], q.count[Visible], q.count[InFlight], q.count[Deleted], q.count[DeadLettered], q.count[Expired]}
 }
 
 // LastActive returns when the queue last held a message or was called. Its metrics sleep six hours later.

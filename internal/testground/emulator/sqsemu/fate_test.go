@@ -55,7 +55,7 @@ func TestAFateRecordsWhoDidWhatAndWhen(t *testing.T) {
 
 		assert.False(t, r.Duplicate(id))
 		assert.Equal(t, []sqsemu.Fate{{
-			ID: id, Body: "a", GroupID: "g", State: sqsemu.Deleted, SentAt: at(0), VisibleAt: at(4), SettledAt: at(3), Duplicates: 1,
+			ID: id, Body: "a", GroupID: "g", Delay: time.Minute, State: sqsemu.Deleted, SentAt: at(0), VisibleAt: at(4), SettledAt: at(3), Duplicates: 1,
 			Receives: []sqsemu.Receive{{At: at(1), Caller: "task-1"}, {At: at(2)}},
 			Changes:  []sqsemu.Change{{At: at(2), Timeout: 2 * time.Minute}},
 		}}, r.Fates())

@@ -1,6 +1,7 @@
 package sqsemu
 
 import (
+	"cmp"
 	"crypto/md5"
 	"encoding/hex"
 	"fmt"
@@ -13,20 +14,26 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
-// MaxBody is the size of the largest message, in bytes.
-const MaxBody = 1 << 20
-
-// maxAttributes is how many attributes of its own a message can have.
-const maxAttributes = 10
-
 // maxHidden is how long one receive can hide a message, renewals included.
 const maxHidden = 12 * time.Hour
+
+const defaultRetention = 4 * 24 * time.Hour
 
 // QueueConfig sets up a queue.
 type QueueConfig struct {
 	Visibility  time.Duration // 30 s if zero
 	MaxReceives int           // maxReceiveCount; zero means no redrive
 	DeadLetters *Queue        // where redrive sends messages; optional
+	Wait        time.Duration // ReceiveMessageWaitTimeSeconds, for a receive that names no wait
+	Delay       time.Duration // DelaySeconds, for a message that names no delay
+	MaxSize     int           // MaximumMessageSize; MaxBody if zero
+
+	// Retention is MessageRetentionPeriod. If it is zero the queue reports SQS's
+	// default of four days, but keeps messages for ever, so that a test can run longer.
+	Retention time.Duration
+
+	// ContentBasedDeduplication lets a call send to a FIFO queue without a deduplication id.
+	ContentBasedDeduplication bool
 
 	// HonorStaleHandles picks between two outcomes that AWS leaves open, for a
 	// handle that a later receive has replaced. If false, a delete does nothing
@@ -34,7 +41,8 @@ type QueueConfig struct {
 	// from under its new holder and a visibility change pretends to succeed.
 	HonorStaleHandles bool
 
-	// EntryFault, if set, may fail one message's part of a delete or visibility call.
+	// EntryFault, if set, may fail one message's part of a delete or visibility call. A
+	// batch marks the entry SenderFault if the status is below 500. It must not call the queue.
 	EntryFault func(action, messageID string) *emulator.Error
 
 	// Observe, if set, sees each change of a fate. It must not call the queue.
@@ -44,6 +52,7 @@ type QueueConfig struct {
 // Message is a message to send.
 type Message struct {
 	Body, GroupID, TraceHeader string
+	DeduplicationID            string // a repeat within five minutes is accepted and dropped
 	Attributes                 map[string]types.MessageAttributeValue
 	Delay                      time.Duration
 }
@@ -55,13 +64,14 @@ type Queue struct {
 	cfg  QueueConfig
 	fifo bool
 
-	mu      sync.Mutex
-	all     []*message // in the order sent, settled ones too
-	byID    map[string]*message
-	backlog backlog
-	polls   []*poll // long polls, oldest first
-	count   [states]int
-	active  time.Time
+	mu                sync.Mutex
+	all               []*message // in the order sent, settled ones too
+	byID              map[string]*message
+	byDeduplicationID map[string]*message
+	backlog           backlog
+	polls             []*poll // long polls, oldest first
+	count             [states]int
+	active            time.Time
 }
 
 type message struct {
@@ -72,27 +82,63 @@ type message struct {
 	listed   bool // in a looseBacklog
 
 	timer     *time.Timer // ends a delay or a visibility timeout
+	expiry    *time.Timer // nil if the queue keeps messages for ever
 	requested time.Time   // when the latest receive was asked for
 }
 
 // Send sends a plain message and returns its id.
 func (q *Queue) Send(body string) string { return q.SendMessage(Message{Body: body}) }
 
-// SendMessage sends a message and returns its id.
-func (q *Queue) SendMessage(msg Message) string {
+// SendMessage sends a message and returns its id. Unlike a call, it checks no limit.
+func (q *Queue) SendMessage(msg Message) string { return q.send(msg, "") }
+
+func (q *Queue) send(msg Message, caller string) string {
 	q.mu.Lock()
 	defer q.mu.Unlock()
+	if first := q.byDeduplicationID[msg.DeduplicationID]; first != nil && time.Since(first.fate.SentAt) < deduplicationWindow {
+		return first.fate.ID
+	}
+	msg.Delay = cmp.Or(msg.Delay, q.cfg.Delay)
 	id := fmt.Sprintf("%08x-0000-4000-8000-%012d", crc32.ChecksumIEEE([]byte(q.Name)), len(q.all)+1)
-	q.add(msg, Fate{ID: id, SentAt: time.Now()})
+	q.add(msg, Fate{ID: id, SentAt: time.Now(), SentBy: caller})
+	if msg.DeduplicationID != "" {
+		q.byDeduplicationID[msg.DeduplicationID] = q.byID[id]
+	}
 	return id
 }
 
 func (q *Queue) add(msg Message, fate Fate) {
 	fate.Body, fate.GroupID, fate.State = msg.Body, msg.GroupID, Delayed
+	fate.Attributes, fate.TraceHeader, fate.Delay = msg.Attributes, msg.TraceHeader, msg.Delay
 	m := &message{Message: msg, fate: fate, checksum: checksum(msg.Body), number: len(q.all) + 1}
 	q.all, q.byID[fate.ID], q.active = append(q.all, m), m, time.Now()
 	q.count[Delayed]++
+	if q.cfg.Retention > 0 {
+		// In a dead-letter queue, only a FIFO message's age starts again (the guide's "Dead-letter queue retention").
+		start := fate.SentAt
+		if q.fifo {
+			start = time.Now()
+		}
+		m.expiry = time.AfterFunc(q.cfg.Retention-time.Since(start), func() { q.expire(m) })
+	}
 	q.hide(m, Delayed, msg.Delay)
+}
+
+// expire ends a message's retention, even if it is in flight.
+func (q *Queue) expire(m *message) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	if m.fate.State < Deleted {
+		q.move(m, Expired)
+		q.answerPolls()
+	}
+}
+
+// SetRedrive changes the redrive policy, as an operator may while workers run.
+func (q *Queue) SetRedrive(maxReceives int, deadLetters *Queue) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	q.cfg.MaxReceives, q.cfg.DeadLetters = maxReceives, deadLetters
 }
 
 // Duplicate lets a message that is in flight be delivered again at once, as SQS
@@ -145,7 +191,10 @@ func (q *Queue) move(m *message, to State) {
 	q.count[m.fate.State]--
 	q.count[to]++
 	m.fate.State = to
-	if to == Deleted || to == DeadLettered {
+	if to >= Deleted {
+		if m.expiry != nil {
+			m.expiry.Stop()
+		}
 		m.fate.SettledAt, q.active = time.Now(), time.Now()
 		q.backlog.remove(m)
 	}

@@ -33,7 +33,7 @@ func (s *Service) receiveMessage(ctx context.Context, in *sqs.ReceiveMessageInpu
 	if err != nil {
 		return nil, err
 	}
-	wait, visibility := seconds(in.WaitTimeSeconds), seconds(in.VisibilityTimeout)
+	wait, visibility := cmp.Or(seconds(in.WaitTimeSeconds), q.cfg.Wait), seconds(in.VisibilityTimeout)
 	switch {
 	case in.MaxNumberOfMessages < 0 || in.MaxNumberOfMessages > maxBatch:
 		return nil, invalid("Value %d for parameter MaxNumberOfMessages is invalid.", in.MaxNumberOfMessages)
@@ -121,7 +121,7 @@ func (q *Queue) redrive(m *message) {
 		defer dead.mu.Unlock()
 		moved := m.Message
 		moved.Delay = 0
-		dead.add(moved, Fate{ID: m.fate.ID, SentAt: m.fate.SentAt, Receives: slices.Clone(m.fate.Receives)})
+		dead.add(moved, Fate{ID: m.fate.ID, SentAt: m.fate.SentAt, SentBy: m.fate.SentBy, Receives: slices.Clone(m.fate.Receives)})
 	}
 }
 
@@ -140,13 +140,13 @@ func (q *Queue) render(m *message, in *sqs.ReceiveMessageInput) types.Message {
 	}
 	if q.fifo {
 		system["SequenceNumber"] = strconv.Itoa(m.number)
-		system["MessageDeduplicationId"] = m.fate.ID
+		system["MessageDeduplicationId"] = cmp.Or(m.DeduplicationID, m.fate.ID)
 	}
 	return types.Message{
 		MessageId: aws.String(m.fate.ID), ReceiptHandle: aws.String(handle(m)),
 		Body: aws.String(m.Body), MD5OfBody: aws.String(m.checksum),
 		Attributes:        pick(system, in.MessageSystemAttributeNames),
-		MessageAttributes: pick(m.Attributes, in.MessageAttributeNames),
+		MessageAttributes: cloneAttributes(pick(m.Attributes, in.MessageAttributeNames)),
 	}
 }
 

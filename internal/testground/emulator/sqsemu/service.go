@@ -1,8 +1,8 @@
 // Package sqsemu emulates SQS: standard and FIFO queues, long polls, visibility
-// and its 12-hour cap, batches and redrive. It records each message's [Fate].
+// and its 12-hour cap, batches, redrive, retention and the limits on a send. It
+// records each message's [Fate].
 //
-// It does not expire messages by age, cap the number in flight, deduplicate sends
-// or replay a receive by its attempt id.
+// It does not cap the number in flight, or replay a receive by its attempt id.
 package sqsemu
 
 import (
@@ -55,11 +55,12 @@ func New(cloud *emulator.Cloud) *Service {
 
 // Create makes a queue. It is a FIFO queue if its name ends in ".fifo".
 func (s *Service) Create(name string, cfg QueueConfig) *Queue {
-	cfg.Visibility = cmp.Or(cfg.Visibility, 30*time.Second)
+	cfg.Visibility, cfg.MaxSize = cmp.Or(cfg.Visibility, 30*time.Second), cmp.Or(cfg.MaxSize, MaxBody)
 	q := &Queue{
 		Name: name, URL: s.cloud.URL() + "/" + emulator.Account + "/" + name,
 		ARN: "arn:aws:sqs:" + emulator.Region + ":" + emulator.Account + ":" + name,
-		cfg: cfg, fifo: strings.HasSuffix(name, ".fifo"), byID: map[string]*message{}, active: time.Now(),
+		cfg: cfg, fifo: strings.HasSuffix(name, ".fifo"), active: time.Now(),
+		byID: map[string]*message{}, byDeduplicationID: map[string]*message{},
 	}
 	if q.fifo {
 		q.backlog = &orderedBacklog{groups: map[string]*group{}}
@@ -100,8 +101,15 @@ func (s *Service) createQueue(_ context.Context, in *sqs.CreateQueueInput) (*sqs
 	if q := s.Queue(aws.ToString(in.QueueName)); q != nil {
 		return &sqs.CreateQueueOutput{QueueUrl: &q.URL}, nil
 	}
-	visibility, _ := strconv.Atoi(in.Attributes["VisibilityTimeout"]) // absent means the default
-	cfg := QueueConfig{Visibility: time.Duration(visibility) * time.Second}
+	number := func(name string) int32 {
+		n, _ := strconv.ParseInt(in.Attributes[name], 10, 32) // absent means the default
+		return int32(n)
+	}
+	cfg := QueueConfig{
+		Visibility: seconds(number("VisibilityTimeout")), Wait: seconds(number("ReceiveMessageWaitTimeSeconds")),
+		Delay: seconds(number("DelaySeconds")), Retention: seconds(number("MessageRetentionPeriod")),
+		MaxSize: int(number("MaximumMessageSize")), ContentBasedDeduplication: in.Attributes["ContentBasedDeduplication"] == "true",
+	}
 	if text, ok := in.Attributes["RedrivePolicy"]; ok {
 		var policy redrivePolicy
 		if err := json.Unmarshal([]byte(text), &policy); err != nil {
@@ -127,15 +135,21 @@ func (s *Service) getQueueAttributes(_ context.Context, in *sqs.GetQueueAttribut
 		return nil, err
 	}
 	depth := q.Depth()
+	q.mu.Lock()
+	defer q.mu.Unlock()
 	all := map[string]string{
 		"QueueArn":                              q.ARN,
-		"VisibilityTimeout":                     strconv.Itoa(int(q.cfg.Visibility.Seconds())),
+		"VisibilityTimeout":                     inSeconds(q.cfg.Visibility),
+		"ReceiveMessageWaitTimeSeconds":         inSeconds(q.cfg.Wait),
+		"DelaySeconds":                          inSeconds(q.cfg.Delay),
+		"MessageRetentionPeriod":                inSeconds(cmp.Or(q.cfg.Retention, defaultRetention)),
+		"MaximumMessageSize":                    strconv.Itoa(q.cfg.MaxSize),
 		"ApproximateNumberOfMessages":           strconv.Itoa(depth.Visible),
 		"ApproximateNumberOfMessagesNotVisible": strconv.Itoa(depth.InFlight),
 		"ApproximateNumberOfMessagesDelayed":    strconv.Itoa(depth.Delayed),
 	}
 	if q.fifo {
-		all["FifoQueue"] = "true"
+		all["FifoQueue"], all["ContentBasedDeduplication"] = "true", strconv.FormatBool(q.cfg.ContentBasedDeduplication)
 	}
 	if q.cfg.MaxReceives > 0 {
 		policy := redrivePolicy{q.ARN + "-dead", json.Number(strconv.Itoa(q.cfg.MaxReceives))}
@@ -151,26 +165,6 @@ func (s *Service) getQueueAttributes(_ context.Context, in *sqs.GetQueueAttribut
 		}
 	}
 	return &sqs.GetQueueAttributesOutput{Attributes: pick(all, in.AttributeNames)}, nil
-}
-
-func (s *Service) sendMessage(_ context.Context, in *sqs.SendMessageInput) (*sqs.SendMessageOutput, error) {
-	q, err := s.find(in.QueueUrl)
-	if err != nil {
-		return nil, err
-	}
-	m := Message{
-		Body: aws.ToString(in.MessageBody), GroupID: aws.ToString(in.MessageGroupId), Attributes: in.MessageAttributes,
-		TraceHeader: aws.ToString(in.MessageSystemAttributes["AWSTraceHeader"].StringValue), Delay: seconds(in.DelaySeconds),
-	}
-	switch {
-	case m.Body == "" || len(m.Body) > MaxBody:
-		return nil, invalid("Message must be between 1 and %d bytes long.", MaxBody)
-	case len(m.Attributes) > maxAttributes:
-		return nil, invalid("Number of message attributes [%d] exceeds the allowed maximum [%d].", len(m.Attributes), maxAttributes)
-	case q.fifo && m.GroupID == "":
-		return nil, emulator.Errorf(http.StatusBadRequest, "MissingParameter", "The request must contain the parameter MessageGroupId.")
-	}
-	return &sqs.SendMessageOutput{MessageId: aws.String(q.SendMessage(m)), MD5OfMessageBody: aws.String(checksum(m.Body))}, nil
 }
 
 // pick keeps the attributes that were asked for, by name, "All" or "prefix.*".
@@ -195,5 +189,7 @@ func invalid(format string, args ...any) *emulator.Error {
 	err.Type = "InvalidParameterValueException"
 	return err
 }
+
+func inSeconds(d time.Duration) string { return strconv.Itoa(int(d.Seconds())) }
 
 func seconds(n int32) time.Duration { return time.Duration(n) * time.Second }

@@ -44,24 +44,25 @@ func (q *Queue) open(action, h string) (m *message, latest bool, _ *emulator.Err
 		}
 	}
 	latest = h == handle(m)
-	if q.fifo && (!latest || m.fate.State == Visible || m.fate.State == DeadLettered) {
+	if q.fifo && (!latest || m.fate.State == Visible || m.fate.State > Deleted) {
 		return nil, false, invalid("Value %s for parameter ReceiptHandle is invalid. Reason: %s", h, expiredReason)
 	}
 	return m, latest, nil
 }
 
-func (q *Queue) delete(h string) *emulator.Error {
+func (q *Queue) delete(ctx context.Context, h string) *emulator.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	m, latest, err := q.open("sqs:DeleteMessage", h)
 	if err == nil && m.fate.State < Deleted && (latest || q.cfg.HonorStaleHandles) {
+		m.fate.DeletedBy = emulator.Caller(ctx)
 		q.move(m, Deleted)
 		q.answerPolls()
 	}
 	return err
 }
 
-func (q *Queue) change(h string, timeout time.Duration) *emulator.Error {
+func (q *Queue) change(ctx context.Context, h string, timeout time.Duration) *emulator.Error {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	m, latest, err := q.open("sqs:ChangeMessageVisibility", h)
@@ -77,18 +78,18 @@ func (q *Queue) change(h string, timeout time.Duration) *emulator.Error {
 	case timeout < 0 || time.Since(m.requested)+timeout > maxHidden:
 		return invalid("Value %.0f for parameter VisibilityTimeout is invalid. Reason: Total VisibilityTimeout for the message is beyond the limit [43200 seconds].", timeout.Seconds())
 	}
-	m.fate.Changes = append(m.fate.Changes, Change{time.Now(), timeout})
+	m.fate.Changes = append(m.fate.Changes, Change{time.Now(), timeout, emulator.Caller(ctx)})
 	q.hide(m, InFlight, timeout)
 	return nil
 }
 
-func (s *Service) deleteMessage(_ context.Context, in *sqs.DeleteMessageInput) (*struct{}, error) {
-	return s.single(in.QueueUrl, func(q *Queue) *emulator.Error { return q.delete(aws.ToString(in.ReceiptHandle)) })
+func (s *Service) deleteMessage(ctx context.Context, in *sqs.DeleteMessageInput) (*struct{}, error) {
+	return s.single(in.QueueUrl, func(q *Queue) *emulator.Error { return q.delete(ctx, aws.ToString(in.ReceiptHandle)) })
 }
 
-func (s *Service) changeVisibility(_ context.Context, in *sqs.ChangeMessageVisibilityInput) (*struct{}, error) {
+func (s *Service) changeVisibility(ctx context.Context, in *sqs.ChangeMessageVisibilityInput) (*struct{}, error) {
 	return s.single(in.QueueUrl, func(q *Queue) *emulator.Error {
-		return q.change(aws.ToString(in.ReceiptHandle), seconds(in.VisibilityTimeout))
+		return q.change(ctx, aws.ToString(in.ReceiptHandle), seconds(in.VisibilityTimeout))
 	})
 }
 
@@ -103,13 +104,13 @@ func (s *Service) single(url *string, do func(*Queue) *emulator.Error) (*struct{
 	return &struct{}{}, nil
 }
 
-func (s *Service) deleteMessageBatch(_ context.Context, in *sqs.DeleteMessageBatchInput) (*sqs.DeleteMessageBatchOutput, error) {
+func (s *Service) deleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput) (*sqs.DeleteMessageBatchOutput, error) {
 	ids := make([]string, len(in.Entries))
 	for i, e := range in.Entries {
 		ids[i] = aws.ToString(e.Id)
 	}
 	done, failed, err := s.batch(in.QueueUrl, ids, func(q *Queue, i int) *emulator.Error {
-		return q.delete(aws.ToString(in.Entries[i].ReceiptHandle))
+		return q.delete(ctx, aws.ToString(in.Entries[i].ReceiptHandle))
 	})
 	out := &sqs.DeleteMessageBatchOutput{Failed: failed, Successful: make([]types.DeleteMessageBatchResultEntry, len(done))}
 	for i := range done {
@@ -118,13 +119,13 @@ func (s *Service) deleteMessageBatch(_ context.Context, in *sqs.DeleteMessageBat
 	return out, err
 }
 
-func (s *Service) changeVisibilityBatch(_ context.Context, in *sqs.ChangeMessageVisibilityBatchInput) (*sqs.ChangeMessageVisibilityBatchOutput, error) {
+func (s *Service) changeVisibilityBatch(ctx context.Context, in *sqs.ChangeMessageVisibilityBatchInput) (*sqs.ChangeMessageVisibilityBatchOutput, error) {
 	ids := make([]string, len(in.Entries))
 	for i, e := range in.Entries {
 		ids[i] = aws.ToString(e.Id)
 	}
 	done, failed, err := s.batch(in.QueueUrl, ids, func(q *Queue, i int) *emulator.Error {
-		return q.change(aws.ToString(in.Entries[i].ReceiptHandle), seconds(in.Entries[i].VisibilityTimeout))
+		return q.change(ctx, aws.ToString(in.Entries[i].ReceiptHandle), seconds(in.Entries[i].VisibilityTimeout))
 	})
 	out := &sqs.ChangeMessageVisibilityBatchOutput{Failed: failed, Successful: make([]types.ChangeMessageVisibilityBatchResultEntry, len(done))}
 	for i := range done {
