@@ -29,5 +29,5 @@ func Example() {
 	// Output:
 	// context canceled
 	// <nil>
-	// {Finished:1 Killed:1 Repeated:1 Lost:0 DeadLettered:0}
+	// {Finished:1 Killed:1 Moved:0 Repeated:1 Lost:0 DeadLettered:0}
 }

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 )
 
 var errKilled = errors.New("the process was killed")
@@ -19,9 +18,17 @@ var errKilled = errors.New("the process was killed")
 type Run struct {
 	Job, Machine string
 	Length       time.Duration // what the job needs
+	From         time.Duration // the progress that it resumed from
 	Start, End   time.Time     // End is zero while it runs
-	Finished     bool          // it ran for all of Length
+	Finished     bool          // it reached Length
+	Moved        bool          // it gave way at a checkpoint
 }
+
+// Killed reports whether the run was cut short, by a kill or a cancellation.
+func (r Run) Killed() bool { return !r.End.IsZero() && !r.Finished && !r.Moved }
+
+// Worked is the time that a run took, or 0 if it has not ended.
+func (r Run) Worked() time.Duration { return max(0, r.End.Sub(r.Start)) }
 
 // Ledger records runs. The zero value is ready for concurrent use.
 type Ledger struct {
@@ -31,31 +38,55 @@ type Ledger struct {
 
 // Work runs the job with that message id on p for length. It fails if ctx ends
 // or p dies first.
-func (l *Ledger) Work(ctx context.Context, p *emulator.Process, job string, length time.Duration) (err error) {
+func (l *Ledger) Work(ctx context.Context, p *emulator.Process, job string, length time.Duration) error {
+	return l.Resume(ctx, p, job, length, Checkpoints{Every: length})
+}
+
+// Checkpoints says how a job saves its progress, which is the time that it has worked.
+type Checkpoints struct {
+	From  time.Duration // the progress that the run starts with
+	Every time.Duration
+	// Save is called after each step but the last. An error ends the run as a move.
+	Save func(progress time.Duration) error
+}
+
+// Resume is [Ledger.Work] for a job that checkpoints.
+func (l *Ledger) Resume(ctx context.Context, p *emulator.Process, job string, length time.Duration, c Checkpoints) error {
 	select {
 	case <-p.Dead():
 		return errKilled // a dead process starts nothing
 	default:
 	}
+	run := Run{Job: job, Machine: p.ID, Length: length, From: c.From, Start: time.Now()}
 	l.mu.Lock()
 	at := len(l.runs)
-	l.runs = append(l.runs, Run{Job: job, Machine: p.ID, Length: length, Start: time.Now()})
+	l.runs = append(l.runs, run)
 	l.mu.Unlock()
+	defer func() {
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		run.End = time.Now()
+		l.runs[at] = run
+	}()
 
-	timer := time.NewTimer(length)
-	defer timer.Stop()
-	select {
-	case <-timer.C:
-	case <-ctx.Done():
-		err = context.Cause(ctx)
-	case <-p.Dead():
-		err = errKilled
+	for progress := c.From; ; {
+		step := min(c.Every, length-progress)
+		select {
+		case <-time.After(step):
+		case <-ctx.Done():
+			return context.Cause(ctx)
+		case <-p.Dead():
+			return errKilled
+		}
+		if progress += step; progress == length {
+			run.Finished = true
+			return nil
+		}
+		if err := c.Save(progress); err != nil {
+			run.Moved = true
+			return err
+		}
 	}
-
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	l.runs[at].End, l.runs[at].Finished = time.Now(), err == nil
-	return err
 }
 
 // Runs returns every run, in the order started.
@@ -63,47 +94,4 @@ func (l *Ledger) Runs() []Run {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return slices.Clone(l.runs)
-}
-
-// Tally sums up the jobs of one queue.
-type Tally struct {
-	Finished     int // jobs that ran to their end
-	Killed       int // runs that were cut short, by a kill or a cancellation
-	Repeated     int // runs after a job's first
-	Lost         int // messages deleted though their job never finished
-	DeadLettered int
-}
-
-// Tally compares the runs with the fates of q's messages.
-func (l *Ledger) Tally(q *sqsemu.Queue) (t Tally) {
-	fates := q.Fates() // before the runs, so that every delete's run is seen to have ended
-	ours, finished := make(map[string]bool, len(fates)), map[string]bool{}
-	for _, fate := range fates {
-		ours[fate.ID] = true
-	}
-	for _, run := range l.Runs() {
-		if !ours[run.Job] {
-			continue
-		}
-		done, seen := finished[run.Job]
-		if seen {
-			t.Repeated++
-		}
-		if run.Finished && !done {
-			t.Finished++
-		}
-		if !run.Finished && !run.End.IsZero() {
-			t.Killed++
-		}
-		finished[run.Job] = done || run.Finished
-	}
-	for _, fate := range fates {
-		if fate.State == sqsemu.Deleted && !finished[fate.ID] {
-			t.Lost++
-		}
-		if fate.State == sqsemu.DeadLettered {
-			t.DeadLettered++
-		}
-	}
-	return t
 }

@@ -88,3 +88,46 @@ func TestTheTallyOfOneQueueLeavesOutTheRunsOfAnother(t *testing.T) {
 		assert.Equal(t, ledger.Tally{Finished: 1}, s.Tally(other))
 	})
 }
+
+func TestOnlyAJobThatCarriesOnFromItsMoveRepeatsNothing(t *testing.T) {
+	for name, c := range map[string]struct {
+		from, redone time.Duration
+		want         ledger.Tally
+	}{
+		"from its checkpoint": {from: 4 * time.Minute, want: ledger.Tally{Finished: 1, Moved: 1}},
+		"from an older one":   {from: time.Minute, redone: 3 * time.Minute, want: ledger.Tally{Finished: 1, Moved: 1, Repeated: 1}},
+		"from further on":     {from: 5 * time.Minute, want: ledger.Tally{Finished: 1, Moved: 1, Lost: 1}},
+	} {
+		inShop(t, func(t *testing.T, s *shop) {
+			job, start := s.queue.Send("job"), time.Now()
+			steps := ledger.Checkpoints{Every: 2 * time.Minute, Save: func(progress time.Duration) error {
+				if progress == 4*time.Minute {
+					return assert.AnError
+				}
+				return nil
+			}}
+			assert.ErrorIs(t, s.Resume(t.Context(), s.machine, job, 9*time.Minute, steps), assert.AnError)
+			steps.From = c.from
+			assert.NoError(t, s.Resume(t.Context(), s.machine, job, 9*time.Minute, steps))
+
+			assert.Equal(t, 13*time.Minute-c.from, time.Since(start), name)
+			assert.Equal(t, c.want, s.Tally(s.queue), name)
+			assert.Equal(t, c.redone, ledger.Redone(s.Runs()), name)
+		})
+	}
+}
+
+func TestAJobIsNotLostWhileACopyOfItIsQueued(t *testing.T) {
+	inShop(t, func(t *testing.T, s *shop) {
+		client := sqs.NewFromConfig(s.machine.Config())
+		s.queue.Send("job")
+		s.queue.Send("job")
+		for _, lost := range []int{0, 1} {
+			out, err := client.ReceiveMessage(t.Context(), &sqs.ReceiveMessageInput{QueueUrl: &s.queue.URL})
+			require.NoError(t, err)
+			_, err = client.DeleteMessage(t.Context(), &sqs.DeleteMessageInput{QueueUrl: &s.queue.URL, ReceiptHandle: out.Messages[0].ReceiptHandle})
+			require.NoError(t, err)
+			assert.Equal(t, ledger.Tally{Lost: lost}, s.TallyBy(s.queue, func(f sqsemu.Fate) string { return f.Body }))
+		}
+	})
+}
