@@ -8,12 +8,15 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator/scalingemu/metricmath"
 )
 
-// The alarms that target tracking manages, as users report them.
+// The alarms that target tracking manages.
 const (
-	highPeriods = 3
-	lowPeriods  = 15
-	lowShare    = 0.9
-	extraRange  = 2 // periods that an alarm reads beyond those it needs
+	highPeriods = 3  // as users report
+	lowPeriods  = 15 // likewise
+	extraRange  = 2  // periods that an alarm reads beyond those it needs; a guess, as AWS gives no number
+
+	// The low alarm's threshold, as a share of the target.
+	serviceLowShare = 0.9 // as Application Auto Scaling's guide has it
+	groupLowShare   = 0.9 // a guess
 )
 
 // State is an alarm's.
@@ -37,6 +40,7 @@ func (a Alarm) newest() float64 { return a.Points[len(a.Points)-1] }
 // tracker is a target-tracking policy on metric math.
 type tracker struct {
 	target         float64
+	lowShare       float64
 	disableScaleIn bool
 	settling       time.Duration // the scale-out cooldown, or the instance warm-up
 	inCooldown     time.Duration
@@ -81,7 +85,7 @@ func (t *tracker) compile(queries []query) (err error) {
 
 func (s *Service) evaluate(t *tracker) {
 	t.high = s.alarm(t, highPeriods, func(x float64) bool { return x > t.target })
-	t.low = s.alarm(t, lowPeriods, func(x float64) bool { return x < lowShare*t.target })
+	t.low = s.alarm(t, lowPeriods, func(x float64) bool { return x < t.lowShare*t.target })
 }
 
 func (s *Service) alarm(t *tracker, periods int, breaches func(float64) bool) Alarm {

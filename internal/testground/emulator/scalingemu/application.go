@@ -144,7 +144,7 @@ func serviceTracker(config *types.TargetTrackingScalingPolicyConfiguration) (*tr
 		return time.Duration(*cmp.Or(seconds, new(int32(defaultCooldown)))) * time.Second
 	}
 	t := &tracker{
-		target: aws.ToFloat64(config.TargetValue), disableScaleIn: aws.ToBool(config.DisableScaleIn),
+		target: aws.ToFloat64(config.TargetValue), lowShare: serviceLowShare, disableScaleIn: aws.ToBool(config.DisableScaleIn),
 		settling: cooldown(config.ScaleOutCooldown), inCooldown: cooldown(config.ScaleInCooldown),
 	}
 	return t, t.compile(queries)

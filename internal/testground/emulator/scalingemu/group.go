@@ -81,6 +81,7 @@ func (s *Service) putGroupPolicy(in *autoscaling.PutScalingPolicyInput) (*autosc
 		if err != nil {
 			return nil, invalidGroup("%v", err)
 		}
+		t.lowShare = cmp.Or(s.opts.GroupLowShare, groupLowShare)
 		t.settling = cmp.Or(g.group.Config().DefaultWarmup, g.group.Config().DefaultCooldown)
 		if in.EstimatedInstanceWarmup != nil {
 			t.settling = time.Duration(*in.EstimatedInstanceWarmup) * time.Second

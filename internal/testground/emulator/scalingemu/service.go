@@ -7,9 +7,9 @@
 // target tracking on metric math are listed but do nothing, and a scheduled
 // action runs once, at its start time.
 //
-// AWS does not publish target tracking's arithmetic. Here the new capacity is
-// running × value ÷ target, rounded up, where running leaves out what a
-// scale-out added until its cooldown or warm-up has passed.
+// AWS does not publish target tracking's arithmetic, so this is a guess: the new
+// capacity is running × value ÷ target, rounded up, where running leaves out what
+// a scale-out added until its cooldown or warm-up has passed.
 package scalingemu
 
 import (
@@ -48,6 +48,13 @@ type Options struct {
 	// StepFromZero starts one worker from zero, as ECS is documented to.
 	// Otherwise zero counts as one in the usual arithmetic, as it was seen to.
 	StepFromZero bool
+	// GradualScaleIn removes at most a tenth of the desired count in one step,
+	// rounded up. AWS says that it scales in more gradually than out, and gives no
+	// step: the tenth is a guess. Otherwise one step goes all the way.
+	GradualScaleIn bool
+	// GroupLowShare is the share of its target below which a group scales in. AWS
+	// documents none, and one report has 0.7. The default is 0.9.
+	GroupLowShare float64
 }
 
 // Service is CloudWatch and target tracking in one account.

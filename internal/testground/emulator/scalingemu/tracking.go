@@ -69,6 +69,9 @@ func (s *Service) track(t *tracking, allowed limits) {
 	}
 
 	grown, shrunk = min(grown, allowed.max), max(shrunk, allowed.min)
+	if s.opts.GradualScaleIn {
+		shrunk = max(shrunk, desired*9/10)
+	}
 	switch {
 	case allowed.out && grown > desired:
 		t.growth, t.shrinkAt = append(t.growth, growth{running, now.Add(grower.settling)}), now
