@@ -1,7 +1,10 @@
 package adapt
 
 import (
+	"bytes"
+	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"net/url"
@@ -10,9 +13,12 @@ import (
 	"github.com/holdfast/holdfast/worker"
 )
 
-// S3Event is what happened to one object. Later releases may add fields.
+// S3Event is what happened to one object. Bucket and Key are always set. Any other
+// field is zero if the event lacks it, or has it in a form that cannot be read.
+// Later releases may add fields.
 type S3Event struct {
-	// Name is the kind of event, such as "ObjectCreated:Put".
+	// Name is the kind of event, such as "ObjectCreated:Put". An event from
+	// EventBridge has the name that a notification would give it.
 	Name   string    `json:"name"`
 	Time   time.Time `json:"time"`
 	Region string    `json:"region"`
@@ -26,76 +32,153 @@ type S3Event struct {
 	Sequencer string `json:"sequencer"`
 }
 
-// S3 returns a handler that calls h for each record of an S3 event
-// notification, sent straight to the queue or through SNS. The test event that
-// S3 sends when a notification is set up is deleted without a call. Any other body fails.
+// S3 returns a handler that calls h for each object in an S3 event, which is a
+// notification or an EventBridge event, sent straight to the queue or through SNS.
+// The test event that S3 sends when a notification is set up is deleted without a
+// call. Any other body fails.
 //
-// Of several records, each gets its call. If h fails for one, that error settles
-// the message. If it fails for more, the message is retried whatever the errors are.
+// Of several records, each gets its call, and their errors are joined: the message is
+// discarded or dead-lettered only if no record wants a retry. A retry repeats them all,
+// each from its start, since the message's one checkpoint cannot say whose it is.
 func S3(h func(ctx context.Context, e S3Event) error) worker.Handler {
 	return SNS(func(ctx context.Context, m *worker.Message) error {
-		events, err := parseS3(m.Body)
+		e := readEnvelope(m.Body)
+		events, err := e.s3Events()
 		if err != nil {
-			return fmt.Errorf("adapt: the body is not an S3 event notification: %w", err)
+			return e.withAdvice(fmt.Errorf("adapt: the body is not an S3 event notification: %w", err))
+		}
+		if e.isEventBridge() {
+			ctx = e.withEvent(ctx)
 		}
 		ctx = withMessage(ctx, m)
 		var failures []error
-		for _, e := range events {
+		for _, event := range events {
 			if ctx.Err() != nil {
 				return context.Cause(ctx)
 			}
-			if err := h(ctx, e); err != nil {
+			if err := h(ctx, event); err != nil {
 				failures = append(failures, err)
 			}
 		}
-		if len(failures) > 1 { // only as text, or one record's Discard would delete the others' retries
-			return fmt.Errorf("adapt: %d of %d S3 records failed: %s", len(failures), len(events), errors.Join(failures...).Error())
+		if len(failures) > 1 {
+			return fmt.Errorf("adapt: %d of %d S3 records failed: %w", len(failures), len(events), errors.Join(failures...))
 		}
 		return errors.Join(failures...)
 	})
 }
 
-type s3Notification struct {
-	Service, Event string // of the test event
-	Records        []struct {
-		EventName, AWSRegion string
-		EventTime            time.Time
-		S3                   struct {
-			Bucket struct{ Name string }
-			Object struct {
-				Key, VersionID, ETag, Sequencer string
-				Size                            int64
-			}
-		}
+// s3Events returns no events, and no error, only for the test event.
+func (e *envelope) s3Events() ([]S3Event, error) {
+	switch {
+	case e.broken != nil:
+		return nil, e.broken
+	case e.isEventBridge():
+		event, err := e.bridgedS3Event()
+		return []S3Event{event}, err
+	}
+	events, err := parseRecords(e.Records)
+	if err == nil && len(events) == 0 && (e.Service.text() != "Amazon S3" || e.Event.text() != "s3:TestEvent") {
+		return nil, errors.New("it has no Records")
+	}
+	return events, err
+}
+
+type s3Record struct {
+	EventName, EventTime, AWSRegion field
+	S3                              s3Entity
+}
+
+// s3Entity is a record's s3, or an EventBridge event's detail.
+type s3Entity struct {
+	Bucket struct{ Name field }
+	Object struct {
+		Key, Size, ETag, Sequencer, VersionID field
+		BridgedVersionID                      field `json:"version-id"`
 	}
 }
 
-// parseS3 returns no events, and no error, only for the test event.
-func parseS3(body string) ([]S3Event, error) {
-	var n s3Notification
-	if err := decode(body, &n); err != nil {
-		return nil, err
+func (s *s3Entity) event() S3Event {
+	o := &s.Object
+	return S3Event{
+		Bucket: s.Bucket.Name.text(), Key: o.Key.text(), Size: o.Size.integer(),
+		VersionID: cmp.Or(o.VersionID.text(), o.BridgedVersionID.text()), ETag: o.ETag.text(), Sequencer: o.Sequencer.text(),
 	}
-	if len(n.Records) == 0 {
-		if n.Service == "Amazon S3" && n.Event == "s3:TestEvent" {
-			return nil, nil
-		}
-		return nil, errors.New("it has no Records")
+}
+
+// parseRecords decodes records one by one, and stops at the first that is wrong.
+func parseRecords(list field) ([]S3Event, error) {
+	if !list.startsWith('[') {
+		return nil, nil
 	}
-	events := make([]S3Event, len(n.Records))
-	for i, r := range n.Records {
-		object := r.S3.Object
-		key, err := url.QueryUnescape(object.Key) // S3 encodes a key as a form does, with + for a space
-		if err != nil {
-			return nil, fmt.Errorf("the key of record %d: %w", i+1, err)
+	var events []S3Event
+	var r s3Record
+	records := json.NewDecoder(bytes.NewReader(list))
+	_, _ = records.Token() // the bracket
+	for n := 1; records.More(); n++ {
+		r = s3Record{}
+		err := records.Decode(&r)
+		event := r.S3.event()
+		if err != nil || event.Bucket == "" || event.Key == "" {
+			return nil, fmt.Errorf("record %d has no s3.bucket.name or no s3.object.key", n)
 		}
-		if r.S3.Bucket.Name == "" || key == "" {
-			return nil, fmt.Errorf("record %d has no s3.bucket.name or no s3.object.key", i+1)
+		if event.Key, err = url.QueryUnescape(event.Key); err != nil { // S3 encodes a key as a form does, with + for a space
+			return nil, fmt.Errorf("the key of record %d: %w", n, err)
 		}
-		events[i] = S3Event{
-			Name: r.EventName, Time: r.EventTime, Region: r.AWSRegion, Bucket: r.S3.Bucket.Name,
-			Key: key, Size: object.Size, VersionID: object.VersionID, ETag: object.ETag, Sequencer: object.Sequencer,
-		}
+		event.Name, event.Time, event.Region = r.EventName.text(), r.EventTime.time(), r.AWSRegion.text()
+		events = append(events, event)
 	}
 	return events, nil
+}
+
+// bridgedS3Event leaves the key as it is: unlike a notification's, it is not URL-encoded.
+func (e *envelope) bridgedS3Event() (S3Event, error) {
+	if source := e.Source.text(); source != "aws.s3" {
+		return S3Event{}, fmt.Errorf("its source is %.64q, and not aws.s3", source)
+	}
+	var detail struct {
+		s3Entity
+		Reason       field
+		DeletionType field `json:"deletion-type"`
+	}
+	err := json.Unmarshal(e.Detail, &detail)
+	event := detail.event()
+	if err != nil || event.Bucket == "" || event.Key == "" {
+		return S3Event{}, errors.New("it has no detail.bucket.name or no detail.object.key")
+	}
+	event.Name = notificationName(e.DetailType.text(), detail.Reason.text(), detail.DeletionType.text())
+	event.Time, event.Region = e.Time.time(), e.Region.text()
+	return event, nil
+}
+
+// From the S3 user guide's "Amazon EventBridge mapping and troubleshooting".
+var (
+	namesByDetailType = map[string]string{
+		"Object Restore Initiated":     "ObjectRestore:Post",
+		"Object Restore Completed":     "ObjectRestore:Completed",
+		"Object Restore Expired":       "ObjectRestore:Delete",
+		"Object Storage Class Changed": "LifecycleTransition",
+		"Object Access Tier Changed":   "IntelligentTiering",
+		"Object Tags Added":            "ObjectTagging:Put",
+		"Object Tags Deleted":          "ObjectTagging:Delete",
+		"Object ACL Updated":           "ObjectAcl:Put",
+	}
+	creationsByReason = map[string]string{"POST Object": "Post", "CopyObject": "Copy", "CompleteMultipartUpload": "CompleteMultipartUpload"}
+)
+
+// notificationName lets one handler serve both forms. A detail type that it does not know is its own name.
+func notificationName(detailType, reason, deletionType string) string {
+	switch detailType {
+	case "Object Created":
+		return "ObjectCreated:" + cmp.Or(creationsByReason[reason], "Put")
+	case "Object Deleted":
+		cause, effect := "ObjectRemoved", "Delete"
+		if reason == "Lifecycle Expiration" {
+			cause = "LifecycleExpiration"
+		}
+		if deletionType == "Delete Marker Created" {
+			effect = "DeleteMarkerCreated"
+		}
+		return cause + ":" + effect
+	}
+	return cmp.Or(namesByDetailType[detailType], detailType)
 }

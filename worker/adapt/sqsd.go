@@ -6,6 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"io"
 	"mime"
 	"net/http"
 	"net/url"
@@ -25,6 +26,13 @@ const (
 	taskPath = "beanstalk.sqsd.path"
 	taskName = "beanstalk.sqsd.task_name"
 	taskTime = "beanstalk.sqsd.scheduled_time"
+)
+
+const (
+	// taskBody is the body of a periodic task's message, since SQS allows no empty one. It is not posted.
+	taskBody = "elasticbeanstalk scheduled job"
+	// taskTimeLayout is how Beanstalk writes a periodic task's time in its message.
+	taskTimeLayout = "2006-01-02 15:04:05 UTC"
 )
 
 // sqsd writes requests as Elastic Beanstalk's worker daemon, aws-sqsd, does.
@@ -65,9 +73,13 @@ func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, er
 	if err != nil {
 		return nil, err
 	}
-	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), strings.NewReader(m.Body))
+	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), http.NoBody)
 	if err != nil {
 		return nil, err
+	}
+	r.GetBody = func() (io.ReadCloser, error) { return http.NoBody, nil }
+	if _, isTask := m.Attributes[taskPath]; !isTask || m.Body != taskBody {
+		setBody(r, Body(ctx, m))
 	}
 	set := func(name, value string) {
 		if value != "" {
@@ -78,20 +90,43 @@ func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, er
 	set("Content-Type", d.contentType)
 	set("X-Aws-Sqsd-Msgid", m.ID)
 	set("X-Aws-Sqsd-Queue", d.queue)
+	set("X-Aws-Sqsd-Path", target.Path)
 	set("X-Aws-Sqsd-Receive-Count", strconv.Itoa(m.ReceiveCount))
 	set("X-Aws-Sqsd-Sender-Id", m.Raw.Attributes["SenderId"])
 	set("X-Amzn-Trace-Id", m.Raw.Attributes["AWSTraceHeader"])
 	if ms, err := strconv.ParseInt(m.Raw.Attributes["ApproximateFirstReceiveTimestamp"], 10, 64); err == nil {
 		set("X-Aws-Sqsd-First-Received-At", time.UnixMilli(ms).UTC().Format(time.RFC3339))
 	}
+	if !m.SentAt.IsZero() {
+		set("X-Aws-Sqsd-Sent-At", m.SentAt.UTC().Format(time.RFC3339))
+	}
 	if d.periodic {
 		set("X-Aws-Sqsd-Taskname", aws.ToString(m.Attributes[taskName].StringValue))
-		set("X-Aws-Sqsd-Scheduled-At", aws.ToString(m.Attributes[taskTime].StringValue))
+		set("X-Aws-Sqsd-Scheduled-At", scheduledAt(aws.ToString(m.Attributes[taskTime].StringValue)))
+	}
+	for _, fact := range envelopeFacts(ctx) {
+		set("X-Holdfast-"+fact.name, fact.value)
 	}
 	for _, a := range attributes {
 		set("X-Aws-Sqsd-Attr-"+sanitize(a.name, "-."), a.value)
 	}
 	return r, nil
+}
+
+// setBody gives r a body of known length, which GetBody returns again from its start.
+func setBody(r *http.Request, body *io.SectionReader) {
+	if r.ContentLength = body.Size(); r.ContentLength > 0 {
+		r.GetBody = func() (io.ReadCloser, error) { return io.NopCloser(io.NewSectionReader(body, 0, body.Size())), nil }
+		r.Body = io.NopCloser(body)
+	}
+}
+
+// scheduledAt returns Beanstalk's time in RFC 3339, and any other text as it is.
+func scheduledAt(text string) string {
+	if t, err := time.Parse(taskTimeLayout, strings.TrimSpace(text)); err == nil {
+		return t.Format(time.RFC3339)
+	}
+	return text
 }
 
 func (d sqsd) route(m *worker.Message) (*url.URL, error) {

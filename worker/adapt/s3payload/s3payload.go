@@ -1,0 +1,139 @@
+// Package s3payload fetches the bodies that AWS's extended clients for SQS and SNS
+// store in S3, when they send only a pointer to the queue. It stands apart from
+// package adapt so that only its users depend on the S3 SDK.
+//
+// The worker's role needs s3:GetObject on the buckets' objects, and s3:DeleteObject
+// for [Config.Delete].
+package s3payload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"slices"
+	"strings"
+	"sync/atomic"
+
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
+	"github.com/holdfast/holdfast/internal/afterdelete"
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt"
+	"github.com/holdfast/holdfast/worker/adapt/internal/payload"
+)
+
+// Client is the part of *s3.Client that [Handler] calls.
+type Client interface {
+	GetObject(context.Context, *s3.GetObjectInput, ...func(*s3.Options)) (*s3.GetObjectOutput, error)
+	DeleteObject(context.Context, *s3.DeleteObjectInput, ...func(*s3.Options)) (*s3.DeleteObjectOutput, error)
+}
+
+// Handler returns a handler that gives next the payload that a message points to,
+// in place of the pointer. A message that is no pointer goes to next as it is.
+// It includes [adapt.SNS], so either may come through a topic.
+//
+// A job fails without a call to next if its pointer is damaged, or if its object
+// is missing, too large, or in a bucket that cfg does not name.
+func Handler(client Client, next worker.Handler, cfg Config) (worker.Handler, error) {
+	if client == nil || next == nil {
+		return nil, errors.New("s3payload: the client or the handler is nil")
+	}
+	cfg, err := cfg.checked()
+	if err != nil {
+		return nil, fmt.Errorf("s3payload: %w", err)
+	}
+	return adapt.SNS(fetcher{client, next, cfg}.handle), nil
+}
+
+type fetcher struct {
+	client Client
+	next   worker.Handler
+	cfg    Config
+}
+
+func (f fetcher) handle(ctx context.Context, m *worker.Message) error {
+	attributes := maps.Clone(m.Attributes)
+	maps.DeleteFunc(attributes, isSizeAttribute) // or a handler that forwards attributes would mark its own message as a pointer
+	if len(attributes) == len(m.Attributes) && !payload.HasClass(m.Body) {
+		return f.next(ctx, m)
+	}
+	pointer, err := payload.Parse(m.Body)
+	if err != nil {
+		return fmt.Errorf("s3payload: the message is marked as a pointer to a payload in S3, but %w", err)
+	}
+	if !slices.Contains(f.cfg.Buckets, pointer.Bucket) {
+		return fmt.Errorf("s3payload: the payload is in the bucket %.256q, and only %s may be read", pointer.Bucket, strings.Join(f.cfg.Buckets, ", "))
+	}
+	fetched := *m
+	fetched.Body, fetched.Attributes = "", attributes
+	if err := f.run(ctx, pointer, &fetched); err != nil {
+		return err
+	}
+	if f.cfg.Delete {
+		afterdelete.Register(ctx, func(ctx context.Context) error { return f.delete(ctx, pointer) })
+	}
+	return nil
+}
+
+// isSizeAttribute knows the attribute by which extended clients mark a pointer.
+func isSizeAttribute(name string, _ types.MessageAttributeValue) bool {
+	return name == "ExtendedPayloadSize" || name == "SQSLargePayloadSize"
+}
+
+// run calls next with the payload. If the download fails, that is the result whatever next made of it.
+func (f fetcher) run(ctx context.Context, pointer payload.Pointer, m *worker.Message) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	d := &download{ctx: ctx, cancel: cancel, client: f.client, pointer: pointer}
+	err := d.start(f.cfg.MaxSize)
+	switch {
+	case err != nil:
+	case f.cfg.Stream:
+		err = f.stream(ctx, d, m)
+	default:
+		err = f.load(ctx, d, m)
+	}
+	if failure := d.finish(); failure != nil {
+		return failure
+	}
+	return err
+}
+
+func (f fetcher) load(ctx context.Context, d *download, m *worker.Message) error {
+	var body strings.Builder
+	body.Grow(int(d.size))
+	if _, err := io.Copy(&body, d.reader()); err != nil {
+		return err
+	}
+	m.Body = body.String()
+	return f.next(ctx, m)
+}
+
+// stream keeps a handler that reads only m.Body from deleting a job that it never saw.
+func (f fetcher) stream(ctx context.Context, d *download, m *worker.Message) error {
+	var asked atomic.Bool
+	err := f.next(payload.WithStream(ctx, func() *io.SectionReader {
+		asked.Store(true)
+		return d.reader()
+	}), m)
+	if asked.Load() || err != nil && ctx.Err() != nil {
+		return err
+	}
+	return errors.Join(err, errors.New("s3payload: the handler returned without reading its payload, which with Config.Stream only adapt.Body gives"))
+}
+
+func (f fetcher) delete(ctx context.Context, p payload.Pointer) error {
+	if _, err := f.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &p.Bucket, Key: &p.Key}); err != nil {
+		return fmt.Errorf("s3payload: deleting %s: %w", describe(p), awserr.Explain("s3:DeleteObject", err))
+	}
+	return nil
+}
+
+// describe quotes the object's address, since the sender chose the key.
+func describe(p payload.Pointer) string {
+	return fmt.Sprintf("the payload %.1100q", "s3://"+p.Bucket+"/"+p.Key)
+}
