@@ -82,7 +82,7 @@ func RunCrowd(t *testing.T, c Crowd) (r CrowdResult) {
 		defer giveUp()
 		r.Deployment = w.deploy(deploying)
 		r.ScaleIn, r.Surplus = w.cutTo(c.Workers / 2)
-		r.Tally, r.Crash, r.Paid = w.ledger.Tally(w.queue), w.crash(), paid(w.fleet.machines())
+		r.Tally, r.Crash, r.Paid = w.tally(), w.crash(), paid(w.fleet.machines())
 	})
 	return r
 }

@@ -53,20 +53,21 @@ type machine struct {
 
 type service struct {
 	*ecsemu.Service
-	cluster *ecsemu.Cluster
+	cluster        *ecsemu.Cluster
+	checksRefusals bool // whether a hand-written worker reads the agent's reply
 }
 
 func newService(w *world) service {
 	strict := w.cfg.Platform == StrictECS
 	cluster := ecsemu.New(w.Cloud, ecsemu.Options{
 		ContainerInsights: "enabled", StopLag: w.cfg.StopLag,
-		CountPerDeployment: strict, BlockRenewals: strict, RefusalUnprotects: strict,
+		CountPerDeployment: strict, BlockRenewals: strict,
 	})
 	s := cluster.CreateService(ecsemu.ServiceConfig{
 		StartUp: w.cfg.Startup, StopTimeout: stopTimeout, MinPercent: minHealthy, MaxPercent: maxHealthy,
 	}, w.program)
 	w.metrics.AddService(cluster, s)
-	return service{s, cluster}
+	return service{s, cluster, w.cfg.Setup == HandChecked}
 }
 
 func (service) gaveUp() bool          { return false }
@@ -80,8 +81,8 @@ func (s service) machines() (all []machine) {
 	return all
 }
 
-// flag takes HTTP 200 for success, although a refusal has that status too.
-func (service) flag(p *emulator.Process) func(context.Context, bool) error {
+// flag takes HTTP 200 for success, as AWS's sample does, unless it checks for refusals, which have that status too.
+func (s service) flag(p *emulator.Process) func(context.Context, bool) error {
 	env := host.Of(p.Config())
 	return func(ctx context.Context, on bool) error {
 		body, _ := json.Marshal(map[string]bool{"ProtectionEnabled": on}) // which cannot fail
@@ -96,6 +97,13 @@ func (service) flag(p *emulator.Process) func(context.Context, bool) error {
 		defer reply.Body.Close()
 		if reply.StatusCode != http.StatusOK {
 			return fmt.Errorf("the agent answered %s", reply.Status)
+		}
+		var answer struct{ Failure *struct{ Reason string } }
+		if err := json.NewDecoder(reply.Body).Decode(&answer); err != nil {
+			return err
+		}
+		if s.checksRefusals && answer.Failure != nil {
+			return fmt.Errorf("ECS refused: %s", answer.Failure.Reason)
 		}
 		return nil
 	}

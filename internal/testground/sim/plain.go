@@ -37,7 +37,7 @@ type plainWorker struct {
 func newPlainWorker(w *world, p *emulator.Process) *plainWorker {
 	pw := &plainWorker{world: w, process: p, client: w.sqs.Client(p), holders: make(chan int, 1)}
 	pw.holders <- 0
-	if w.cfg.Setup == HandWritten {
+	if w.cfg.Setup == HandWritten || w.cfg.Setup == HandChecked {
 		pw.setFlag = w.fleet.flag(p)
 	}
 	return pw
@@ -100,7 +100,7 @@ func (w *plainWorker) handle(ctx context.Context, m *types.Message) {
 			})
 		}
 	})
-	err := w.work(ctx, w.process, *m.MessageId, *m.Body)
+	err := w.work(ctx, w.process, *m.Body)
 	stop()
 	heart.Wait()
 	if err == nil {

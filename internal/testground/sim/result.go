@@ -22,7 +22,9 @@ type Result struct {
 
 	// Paid is the machines' time from launch to stop. Useful is the finished jobs' time ÷ concurrency.
 	Paid, Useful time.Duration
-	// Waits has, for each finished job, the time from its arrival to the start of the run that finished it.
+	// Redone is the time spent on work that had been done before, ÷ concurrency.
+	Redone time.Duration
+	// Waits has, for each finished job, the time from its arrival to its end, less the time that it needs.
 	Waits []time.Duration
 	// WaitsOutside has the waits of the jobs that were sent while no deployment was under way.
 	WaitsOutside []time.Duration
@@ -60,38 +62,69 @@ type Sample struct {
 func (d *day) result() Result {
 	machines, fates, runs := d.fleet.machines(), d.queue.Fates(), d.ledger.Runs()
 	r := Result{
-		Scenario: d.scenario, Tally: d.ledger.Tally(d.queue),
+		Scenario: d.scenario, Tally: d.tally(),
 		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Crash: d.crash(),
 		Paid: paid(machines), ToZero: longestToZero(fates, machines, time.Now()), Calls: map[string]int{},
-		Deployments: d.deployments, Timeline: d.timeline,
+		Redone: ledger.Redone(runs) / time.Duration(d.cfg.Concurrency), Deployments: d.deployments, Timeline: d.timeline,
 	}
 	for action, n := range d.Calls() {
 		if !isLocal(action) {
 			r.Calls[action] = n
 		}
 	}
-	finished, cut := map[string]bool{}, map[string]int{}
+	jobs := records(fates, runs)
 	for _, run := range runs {
-		switch {
-		case run.Finished && !finished[run.Job]:
-			finished[run.Job] = true
-			r.Useful += run.Length / time.Duration(d.cfg.Concurrency)
-			sent := d.queue.Fate(run.Job).SentAt
-			r.Waits = append(r.Waits, run.Start.Sub(sent))
-			if !d.deployingAt(sent.Sub(d.began)) {
-				r.WaitsOutside = append(r.WaitsOutside, run.Start.Sub(sent))
-			}
-		case !run.Finished && !run.End.IsZero():
-			r.Kills = append(r.Kills, d.kill(run))
-			cut[run.Job]++
+		if run.Killed() {
+			r.Kills = append(r.Kills, d.kill(run, jobs[run.Job]))
 		}
 	}
-	for _, f := range fates {
-		if f.State == sqsemu.DeadLettered && cut[f.ID] > 0 && cut[f.ID]+lostToStops(f, runs, machines) >= maxReceives {
+	for _, job := range jobs {
+		if job.exhausted(machines) {
 			r.Exhausted++
+		}
+		i := slices.IndexFunc(job.runs, func(run ledger.Run) bool { return run.Finished })
+		if i < 0 {
+			continue
+		}
+		run, sent := job.runs[i], job.messages[0].SentAt
+		wait := run.End.Sub(sent) - run.Length
+		r.Useful, r.Waits = r.Useful+run.Length/time.Duration(d.cfg.Concurrency), append(r.Waits, wait)
+		if !d.deployingAt(sent.Sub(d.began)) {
+			r.WaitsOutside = append(r.WaitsOutside, wait)
 		}
 	}
 	return r
+}
+
+// record is one job's history: its message and any copies, and its runs, each in order.
+type record struct {
+	messages []sqsemu.Fate
+	runs     []ledger.Run
+}
+
+func records(fates []sqsemu.Fate, runs []ledger.Run) map[string]*record {
+	jobs := map[string]*record{}
+	for _, f := range fates {
+		if jobs[f.Body] == nil {
+			jobs[f.Body] = &record{}
+		}
+		jobs[f.Body].messages = append(jobs[f.Body].messages, f)
+	}
+	for _, run := range runs {
+		jobs[run.Job].runs = append(jobs[run.Job].runs, run)
+	}
+	return jobs
+}
+
+// exhausted reports whether the job counts in [Result.Exhausted].
+func (job *record) exhausted(machines []machine) bool {
+	last, cut := job.messages[len(job.messages)-1], 0
+	for _, run := range job.runs {
+		if run.Killed() {
+			cut++
+		}
+	}
+	return last.State == sqsemu.DeadLettered && cut > 0 && cut+lostToStops(last, job.runs, machines) >= maxReceives
 }
 
 func (d *day) deployingAt(at time.Duration) bool {
@@ -99,11 +132,11 @@ func (d *day) deployingAt(at time.Duration) bool {
 }
 
 // lostToStops counts the receives that started no run because they came as their
-// machine stopped. SQS may answer a poll that a stopped machine left behind.
+// machine stopped, given the runs of f's job. SQS may answer a poll that a stopped machine left behind.
 func lostToStops(f sqsemu.Fate, runs []ledger.Run, machines []machine) (n int) {
 	for _, receive := range f.Receives {
 		ran := slices.ContainsFunc(runs, func(r ledger.Run) bool {
-			return r.Job == f.ID && r.Machine == receive.Caller && !r.Start.Before(receive.At)
+			return r.Machine == receive.Caller && !r.Start.Before(receive.At)
 		})
 		stopping := slices.ContainsFunc(machines, func(m machine) bool {
 			return m.id == receive.Caller && m.stopped.Sub(receive.At).Abs() <= stopTimeout
@@ -122,7 +155,7 @@ func paid(machines []machine) (total time.Duration) {
 	return total
 }
 
-func (d *day) kill(run ledger.Run) Kill {
+func (d *day) kill(run ledger.Run, job *record) Kill {
 	k := Kill{At: run.End.Sub(d.began)}
 	warned, ok := d.notices[run.Machine]
 	if !ok || run.End.Before(warned) {
@@ -130,16 +163,18 @@ func (d *day) kill(run ledger.Run) Kill {
 	}
 	// A return does not count if a poll that the same machine left behind takes the message again.
 	from := run.End
-	for _, receive := range d.queue.Fate(run.Job).Receives {
-		if receive.Caller == run.Machine && !receive.At.Before(from) {
-			from = receive.At.Add(time.Nanosecond)
+	for _, m := range job.messages {
+		for _, receive := range m.Receives {
+			if receive.Caller == run.Machine && !receive.At.Before(from) {
+				from = receive.At.Add(time.Nanosecond)
+			}
 		}
 	}
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	back := time.Now()
-	if i := slices.IndexFunc(d.returned[run.Job], func(t time.Time) bool { return !t.Before(from) }); i >= 0 {
-		back = d.returned[run.Job][i]
+	if i := slices.IndexFunc(d.offered[run.Job], func(t time.Time) bool { return !t.Before(from) }); i >= 0 {
+		back = d.offered[run.Job][i]
 	}
 	k.Spot, k.Back = true, back.Sub(warned)
 	k.Late = k.Back >= d.fleet.notice()
@@ -175,6 +210,9 @@ func later(a, b time.Time) time.Time {
 
 // Cost is the paid time ÷ the useful time.
 func (r Result) Cost() float64 { return float64(r.Paid) / float64(r.Useful) }
+
+// DoneTwice is the work that was done again, as a share of the useful work.
+func (r Result) DoneTwice() float64 { return float64(r.Redone) / float64(r.Useful) }
 
 // LongestDeployment returns the longest, and whether any failed.
 func (r Result) LongestDeployment() (longest time.Duration, failed bool) {

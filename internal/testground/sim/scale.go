@@ -2,18 +2,14 @@ package sim
 
 import (
 	"context"
-	"slices"
 	"time"
 
 	aas "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
 	aastypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
-	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
-
-// usualExpression is the backlog per worker that AWS recommends, with the FILL that lets it start from zero.
-const usualExpression = "IF(FILL(workers, 0) > 0, visible / FILL(workers, 0), visible)"
 
 // scale puts the set-up's policy or scaler in charge of the fleet.
 func (w *world) scale(job time.Duration) error {
@@ -41,8 +37,9 @@ func (w *world) scale(job time.Duration) error {
 	if err != nil {
 		return err
 	}
-	if !w.cfg.Setup.Holdfast() {
-		makeUsual(policy, float64(cfg.Concurrency)*float64(cfg.Wait)/float64(job))
+	if w.cfg.Setup == WhenIdle {
+		disableScaleIn(policy)
+		w.Go(w.scaleInWhenIdle)
 	}
 	return policy.Apply(ctx, w.Config())
 }
@@ -67,21 +64,22 @@ func (w *world) scalerFault() error {
 	return w.scaler
 }
 
-// makeUsual turns Holdfast's policy into the usual one. Only the two raw metrics,
-// the cooldowns and the warm-up remain, so the comparison is of the expressions alone.
-func makeUsual(p *scaling.Policy, target float64) {
-	unused := func(id *string) bool { return *id != "visible" && *id != "workers" }
-	if p.ECS != nil {
-		c := p.ECS.TargetTrackingScalingPolicyConfiguration
-		c.TargetValue = &target
-		c.CustomizedMetricSpecification.Metrics = append(
-			slices.DeleteFunc(c.CustomizedMetricSpecification.Metrics, func(q aastypes.TargetTrackingMetricDataQuery) bool { return unused(q.Id) }),
-			aastypes.TargetTrackingMetricDataQuery{Id: new("backlog"), Expression: new(usualExpression), ReturnData: new(true)})
-		return
+// scaleInWhenIdle is the rule that spares unprotected jobs: go to zero once the queue
+// has had no message, waiting or in flight, at two readings a minute apart.
+func (w *world) scaleInWhenIdle(ctx context.Context) {
+	for wasIdle := false; backoff.Sleep(ctx, time.Minute); {
+		idle := w.queue.Depth().Unsettled() == 0
+		if idle && wasIdle {
+			w.fleet.SetDesired(0)
+		}
+		wasIdle = idle
 	}
-	c := p.ASG.TargetTrackingConfiguration
-	c.TargetValue = &target
-	c.CustomizedMetricSpecification.Metrics = append(
-		slices.DeleteFunc(c.CustomizedMetricSpecification.Metrics, func(q asgtypes.TargetTrackingMetricDataQuery) bool { return unused(q.Id) }),
-		asgtypes.TargetTrackingMetricDataQuery{Id: new("backlog"), Expression: new(usualExpression), ReturnData: new(true)})
+}
+
+func disableScaleIn(p *scaling.Policy) {
+	if p.ECS != nil {
+		p.ECS.TargetTrackingScalingPolicyConfiguration.DisableScaleIn = new(true)
+	} else {
+		p.ASG.TargetTrackingConfiguration.DisableScaleIn = new(true)
+	}
 }

@@ -28,11 +28,11 @@ const (
 // Platform is what runs the workers.
 type Platform string
 
-// The platforms. AWS does not say exactly when ECS answers DEPLOYMENT_BLOCKED, so there are two of ECS.
+// The platforms. AWS does not say exactly when ECS answers DEPLOYMENT_BLOCKED, so each reading is one.
 const (
 	// ECS counts a whole service's protected tasks, and refuses only new protection.
 	ECS Platform = "ecs"
-	// StrictECS counts each deployment's, refuses renewals too, and unprotects a task that it refuses.
+	// StrictECS counts each deployment's, and refuses renewals too.
 	StrictECS Platform = "ecs-strict"
 	// ASG is an EC2 Auto Scaling group.
 	ASG Platform = "asg"
@@ -41,12 +41,23 @@ const (
 // Setup is a kind of worker together with what scales it.
 type Setup string
 
-// The set-ups. The first two scale by the usual policy, on visible messages per worker.
+// The set-ups. Each differs from the one before it in one thing.
 const (
-	Unprotected Setup = "unprotected"  // a worker that only keeps its messages hidden
-	HandWritten Setup = "hand-written" // the same, protected from before each poll until after its job
-	Policy      Setup = "policy"       // Holdfast under its target-tracking policy
-	Scaler      Setup = "scaler"       // Holdfast under its direct scaler
+	WhenIdle    Setup = "when-idle"    // a worker that only keeps its messages hidden, scaled in only when no job is left
+	Unprotected Setup = "unprotected"  // Holdfast's policy scales it in as well as out
+	HandWritten Setup = "hand-written" // it asks for protection before each poll, and gives it up after its job
+	HandChecked Setup = "hand-checked" // it notices when ECS refuses
+	Policy      Setup = "policy"       // the worker is Holdfast
+	Scaler      Setup = "scaler"       // Holdfast's direct scaler replaces the policy
+)
+
+// ScaleIn is a reading of how far one step of target tracking scales in, which AWS does not publish.
+type ScaleIn string
+
+// The readings.
+const (
+	Jump    ScaleIn = "jump"    // all the way to the target
+	Gradual ScaleIn = "gradual" // by a tenth
 )
 
 // Holdfast reports whether the set-up is one for which Holdfast's promises hold.
@@ -62,6 +73,7 @@ type Fleet struct {
 	Wait        time.Duration // the acceptable wait, from which each set-up works out its target
 	// StopLag is how long ECS goes on granting protection to a task that it has decided to stop.
 	StopLag time.Duration
+	ScaleIn ScaleIn
 }
 
 // Scenario is one day on one fleet.
@@ -78,7 +90,7 @@ func Reference() Scenario {
 			Jobs: 1000, Shortest: 5 * time.Minute, Longest: 30 * time.Minute,
 			Span: 24 * time.Hour, Bursts: 8, Deployments: 3,
 		},
-		Fleet: Fleet{Platform: ECS, Setup: Scaler, Concurrency: 1, Workers: 50, Startup: time.Minute, Wait: 5 * time.Minute},
+		Fleet: Fleet{Platform: ECS, Setup: Scaler, Concurrency: 1, Workers: 50, Startup: time.Minute, Wait: 5 * time.Minute, ScaleIn: Jump},
 		Seed:  1,
 	}
 }
@@ -89,7 +101,7 @@ func Run(t *testing.T, s Scenario) (r Result, err error) {
 	synctest.Test(t, func(*testing.T) {
 		d := &day{world: newWorld(s.Fleet), scenario: s, plan: s.Plan(s.Seed), notices: map[string]time.Time{}}
 		defer d.Close()
-		if err = d.scale(s.meanJob()); err == nil {
+		if err = d.scale(s.MeanJob()); err == nil {
 			d.play()
 			r, err = d.result(), d.scalerFault()
 		}

@@ -13,6 +13,7 @@ type Summary struct {
 	ledger.Tally // summed
 
 	Cost, WorstCost     float64       // paid ÷ useful time, over all seeds and on the dearest
+	DoneTwice           float64       // as a share of the useful work
 	Paid                time.Duration // the mean
 	MedianWait, P99Wait time.Duration // over all finished jobs
 	P99WaitOutside      time.Duration // over those that were sent outside a deployment
@@ -29,15 +30,17 @@ type Summary struct {
 func Summarize(results []Result) Summary {
 	s := Summary{Fleet: results[0].Scenario.Fleet}
 	var waits, outside []time.Duration
-	var meanUseful time.Duration
+	var meanUseful, meanRedone time.Duration
 	n := len(results)
 	for _, r := range results {
 		s.Finished += r.Finished
 		s.Killed += r.Killed
+		s.Moved += r.Moved
 		s.Repeated += r.Repeated
 		s.Lost += r.Lost
 		s.DeadLettered += r.DeadLettered
 		s.Paid, meanUseful = s.Paid+r.Paid/time.Duration(n), meanUseful+r.Useful/time.Duration(n)
+		meanRedone += r.Redone / time.Duration(n)
 		s.WorstCost, s.ToZero = max(s.WorstCost, r.Cost()), max(s.ToZero, r.ToZero)
 		waits, outside = append(waits, r.Waits...), append(outside, r.WaitsOutside...)
 		for _, calls := range r.Calls {
@@ -56,6 +59,7 @@ func Summarize(results []Result) Summary {
 		}
 	}
 	s.Cost, s.Calls = float64(s.Paid)/float64(meanUseful), s.Calls/n
+	s.DoneTwice = float64(meanRedone) / float64(meanUseful)
 	slices.Sort(waits)
 	slices.Sort(outside)
 	s.MedianWait, s.P99Wait, s.P99WaitOutside = percentile(waits, 50), percentile(waits, 99), percentile(outside, 99)

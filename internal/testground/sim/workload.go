@@ -30,6 +30,23 @@ type Workload struct {
 	Bursts            int           // with none, jobs arrive at a steady rate
 	Deployments       int
 	SpotEvery         time.Duration // the time between Spot reclaims; 0 for none
+
+	trace *[]Job // in place of drawn jobs; a pointer keeps a Workload comparable
+}
+
+// Replaying returns w with the given jobs in place of drawn ones. There must be
+// at least one, and their times may be in any order and count from any moment.
+func (w Workload) Replaying(jobs []Job) Workload {
+	jobs = slices.Clone(jobs)
+	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Or(cmp.Compare(a.At, b.At), cmp.Compare(a.Length, b.Length)) })
+	first := jobs[0]
+	w.Shortest, w.Longest = first.Length, first.Length
+	for i, job := range jobs {
+		jobs[i].At -= first.At
+		w.Shortest, w.Longest = min(w.Shortest, job.Length), max(w.Longest, job.Length)
+	}
+	w.Jobs, w.Span, w.Bursts, w.trace = len(jobs), jobs[len(jobs)-1].At, 0, &jobs
+	return w
 }
 
 // Plan is a workload drawn for one seed. Times count from the start, and are in order.
@@ -50,15 +67,7 @@ func (w Workload) Plan(seed uint64) Plan {
 		p.Bursts = append(p.Bursts, w.inPart(random, k, w.Bursts))
 	}
 
-	random = rand.New(rand.NewPCG(seed, jobStream))
-	for k := range w.Jobs {
-		at := between(random, 0, w.Span)
-		if w.Bursts > 0 && k%trickleEvery != 0 {
-			at = min(p.Bursts[random.IntN(w.Bursts)]+between(random, 0, burstLength), w.Span)
-		}
-		p.Jobs = append(p.Jobs, Job{at, between(random, w.Shortest, w.Longest)})
-	}
-	slices.SortFunc(p.Jobs, func(a, b Job) int { return cmp.Compare(a.At, b.At) })
+	p.Jobs = w.jobs(seed, p.Bursts)
 
 	// Two deployments in three come at the worst time: as a burst arrives, or just after.
 	random = rand.New(rand.NewPCG(seed, deploymentStream))
@@ -74,13 +83,39 @@ func (w Workload) Plan(seed uint64) Plan {
 	return p
 }
 
+func (w Workload) jobs(seed uint64, bursts []time.Duration) (jobs []Job) {
+	if w.trace != nil {
+		return *w.trace
+	}
+	random := rand.New(rand.NewPCG(seed, jobStream))
+	for k := range w.Jobs {
+		at := between(random, 0, w.Span)
+		if w.Bursts > 0 && k%trickleEvery != 0 {
+			at = min(bursts[random.IntN(w.Bursts)]+between(random, 0, burstLength), w.Span)
+		}
+		jobs = append(jobs, Job{at, between(random, w.Shortest, w.Longest)})
+	}
+	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.At, b.At) })
+	return jobs
+}
+
 // inPart returns a time in the middle half of the kth of n equal parts of the span.
 func (w Workload) inPart(random *rand.Rand, k, n int) time.Duration {
 	part := w.Span / time.Duration(n)
 	return time.Duration(k)*part + between(random, part/4, part*3/4)
 }
 
-func (w Workload) meanJob() time.Duration { return (w.Shortest + w.Longest) / 2 }
+// MeanJob is the job time that the policy and the scaler are told to expect.
+func (w Workload) MeanJob() time.Duration {
+	if w.trace == nil {
+		return (w.Shortest + w.Longest) / 2
+	}
+	var total float64 // a million long jobs would overflow a Duration
+	for _, job := range *w.trace {
+		total += float64(job.Length)
+	}
+	return time.Duration(total / float64(w.Jobs))
+}
 
 func between(random *rand.Rand, low, high time.Duration) time.Duration {
 	return low + time.Duration(random.Int64N(int64(high-low)+1))

@@ -41,19 +41,20 @@ type world struct {
 	metrics *scalingemu.Service
 	fleet   fleet
 	ledger  ledger.Ledger
+	sent    int // jobs so far
 
-	mu       sync.Mutex
-	returned map[string][]time.Time // when each message became visible after a receive
-	crashes  []error                // what Holdfast's programs failed with, unasked
-	scaler   error
+	mu      sync.Mutex
+	offered map[string][]time.Time // when each job became visible
+	crashes []error                // what Holdfast's programs failed with, unasked
+	scaler  error
 }
 
 func newWorld(cfg Fleet) *world {
-	w := &world{Cloud: emulator.New(), cfg: cfg, began: time.Now(), returned: map[string][]time.Time{}}
+	w := &world{Cloud: emulator.New(), cfg: cfg, began: time.Now(), offered: map[string][]time.Time{}}
 	w.Inject(latency)
 	w.sqs = sqsemu.New(w.Cloud)
 	w.queue = w.sqs.Create("jobs", sqsemu.QueueConfig{Visibility: plainLease, MaxReceives: maxReceives, Observe: w.observe})
-	w.metrics = scalingemu.New(w.Cloud, scalingemu.Options{})
+	w.metrics = scalingemu.New(w.Cloud, scalingemu.Options{GradualScaleIn: cfg.ScaleIn == Gradual})
 	w.metrics.AddQueue(w.queue)
 	if cfg.Platform == ASG {
 		w.fleet = newGroup(w)
@@ -82,25 +83,14 @@ func isLocal(action string) bool {
 }
 
 func (w *world) observe(f sqsemu.Fate) {
-	if f.State == sqsemu.Visible && len(f.Receives) > 0 {
+	if f.State == sqsemu.Visible {
 		w.mu.Lock()
 		defer w.mu.Unlock()
-		w.returned[f.ID] = append(w.returned[f.ID], time.Now())
+		w.offered[f.Body] = append(w.offered[f.Body], time.Now())
 	}
 }
 
 func (w *world) now() time.Duration { return time.Since(w.began) }
-
-// send queues a job. Its body is the time that it takes.
-func (w *world) send(length time.Duration) { w.queue.Send(length.String()) }
-
-func (w *world) work(ctx context.Context, p *emulator.Process, id, body string) error {
-	length, err := time.ParseDuration(body)
-	if err != nil {
-		return err
-	}
-	return w.ledger.Work(ctx, p, id, length)
-}
 
 // program is what every machine runs.
 func (w *world) program(ctx context.Context, p *emulator.Process) error {
@@ -124,7 +114,7 @@ func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 		return err
 	}
 	defer guard.Close()
-	handle := func(ctx context.Context, m *worker.Message) error { return w.work(ctx, p, m.ID, m.Body) }
+	handle := func(ctx context.Context, m *worker.Message) error { return w.work(ctx, p, m.Body) }
 	jobs, err := worker.New(w.sqs.Client(p), handle, worker.Config{
 		Queue: w.queue.Name, Concurrency: w.cfg.Concurrency, Protector: guard, Logger: silent,
 	})

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 	"testing"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -15,6 +16,7 @@ import (
 
 // runDays plays every seed on every fleet.
 func runDays(t *testing.T, opts options, v *verdict, stdout, stderr io.Writer) error {
+	printWorkload(stdout, opts)
 	results, err := playAll(t, opts.scenarios(), stderr)
 	if err != nil {
 		return err
@@ -26,7 +28,7 @@ func runDays(t *testing.T, opts options, v *verdict, stdout, stderr io.Writer) e
 	for _, r := range results {
 		v.note(describe(r.Scenario), r.Broken(), r.Missed())
 	}
-	printDays(stdout, opts, summaries)
+	printDays(stdout, opts.base.Workload, summaries)
 	if opts.svg == "" {
 		return nil
 	}
@@ -69,14 +71,16 @@ func describe(s sim.Scenario) string {
 	return fmt.Sprintf("%s, %s, concurrency %d, seed %d", s.Platform, s.Setup, s.Concurrency, s.Seed)
 }
 
-func printDays(w io.Writer, opts options, summaries []sim.Summary) {
-	load := opts.base.Workload
-	fmt.Fprintf(w, "%d jobs of %v to %v over %v, on up to %d workers; seeds %d to %d.\n",
-		load.Jobs, load.Shortest, load.Longest, load.Span, opts.base.Workers, opts.base.Seed, opts.base.Seed+uint64(opts.seeds-1))
+func printWorkload(w io.Writer, opts options) {
+	s := opts.base
+	fmt.Fprintf(w, "%d jobs of %v to %v (mean %v) over %v, with %d deployments, on up to %d workers; seeds %d to %d.\n",
+		s.Jobs, s.Shortest, s.Longest, s.MeanJob().Round(time.Millisecond), s.Span, s.Deployments, s.Workers, s.Seed, s.Seed+uint64(opts.seeds-1))
 	fmt.Fprint(w, "Job counts are sums over the seeds. Worker-hours and calls are means.\n\n")
+}
 
+func printDays(w io.Writer, load sim.Workload, summaries []sim.Summary) {
 	header := []string{
-		"Platform", "Slots", "Set-up", "Killed", "Repeated", "Lost", "Dead-lettered",
+		"Platform", "Slots", "Set-up", "Killed", "Repeated", "Lost", "Dead-lettered", "Work done twice",
 		"Paid ÷ useful (worst)", "Worker-hours", "Median wait", "p99 wait", "p99 outside deployments", "Longest deployment", "To zero", "AWS calls",
 	}
 	if load.SpotEvery > 0 {
@@ -88,12 +92,16 @@ func printDays(w io.Writer, opts options, summaries []sim.Summary) {
 		if s.FailedDeployments > 0 {
 			deployment += fmt.Sprintf(" (%d failed)", s.FailedDeployments)
 		}
-		rows = append(rows, []string{
-			string(s.Platform), count(s.Concurrency), string(s.Setup), count(s.Killed), count(s.Repeated), count(s.Lost), count(s.DeadLettered),
+		row := []string{
+			string(s.Platform), count(s.Concurrency), string(s.Setup),
+			count(s.Killed), count(s.Repeated), count(s.Lost), count(s.DeadLettered), fmt.Sprintf("%.2f%%", 100*s.DoneTwice),
 			fmt.Sprintf("%.3f (%.3f)", s.Cost, s.WorstCost), fmt.Sprintf("%.1f", s.Paid.Hours()),
 			span(s.MedianWait), span(s.P99Wait), span(s.P99WaitOutside), deployment, span(s.ToZero), count(s.Calls),
-			count(s.Reclaimed), span(s.SlowestBack),
-		}[:len(header)])
+		}
+		if load.SpotEvery > 0 {
+			row = append(row, count(s.Reclaimed), span(s.SlowestBack))
+		}
+		rows = append(rows, row)
 	}
 	printTable(w, header, rows)
 }

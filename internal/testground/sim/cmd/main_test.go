@@ -31,7 +31,7 @@ func TestItPrintsARowForEachFleetAndDrawsTheDay(t *testing.T) {
 	require.Zero(t, code, stderr)
 	assert.Contains(t, stdout, "3 jobs of 5m0s to 30m0s")
 	assert.Regexp(t, `\| ecs +\| 1 +\| unprotected +\| [1-9]`, stdout)
-	assert.Regexp(t, `\| ecs +\| 1 +\| policy +(\| 0 +){4}\| [12]\.\d{3} `, stdout) // the cost turns on which worker wins a message
+	assert.Regexp(t, `\| ecs +\| 1 +\| policy +(\| 0 +){4}\| 0.00% +\| [12]\.\d{3} `, stdout) // the cost turns on which worker wins a message
 
 	text, err := os.ReadFile(path)
 	require.NoError(t, err)
@@ -73,7 +73,7 @@ func TestSpacesAndLetterCaseChangeNothing(t *testing.T) {
 func TestWithNoFlagsItRunsTheReference(t *testing.T) {
 	opts, err := parse(nil, io.Discard)
 	require.NoError(t, err)
-	assert.Len(t, opts.scenarios(), 3*2*4)
+	assert.Len(t, opts.scenarios(), 3*2*6)
 	assert.Contains(t, opts.scenarios(), sim.Reference())
 }
 
@@ -94,6 +94,8 @@ func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 		"-platform fargate":     `"fargate" is not one of ["ecs" "ecs-strict" "asg"]`,
 		"-crowd 100 -job 1m":    "-job does not apply to -crowd",
 		"-svg nowhere/day.svg":  "there is no directory nowhere",
+		"-trace nowhere.csv":    "-trace: open nowhere.csv",
+		"-trace a.csv -job 1m":  "-job does not apply to -trace",
 		"-svg .":                "is a directory",
 		"-no-such-flag at-once": "not defined: -no-such-flag",
 	} {

@@ -33,7 +33,7 @@ type options struct {
 	setups        []sim.Setup
 	concurrencies []int
 	crowds        []int
-	svg           string
+	trace, svg    string
 }
 
 // parse writes help to w if it is asked for, and then returns [flag.ErrHelp].
@@ -41,7 +41,7 @@ func parse(args []string, w io.Writer) (options, error) {
 	o := options{
 		base: sim.Reference(), seeds: 1, concurrencies: []int{1, 8},
 		platforms: []sim.Platform{sim.ECS, sim.StrictECS, sim.ASG},
-		setups:    []sim.Setup{sim.Unprotected, sim.HandWritten, sim.Policy, sim.Scaler},
+		setups:    []sim.Setup{sim.WhenIdle, sim.Unprotected, sim.HandWritten, sim.HandChecked, sim.Policy, sim.Scaler},
 	}
 	s, seed, rate := &o.base, 1, 0.0
 	f := flag.NewFlagSet("sim", flag.ContinueOnError)
@@ -52,6 +52,7 @@ func parse(args []string, w io.Writer) (options, error) {
 		s.Shortest, s.Longest, err = timeRange(text, duration(time.Millisecond, maxJob))
 		return err
 	})
+	f.StringVar(&o.trace, "trace", "", "a CSV `file` of your own jobs, with the columns sent and seconds, in place of drawn ones")
 	define(f, &s.Span, duration(time.Minute, maxSpan), "span", "the `time` over which jobs arrive")
 	define(f, &s.Bursts, whole(0, maxEvents), "bursts", "the `number` of bursts, which bring nine jobs in ten; 0 for steady arrivals")
 	define(f, &s.Deployments, whole(0, maxEvents), "deployments", "the `number` of rolling deployments")
@@ -60,6 +61,7 @@ func parse(args []string, w io.Writer) (options, error) {
 	define(f, &s.Startup, duration(time.Second, time.Hour), "startup", "the `time` that a worker takes to start")
 	define(f, &s.Wait, duration(time.Second, maxSpan), "wait", "the `time` that a job may acceptably wait, which sets the scaling target")
 	define(f, &s.StopLag, duration(0, time.Minute), "stop-lag", "the `time` for which ECS still grants protection to a task that it has decided to stop")
+	define(f, &s.ScaleIn, oneOf([]sim.ScaleIn{sim.Jump, sim.Gradual}), "scale-in", "the `way` that target tracking scales in: jump, or gradual for a tenth at a time")
 	define(f, &o.concurrencies, list(whole(1, maxConcurrency)), "concurrency", "a `list` of the jobs that one worker runs at once")
 	define(f, &o.platforms, list(oneOf(o.platforms)), "platform", "a `list` of platforms")
 	define(f, &o.setups, list(oneOf(o.setups)), "setup", "a `list` of set-ups; the last two are Holdfast")
@@ -85,15 +87,26 @@ func parse(args []string, w io.Writer) (options, error) {
 		}
 		s.Jobs = int(jobs)
 	}
-	return o, o.conflict(f)
+	var given []string
+	f.Visit(func(f *flag.Flag) { given = append(given, f.Name) })
+	if err := o.conflict(given, f.Args()); err != nil || !slices.Contains(given, "trace") {
+		return o, err
+	}
+	jobs, err := loadTrace(o.trace)
+	if err != nil {
+		return o, fmt.Errorf("-trace: %w", err)
+	}
+	s.Workload = s.Replaying(jobs)
+	if !slices.Contains(given, "deployments") {
+		s.Deployments = 0 // three would swamp a short trace, and be lost in a long one
+	}
+	return o, nil
 }
 
 // conflict finds, before minutes of work, the faults that no one flag shows.
-func (o options) conflict(f *flag.FlagSet) error {
-	var given []string
-	f.Visit(func(f *flag.Flag) { given = append(given, f.Name) })
-	if f.NArg() > 0 {
-		return fmt.Errorf("unexpected argument %q: every value follows a flag, and a list has commas but no spaces", f.Arg(0))
+func (o options) conflict(given, arguments []string) error {
+	if len(arguments) > 0 {
+		return fmt.Errorf("unexpected argument %q: every value follows a flag, and a list has commas but no spaces", arguments[0])
 	}
 	if slices.Contains(given, "jobs") && slices.Contains(given, "rate") {
 		return errors.New("-jobs and -rate both say how many jobs there are: give one")
@@ -101,6 +114,9 @@ func (o options) conflict(f *flag.FlagSet) error {
 	for _, name := range given {
 		if len(o.crowds) > 0 && !slices.Contains([]string{"crowd", "platform", "seed", "svg"}, name) {
 			return fmt.Errorf("-%s does not apply to -crowd, which takes only -platform and -seed", name)
+		}
+		if o.trace != "" && slices.Contains([]string{"jobs", "rate", "job", "span", "bursts"}, name) {
+			return fmt.Errorf("-%s does not apply to -trace, whose file says what the jobs are", name)
 		}
 	}
 	if o.svg == "" {

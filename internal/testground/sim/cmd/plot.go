@@ -36,8 +36,10 @@ var (
 )
 
 var setupTitles = map[sim.Setup]string{
-	sim.Unprotected: "No protection, the usual policy",
-	sim.HandWritten: "Hand-written protection, the usual policy",
+	sim.WhenIdle:    "No protection, scaled in only when idle",
+	sim.Unprotected: "No protection, Holdfast's policy",
+	sim.HandWritten: "Hand-written protection",
+	sim.HandChecked: "Hand-written protection that checks",
 	sim.Policy:      "Holdfast, its policy",
 	sim.Scaler:      "Holdfast, its scaler",
 }

@@ -1,0 +1,37 @@
+package sim
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+)
+
+// send queues a job. Its body is the time that it takes and a serial number. The
+// body names the job in every record, since a copy of a message has a new id.
+func (w *world) send(length time.Duration) {
+	w.sent++
+	w.queue.Send(fmt.Sprint(length, " #", w.sent))
+}
+
+func lengthOf(job string) (time.Duration, error) {
+	length, _, _ := strings.Cut(job, " ")
+	return time.ParseDuration(length)
+}
+
+// work runs a job from its start.
+func (w *world) work(ctx context.Context, p *emulator.Process, job string) error {
+	length, err := lengthOf(job)
+	if err != nil {
+		return err
+	}
+	return w.ledger.Work(ctx, p, job, length)
+}
+
+func (w *world) tally() ledger.Tally {
+	return w.ledger.TallyBy(w.queue, func(f sqsemu.Fate) string { return f.Body })
+}
