@@ -23,6 +23,7 @@ usual AWS variables and files.
 
 const helpFoot = `
 SIGTERM or Ctrl-C stops it gracefully. A second Ctrl-C stops it at once.
+-version prints the version.
 
 Exit codes:
   0    a clean stop, by a signal, a lifecycle hook or a Spot notice

@@ -15,14 +15,16 @@ func (s settings) handler(kill <-chan struct{}) (h worker.Handler, err error) {
 		s.http.Queue = s.worker.Queue
 		h, err = adapt.Post(s.post, s.http)
 	} else {
-		h, err = adapt.Command(s.program, adapt.CommandConfig{StopSignal: s.stopSignal, Kill: kill})
+		s.command.Kill = kill
+		h, err = adapt.Command(s.program, s.command)
 	}
-	switch {
-	case err != nil:
+	if err != nil {
 		return nil, err
-	case s.envelope == "sns":
+	}
+	switch s.envelope {
+	case "sns":
 		return adapt.SNS(h), nil
-	case s.envelope == "s3":
+	case "s3":
 		return eachObject(h), nil
 	}
 	return h, nil

@@ -1,23 +1,26 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"log/slog"
 	"regexp"
 	"strings"
+	"time"
 
 	"github.com/aws/smithy-go/logging"
 
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker"
 )
 
 func (s settings) logger(w io.Writer) *slog.Logger {
-	opts := &slog.HandlerOptions{Level: s.logLevel, ReplaceAttr: func(_ []string, a slog.Attr) slog.Attr {
+	opts := &slog.HandlerOptions{Level: s.logLevel, ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
 		if a.Key == slog.MessageKey {
 			a.Value = slog.StringValue(inFlags(a.Value.String()))
 		}
-		return a
+		return setting.DurationsAsText(groups, a)
 	}}
 	if s.logFormat == "json" {
 		return slog.New(slog.NewJSONHandler(w, opts))
@@ -30,13 +33,18 @@ var sdkLogger = logging.LoggerFunc(func(_ logging.Classification, format string,
 	slog.Warn("the AWS SDK warns", "warning", fmt.Sprintf(format, args...))
 })
 
-// logEvent adds the jobs that go well, of which the worker itself says nothing.
-func logEvent(e worker.Event) {
-	switch e.Kind {
-	case worker.EventStarted:
-		slog.Debug("job started", "message_id", e.MessageID, "receive_count", e.ReceiveCount, "waited", e.Duration)
-	case worker.EventSucceeded:
-		slog.Debug("job succeeded", "message_id", e.MessageID, "receive_count", e.ReceiveCount, "took", e.Duration)
+// logJobs adds the jobs that go well, of which the worker itself says nothing.
+// sent_at and seconds are what a trace for the simulation is made of.
+func logJobs(queue string, next worker.Handler) worker.Handler {
+	return func(ctx context.Context, m *worker.Message) error {
+		log := slog.With("queue", queue, "message_id", m.ID, "receive_count", m.ReceiveCount)
+		began := time.Now()
+		log.Debug("job started", "waited", max(0, began.Sub(m.SentAt)))
+		err := next(ctx, m)
+		if took := time.Since(began); err == nil {
+			log.Debug("job succeeded", "took", took, "sent_at", m.SentAt.UTC(), "seconds", took.Seconds())
+		}
+		return err
 	}
 }
 

@@ -17,8 +17,12 @@ import (
 	"log/slog"
 	"os"
 	"os/signal"
+	"slices"
 	"syscall"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/quiet"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 const (
@@ -45,30 +49,59 @@ func main() {
 // execute runs the command and returns its exit code.
 func execute(args []string) int {
 	s, err := parse(args, os.Getenv)
-	if errors.Is(err, flag.ErrHelp) {
+	switch {
+	case errors.Is(err, flag.ErrHelp):
 		fmt.Print(help())
 		return exitOK
-	}
-	if err != nil {
+	case errors.Is(err, errVersion):
+		fmt.Println("holdfast-run", setting.Version())
+		return exitOK
+	case err != nil:
+		for _, v := range unknownVariables(os.Environ()) { // one of which may be the cause
+			err = fmt.Errorf("%w\n%q is ignored: the nearest setting is %s", err, v.name, v.nearest)
+		}
 		return refuse(err.Error())
 	}
-	slog.SetDefault(s.logger(os.Stderr))
+	log := quiet.New(s.logger(os.Stderr)) // so that a full pipe holds up no job and no stop
+	slog.SetDefault(log.Logger)
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // nor a closed one. Jobs would inherit signal.Ignore
+	s.warn()
 
 	err = untilSignalled(s.serve)
-	switch _, usage := errors.AsType[usageError](err); {
-	case err == nil:
-		slog.Info("stopped")
-		return exitOK
-	case usage:
-		return refuse(inFlags(err.Error()))
-	case errors.Is(err, errAborted):
+	if errors.Is(err, errAborted) {
 		return exitAborted
 	}
-	slog.Error("cannot go on", "error", inFlags(err.Error()))
-	return exitFailed
+	defer log.Flush()
+	if _, usage := errors.AsType[usageError](err); usage {
+		return refuse(inFlags(err.Error()))
+	}
+	if err != nil {
+		slog.Error("cannot go on", "error", inFlags(err.Error()))
+		return exitFailed
+	}
+	slog.Info("stopped")
+	return exitOK
 }
 
+// warn logs what is allowed, and yet is likely a mistake.
+func (s settings) warn() {
+	for _, v := range unknownVariables(os.Environ()) {
+		slog.Warn("an unknown variable is ignored", "variable", v.name, "nearest", v.nearest)
+	}
+	for _, name := range s.repeated {
+		slog.Warn("a flag is repeated, and only its last value counts", "flag", name)
+	}
+	if slices.Contains(exitSignals, s.command.StopSignal) && !s.command.HandBackOnStop {
+		slog.Warn("a program that answers the stop signal with exit code 0 has its message deleted: if its job may be unfinished, give -hand-back-on-stop",
+			"signal", s.command.StopSignal.String())
+	}
+}
+
+// exitSignals are those that programs and their frameworks often take as a request to exit.
+var exitSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}
+
 func refuse(problem string) int {
+	signal.Reset(os.Interrupt, syscall.SIGTERM) // in case the write blocks
 	fmt.Fprintln(os.Stderr, "holdfast-run:", problem)
 	return exitUsage
 }

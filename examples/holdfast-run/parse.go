@@ -7,44 +7,33 @@ import (
 	"io"
 	"slices"
 	"strings"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
+
+// errVersion is to -version what [flag.ErrHelp] is to -h.
+var errVersion = errors.New("the version is asked for")
 
 // parse reads each setting from its flag, or else from its variable. An empty value means the default.
 func parse(args []string, getenv func(string) string) (settings, error) {
 	s := settings{guard: "auto"}
-	flags := flag.NewFlagSet("holdfast-run", flag.ContinueOnError)
-	flags.SetOutput(io.Discard) // the caller reports errors
-	typed := map[string]string{}
-	var options []option
-	for _, section := range s.sections() {
-		options = append(options, section.options...)
-	}
-	for _, o := range options {
-		define := flags.Func
-		if o.value == "" {
-			define = flags.BoolFunc
-		}
-		define(o.name, o.help, func(text string) error {
-			typed[o.name] = text
-			return nil
-		})
-	}
-	if err := flags.Parse(args); err != nil {
-		return s, fmt.Errorf("%w (-h lists the flags)", err)
-	}
-	s.program = flags.Args()
-	if err := checkProgram(args, s.program); err != nil {
+	options := s.options()
+	typed, program, err := parseFlags(args, options)
+	if err != nil {
 		return s, err
 	}
+	s.program = program
 
 	given := map[string]string{} // each option that has a value, and what the user called it
 	for _, o := range options {
-		source := "-" + o.name
-		text, ok := typed[o.name]
-		if !ok {
-			source, text = o.variable(), getenv(o.variable())
+		source, text := o.variable(), getenv(o.variable())
+		if values := slices.Compact(typed[o.name]); len(values) > 0 {
+			source, text = "-"+o.name, values[len(values)-1]
+			if len(values) > 1 {
+				s.repeated = append(s.repeated, source)
+			}
 		}
-		if text = strings.TrimSpace(text); text == "" {
+		if text = setting.Clean(text); text == "" {
 			continue
 		}
 		if err := o.set(text); err != nil {
@@ -55,6 +44,35 @@ func parse(args []string, getenv func(string) string) (settings, error) {
 		}
 	}
 	return s, s.check(given)
+}
+
+// parseFlags returns the values that were typed for each option, and what follows the flags.
+func parseFlags(args []string, options []option) (typed map[string][]string, program []string, _ error) {
+	flags := flag.NewFlagSet("holdfast-run", flag.ContinueOnError)
+	flags.SetOutput(io.Discard) // the caller reports errors
+	version := flags.Bool("version", false, "")
+	typed, names := map[string][]string{}, []string{"version"}
+	for _, o := range options {
+		define := flags.Func
+		if o.value == "" {
+			define = flags.BoolFunc
+		}
+		define(o.name, o.help, func(text string) error {
+			typed[o.name] = append(typed[o.name], text)
+			return nil
+		})
+		names = append(names, o.name)
+	}
+	if err := flags.Parse(args); err != nil {
+		if name, unknown := strings.CutPrefix(err.Error(), "flag provided but not defined: -"); unknown {
+			err = fmt.Errorf("%w; the nearest is -%s", err, setting.Nearest(name, names))
+		}
+		return nil, nil, fmt.Errorf("%w (-h lists the flags)", err)
+	}
+	if *version {
+		return nil, nil, errVersion
+	}
+	return typed, flags.Args(), checkProgram(args, flags.Args())
 }
 
 // checkProgram refuses a flag's stray value that would pass for the program.
@@ -86,6 +104,7 @@ func (s settings) check(given map[string]string) error {
 		idle   []string
 	}{
 		{s.post != "", "with -post", []string{"stop-signal"}},
+		{s.command.StopSignal == nil, "without -stop-signal", []string{"hand-back-on-stop"}},
 		{s.post == "", "without -post", []string{"content-type", "periodic-tasks"}},
 		{s.guard == off, "with -protect off", []string{"linger", "max-hold", "best-effort"}},
 		{s.hooks == off, "with -lifecycle off", []string{"termination-hook", "launch-hook", "warmup", "poll-interval"}},

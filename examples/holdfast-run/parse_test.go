@@ -41,7 +41,7 @@ func TestEverySettingIsAFlagAndAVariable(t *testing.T) {
 	variables, overridden := environment{}, environment{}
 	for name, value := range typed {
 		variable := option{name: name}.variable()
-		flags, variables[variable], overridden[variable] = append(flags, "--"+name+"="+value), " "+value+"\r\n", "-1"
+		flags, variables[variable], overridden[variable] = append(flags, "--"+name+"="+value), ` "`+value+"\"\r\n", "-1"
 	}
 	for name, source := range map[string]struct {
 		args []string
@@ -66,7 +66,7 @@ func TestProgramAndItsSettingsAsPeopleTypeThem(t *testing.T) {
 		require.NoError(t, err, line)
 		assert.Equal(t, strings.Fields(program), s.program)
 		assert.Equal(t, "jobs", s.worker.Queue)
-		assert.Equal(t, syscall.SIGTERM, s.stopSignal)
+		assert.Equal(t, syscall.SIGTERM, s.command.StopSignal)
 	}
 }
 
@@ -75,10 +75,10 @@ func TestWrongSettingsNameTheirCause(t *testing.T) {
 	for line, cause := range map[string]string{
 		"":                                   "nothing to run",
 		"-queue= job":                        "a queue is required",
-		"-qeue jobs job":                     "not defined: -qeue",
+		"-qeue jobs job":                     "not defined: -qeue; the nearest is -queue",
 		"-concurrency 0 job":                 `-concurrency is "0": want a whole number`,
 		"-job-timeout 30 job":                "with its unit",
-		"-shutdown-grace 0s job":             "above zero",
+		"-job-timeout 0s job":                "above zero",
 		"-envelope sqs job":                  "want one of none, sns, s3",
 		"-best-effort=maybe job":             "want true or false",
 		"-log-level loud job":                "want one of debug",
@@ -88,6 +88,7 @@ func TestWrongSettingsNameTheirCause(t *testing.T) {
 		"-post http://127.0.0.1:1 job":       "choose one",
 		"-periodic-tasks job":                "-periodic-tasks has no effect without -post",
 		"-post x -stop-signal INT":           "-stop-signal has no effect with -post",
+		"-hand-back-on-stop job":             "no effect without -stop-signal",
 		"-protect off -best-effort job":      "no effect with -protect off",
 		"-lifecycle off -warmup prepare job": "no effect with -lifecycle off",
 		"-queue my jobs -- job":              `unexpected argument "jobs"`,
@@ -114,4 +115,27 @@ func TestHelpFitsATerminalAndTheManualHasEverySetting(t *testing.T) {
 			assert.Contains(t, string(manual), "| `-"+o.name+"` | `"+o.variable()+"` |")
 		}
 	}
+}
+
+func TestZeroMeansNoTimeAndNotTheDefault(t *testing.T) {
+	s, err := parse(strings.Fields("-queue jobs -shutdown-grace 0s -linger 0 -retry-delay 0 job"), environment{}.get)
+	require.NoError(t, err)
+	assert.Equal(t, time.Nanosecond, s.worker.ShutdownGrace)
+	assert.Equal(t, time.Nanosecond, s.protect.Linger)
+	assert.Zero(t, s.worker.Backoff(nil, nil))
+}
+
+func TestRepeatedFlagKeepsItsLastValueAndIsReported(t *testing.T) {
+	s, err := parse(strings.Fields("-queue jobs -concurrency 2 -concurrency 3 -linger 1s -linger 1s job"), environment{}.get)
+	require.NoError(t, err)
+	assert.Equal(t, 3, s.worker.Concurrency)
+	assert.Equal(t, []string{"-concurrency"}, s.repeated)
+}
+
+func TestOnlyVariablesThatNothingReadsAreUnknown(t *testing.T) {
+	assert.Equal(t, []unknownVariable{
+		{"HOLDFAST_JOBTIMEOUT", "HOLDFAST_JOB_TIMEOUT"}, {"holdfast_queue", "HOLDFAST_QUEUE"}, {"HOLDFAST_GRACE", "HOLDFAST_SHUTDOWN_GRACE"},
+	}, unknownVariables([]string{
+		"PATH=/bin", "HOLDFAST_QUEUE=jobs", "HOLDFAST_WAIT=2m", "HOLDFAST_ATTR_A=1", "HOLDFAST_JOBTIMEOUT=1h", "holdfast_queue=jobs", "HOLDFAST_GRACE=1s",
+	}))
 }

@@ -35,6 +35,7 @@ func TestExitCodesSettleMessagesAndTheLogIsJSON(t *testing.T) {
 	require.Len(t, l.queue.Fate(retried).Changes, 1)
 	assert.Equal(t, time.Hour, l.queue.Fate(retried).Changes[0].Timeout)
 
+	assert.Regexp(t, `"msg":"job succeeded","queue":"jobs",.*"took":"[0-9.]+m?s","sent_at":"20[^"]+Z","seconds":[0-9.]+}`, l.stderr.String())
 	last := map[string]string{}
 	for text := range strings.Lines(l.stderr.String()) {
 		var line struct {

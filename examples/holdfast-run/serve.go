@@ -10,6 +10,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/holdfast/holdfast/internal/queueref"
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
@@ -54,7 +55,9 @@ func (s settings) serve(stop, abort context.Context) error {
 		defer closeGuard(guard)
 		s.worker.Protector, protection = guard, guard.Status
 	}
-	s.worker.OnEvent = logEvent
+	if ref, _ := queueref.Parse(s.worker.Queue); s.logLevel <= slog.LevelDebug {
+		handler = logJobs(ref.Name, handler)
+	}
 	w, err := worker.New(client, handler, s.worker)
 	if err != nil {
 		return err

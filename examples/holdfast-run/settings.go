@@ -2,7 +2,6 @@ package main
 
 import (
 	"log/slog"
-	"os"
 	"strings"
 	"time"
 
@@ -20,8 +19,8 @@ type settings struct {
 	worker   worker.Config
 	envelope string
 
-	program    []string
-	stopSignal os.Signal
+	program []string
+	command adapt.CommandConfig
 
 	post string
 	http adapt.HTTPConfig
@@ -36,6 +35,8 @@ type settings struct {
 	logFormat string
 	logLevel  slog.Level
 	health    string
+
+	repeated []string // the flags that were given twice, with different values
 }
 
 // option is one setting: a flag, and the variable of the same name.
@@ -47,7 +48,7 @@ type option struct {
 }
 
 func (o option) variable() string {
-	return "HOLDFAST_" + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
+	return variablePrefix + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 }
 
 // section is a group of options in -h.
@@ -56,12 +57,19 @@ type section struct {
 	options []option
 }
 
+func (s *settings) options() (all []option) {
+	for _, section := range s.sections() {
+		all = append(all, section.options...)
+	}
+	return all
+}
+
 // sections returns every option, bound to its field of s.
 func (s *settings) sections() []section {
 	retryDelay := func(text string) error {
-		var delay time.Duration
-		s.worker.Backoff = func(*worker.Message, error) time.Duration { return delay }
-		return duration(&delay)(text)
+		var wait time.Duration
+		s.worker.Backoff = func(*worker.Message, error) time.Duration { return wait }
+		return durationOrNone(&wait)(text)
 	}
 	return []section{
 		{"Jobs", []option{
@@ -70,12 +78,13 @@ func (s *settings) sections() []section {
 			{"envelope", "KIND", "open each body first: none, sns or s3 (none)", choice(&s.envelope, "none", "sns", "s3")},
 			{"job-timeout", "TIME", "cancel a job after this long (11h59m)", duration(&s.worker.JobTimeout)},
 			{"retry-delay", "TIME", "wait this long after a failure (5s, doubling to 15m)", retryDelay},
-			{"shutdown-grace", "TIME", "how long jobs may go on after SIGTERM (20s)", duration(&s.worker.ShutdownGrace)},
+			{"shutdown-grace", "TIME", "how long jobs may go on after SIGTERM (20s)", delay(&s.worker.ShutdownGrace)},
 			{"min-lease", "TIME", "the least that a message is hidden at a time (1m)", duration(&s.worker.MinLease)},
 			{"max-lease", "TIME", "the most that a message is hidden at a time (5m)", duration(&s.worker.MaxLease)},
 		}},
 		{"A program", []option{
-			{"stop-signal", "SIGNAL", "send it this, such as USR1, when a stop begins", signalName(&s.stopSignal)},
+			{"stop-signal", "SIGNAL", "send it this, such as USR1, when a stop begins", signalName(&s.command.StopSignal)},
+			{"hand-back-on-stop", "", "take exit code 0 after that signal as unfinished", boolean(&s.command.HandBackOnStop)},
 		}},
 		{"A web application", []option{
 			{"post", "URL", "POST each message here, in place of a program", plain(&s.post)},
@@ -84,7 +93,7 @@ func (s *settings) sections() []section {
 		}},
 		{"Protection from scale-in", []option{
 			{"protect", "MODE", "auto, ecs, asg or off (auto)", choice(&s.guard, "auto", "ecs", "asg", off)},
-			{"linger", "TIME", "how long protection outlasts the last job (30s)", duration(&s.protect.Linger)},
+			{"linger", "TIME", "how long protection outlasts the last job (30s)", delay(&s.protect.Linger)},
 			{"max-hold", "TIME", "yield to scale-in after this long protected (6h)", duration(&s.protect.MaxHold)},
 			{"best-effort", "", "start jobs while the protection service is failing", boolean(&s.protect.BestEffort)},
 		}},

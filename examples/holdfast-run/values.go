@@ -11,11 +11,13 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
 // Each function here returns an option's setter, which gets text without outer
-// space. The library reads zero as the default, so they refuse a zero that
-// somebody typed and cannot have meant that way.
+// space or quotes. The library reads zero as the default, which nobody who types
+// a zero means, so each either refuses it or passes on what it does mean.
 
 func plain(p *string) func(string) error {
 	return func(text string) error {
@@ -35,10 +37,27 @@ func count(p *int) func(string) error {
 
 func duration(p *time.Duration) func(string) error {
 	return func(text string) (err error) {
-		if *p, err = time.ParseDuration(strings.ToLower(text)); err != nil || *p <= 0 {
-			return errors.New("want a time above zero with its unit, such as 90s, 5m or 1h30m")
+		if *p, err = setting.Duration(text); err == nil && *p == 0 {
+			return errors.New("want a time above zero, or leave it out for the default")
 		}
-		return nil
+		return err
+	}
+}
+
+// delay is a duration that may be zero, for which the library takes a nanosecond.
+func delay(p *time.Duration) func(string) error {
+	return func(text string) error {
+		d, err := setting.Duration(text)
+		*p = max(d, time.Nanosecond)
+		return err
+	}
+}
+
+// durationOrNone is a duration for which zero means none, here as in the library.
+func durationOrNone(p *time.Duration) func(string) error {
+	return func(text string) (err error) {
+		*p, err = setting.Duration(text)
+		return err
 	}
 }
 
@@ -64,11 +83,9 @@ func boolean(p *bool) func(string) error {
 }
 
 func level(p *slog.Level) func(string) error {
-	return func(text string) error {
-		if p.UnmarshalText([]byte(text)) != nil {
-			return errors.New("want one of debug, info, warn, error")
-		}
-		return nil
+	return func(text string) (err error) {
+		*p, err = setting.Level(text)
+		return err
 	}
 }
 
