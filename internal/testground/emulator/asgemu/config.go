@@ -48,6 +48,7 @@ type GroupConfig struct {
 	MachineConfig
 	Program           emulator.Program // nil runs nothing
 	Min, Max, Desired int              // Max: 10,000
+	Zones             int              // Availability Zones: 1
 
 	Tick time.Duration // between the scheduler's passes: 10 s
 	Step time.Duration // spent in each passing state, such as Pending after the boot or Terminating: 1 s
@@ -92,14 +93,19 @@ type RefreshConfig struct {
 	// health check would. EC2's own checks pass while a program crash-loops.
 	CheckProgram bool
 	// LaunchAhead launches replacements, up to MaxHealthy, for instances that are still protected.
+	// AWS does not say whether it does. Without it, a replacement waits for an unprotected old instance.
 	LaunchAhead bool
 	// SameTemplate leaves the launch template's version as it is, as when instances
 	// fetch the release at boot. Only its launch time then shows an instance to be old.
 	SameTemplate bool
+	// NoDesiredConfiguration changes the group's launch template first, and starts a
+	// refresh that names none. Terraform does that unless auto_rollback is set.
+	NoDesiredConfiguration bool
 }
 
 func (c GroupConfig) withDefaults() GroupConfig {
 	c.Max = cmp.Or(c.Max, 10_000)
+	c.Zones = cmp.Or(c.Zones, 1)
 	c.Tick = cmp.Or(c.Tick, 10*time.Second)
 	c.Step = cmp.Or(c.Step, time.Second)
 	c.DefaultCooldown = cmp.Or(c.DefaultCooldown, 5*time.Minute)

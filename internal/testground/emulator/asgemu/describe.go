@@ -10,6 +10,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
 // The API's limits on one call.
@@ -30,7 +32,7 @@ func (s *Service) describeInstances(in *autoscaling.DescribeAutoScalingInstances
 	for _, id := range ids {
 		if i := s.instances[id]; i != nil && i.listed() {
 			out.AutoScalingInstances = append(out.AutoScalingInstances, types.AutoScalingInstanceDetails{
-				InstanceId: &i.ID, AutoScalingGroupName: &i.group.Name, AvailabilityZone: new(zone), HealthStatus: new("HEALTHY"),
+				InstanceId: &i.ID, AutoScalingGroupName: &i.group.Name, AvailabilityZone: new(emulator.ZoneName(i.zone)), HealthStatus: new("HEALTHY"),
 				LifecycleState: new(string(i.state)), ProtectedFromScaleIn: new(i.protected), LaunchTemplate: i.group.template(i.release),
 			})
 		}
@@ -56,10 +58,13 @@ func (s *Service) describeGroups(in *autoscaling.DescribeAutoScalingGroupsInput)
 func (g *Group) describe() types.AutoScalingGroup {
 	cfg := g.cfg
 	d := types.AutoScalingGroup{
-		AutoScalingGroupName: &g.Name, AutoScalingGroupARN: &g.ARN, AvailabilityZones: []string{zone}, LaunchTemplate: g.template(g.release),
+		AutoScalingGroupName: &g.Name, AutoScalingGroupARN: &g.ARN, LaunchTemplate: g.template(g.release),
 		MinSize: new(int32(cfg.Min)), MaxSize: new(int32(cfg.Max)), DesiredCapacity: new(int32(cfg.Desired)),
 		HealthCheckType: new("EC2"), HealthCheckGracePeriod: seconds(cfg.HealthCheckGrace), DefaultCooldown: seconds(cfg.DefaultCooldown),
 		NewInstancesProtectedFromScaleIn: &cfg.ProtectNew,
+	}
+	for zone := range cfg.Zones {
+		d.AvailabilityZones = append(d.AvailabilityZones, emulator.ZoneName(zone))
 	}
 	if cfg.DefaultWarmup > 0 {
 		d.DefaultInstanceWarmup = seconds(cfg.DefaultWarmup)
@@ -84,7 +89,7 @@ func (g *Group) describeInstances() (all []types.Instance) {
 	for _, i := range g.live {
 		if i.listed() && !i.inPool() {
 			all = append(all, types.Instance{
-				InstanceId: &i.ID, AvailabilityZone: new(zone), HealthStatus: new("Healthy"),
+				InstanceId: &i.ID, AvailabilityZone: new(emulator.ZoneName(i.zone)), HealthStatus: new("Healthy"),
 				LifecycleState: i.state, ProtectedFromScaleIn: new(i.protected), LaunchTemplate: g.template(i.release),
 			})
 		}

@@ -15,15 +15,17 @@ import (
 type Group struct {
 	Name, ARN string
 
-	s          *Service
-	cfg        GroupConfig // Program and Desired are kept current
-	release    int         // counts deployments
-	all        []*Instance // in launch order
-	live       []*Instance // those not yet terminated, as of the scheduler's last pass
-	inService  int
-	actions    []*Action
-	refreshes  []*refresh
-	activities []types.Activity
+	s           *Service
+	cfg         GroupConfig // Program and Desired are kept current
+	release     int         // counts deployments
+	all         []*Instance // in launch order
+	live        []*Instance // those not yet terminated, as of the scheduler's last pass
+	inService   int
+	lastDesired int  // as of the scheduler's last pass
+	rebalancing bool // the group has one extra instance, to even out its zones
+	actions     []*Action
+	refreshes   []*refresh
+	activities  []types.Activity
 }
 
 // Create makes a group and launches its first instances.
@@ -77,12 +79,30 @@ func (g *Group) Running() int {
 	return g.inService
 }
 
+// AddZone gives the group one more Availability Zone, into which it then rebalances.
+func (g *Group) AddZone() {
+	g.s.mu.Lock()
+	defer g.s.mu.Unlock()
+	g.cfg.Zones++
+}
+
 // Instances describes every instance that the group has had, in launch order.
 func (g *Group) Instances() []Snapshot {
 	g.s.mu.Lock()
 	defer g.s.mu.Unlock()
-	all := make([]Snapshot, len(g.all))
-	for n, i := range g.all {
+	return snapshots(g.all)
+}
+
+// LiveInstances is Instances without those that are terminated or detached. Its cost does not grow with the history.
+func (g *Group) LiveInstances() []Snapshot {
+	g.s.mu.Lock()
+	defer g.s.mu.Unlock()
+	return snapshots(g.where((*Instance).listed))
+}
+
+func snapshots(instances []*Instance) []Snapshot {
+	all := make([]Snapshot, len(instances))
+	for n, i := range instances {
 		all[n] = i.snapshot()
 	}
 	return all

@@ -29,6 +29,7 @@ type Instance struct {
 	cfg     MachineConfig
 	program emulator.Program
 	release int
+	zone    int
 
 	state              types.LifecycleState
 	bound              destination
@@ -55,6 +56,7 @@ type Snapshot struct {
 	Launched, Stopped time.Time // Stopped is zero until it is Terminated
 	Release           int       // how many deployments preceded its launch
 	Starts            int       // of its program
+	Zone              int       // the index of its Availability Zone
 }
 
 // Snapshot describes the instance now.
@@ -79,7 +81,7 @@ func (i *Instance) SetProtected(on bool) {
 }
 
 func (i *Instance) snapshot() Snapshot {
-	return Snapshot{i.ID, i.state, i.protected, i.launched, i.stopped, i.release, i.starts}
+	return Snapshot{i.ID, i.state, i.protected, i.launched, i.stopped, i.release, i.starts, i.zone}
 }
 
 func (i *Instance) active() bool { return i.bound == toService }

@@ -134,7 +134,7 @@ func (i *Instance) lookUp(path string) string {
 		return object(map[string]string{"noticeTime": stamp(m.warned)})
 	case path == "dynamic/instance-identity/document":
 		return object(map[string]string{
-			"instanceId": i.ID, "accountId": emulator.Account, "region": emulator.Region, "availabilityZone": zone,
+			"instanceId": i.ID, "accountId": emulator.Account, "region": emulator.Region, "availabilityZone": emulator.ZoneName(i.zone),
 			"pendingTime": stamp(m.booted.Add(-i.cfg.Boot)),
 		})
 	}

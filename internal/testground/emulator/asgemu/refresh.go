@@ -89,7 +89,8 @@ func (r *refresh) advance(g *Group) (low, high int) {
 			healthy--
 		}
 	}
-	r.record(len(free)+len(held), held, healthy >= desired && !slices.ContainsFunc(g.live, (*Instance).leaving))
+	unfinished := func(i *Instance) bool { return i.leaving() || i.pooled() && i.release < r.release }
+	r.record(len(free)+len(held), held, healthy >= desired && !slices.ContainsFunc(g.live, unfinished))
 
 	high = min(ceiling, desired+len(free)+len(held))
 	if cfg.LaunchAhead {
@@ -175,7 +176,7 @@ func (r *refresh) describe(g *Group) types.InstanceRefresh {
 			MinHealthyPercentage: new(int32(cfg.MinHealthy)), MaxHealthyPercentage: new(int32(cfg.MaxHealthy)),
 		},
 	}
-	if !cfg.SameTemplate {
+	if !cfg.SameTemplate && !cfg.NoDesiredConfiguration {
 		d.DesiredConfiguration = &types.DesiredConfiguration{LaunchTemplate: g.template(r.release)}
 	}
 	if !r.End.IsZero() {

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
 // schedule is one pass of the scheduler.
@@ -13,6 +15,9 @@ func (g *Group) schedule() {
 	low, high := g.cfg.Desired, g.cfg.Desired
 	if r := g.refreshing(); r != nil {
 		low, high = r.advance(g)
+		g.rebalancing = false
+	} else if g.rebalance() {
+		low, high = low+1, high+1
 	}
 	active := g.where((*Instance).active)
 	if !g.suspended("Terminate") {
@@ -22,6 +27,36 @@ func (g *Group) schedule() {
 		g.scaleOut(low - len(active))
 		g.sizePool()
 	}
+	g.lastDesired = g.cfg.Desired
+}
+
+// rebalance evens out the zones as AWS documents it: an instance launches in the emptiest,
+// and then one is terminated in the fullest. It reports whether the group needs that extra instance.
+func (g *Group) rebalance() bool {
+	desired := g.cfg.Desired
+	if g.cfg.Zones == 1 || desired != g.lastDesired || g.suspended("AZRebalance") {
+		g.rebalancing = false
+		return false
+	}
+	zones := g.countZones()
+	serving := g.where(func(i *Instance) bool { return i.active() && i.state == types.LifecycleStateInService })
+	if !g.rebalancing {
+		g.rebalancing = len(serving) == desired && zones.Unbalanced()
+	} else if k := slices.IndexFunc(serving, func(i *Instance) bool { return zones.IsFullest(i.zone) && i.exposed() }); k >= 0 && len(serving) > desired {
+		serving[k].take(false)
+		g.rebalancing = false
+	}
+	return g.rebalancing
+}
+
+func (g *Group) countZones() emulator.Zones {
+	zones := make(emulator.Zones, g.cfg.Zones)
+	for _, i := range g.live {
+		if i.active() {
+			zones[i.zone]++
+		}
+	}
+	return zones
 }
 
 func (g *Group) suspended(process string) bool { return slices.Contains(g.cfg.Suspended, process) }
@@ -43,24 +78,29 @@ func (g *Group) scaleIn(active []*Instance, n int) {
 	}
 }
 
-// scaleOut adds n instances, from the warm pool first.
+// scaleOut adds n instances, from the warm pool first. A rise of the desired
+// capacity takes whatever the pool holds, even during a refresh.
 func (g *Group) scaleOut(n int) {
-	ready := g.where(func(i *Instance) bool { return i.state == g.poolState() && i.release == g.release })
-	for k := range n {
-		if k < len(ready) {
-			ready[k].enterService()
-		} else {
-			g.launch().enterService()
+	rise := g.cfg.Desired - g.lastDesired
+	for _, i := range g.where(func(i *Instance) bool { return i.state == g.poolState() }) {
+		if n > 0 && (rise > 0 || i.release == g.release) {
+			i.enterService()
+			n, rise = n-1, rise-1
 		}
+	}
+	for range n {
+		g.launch().enterService()
 	}
 }
 
-// sizePool brings the warm pool to its size, and to the current release.
+// sizePool brings the warm pool to its size. A refresh replaces the pool last, as AWS documents.
 func (g *Group) sizePool() {
 	pool := g.where((*Instance).pooled)
 	missing := g.poolSize() - len(pool)
+	r := g.refreshing()
+	replace := r != nil && !slices.ContainsFunc(g.live, func(i *Instance) bool { return i.active() && i.release < r.release })
 	for _, i := range pool {
-		if i.state == g.poolState() && (missing < 0 || i.release != g.release) {
+		if i.state == g.poolState() && (missing < 0 || replace && i.release != g.release) {
 			i.terminate()
 			missing++
 		}
@@ -81,7 +121,7 @@ func (g *Group) poolState() types.LifecycleState {
 
 func (g *Group) launch() *Instance {
 	i := g.s.newInstance(g.cfg.MachineConfig, g.cfg.Program)
-	i.group, i.release = g, g.release
+	i.group, i.release, i.zone = g, g.release, g.countZones().Emptiest()
 	g.all, g.live = append(g.all, i), append(g.live, i)
 	g.note("Launching a new EC2 instance: " + i.ID)
 	return i

@@ -2,7 +2,15 @@
 // a program on each instance, lifecycle hooks, warm pools, instance protection,
 // instance refresh and Spot. It records what became of each hook, as an [Action].
 //
-// It has one Availability Zone, replaces no unhealthy instance and rolls no refresh back.
+// It replaces no unhealthy instance and rolls no refresh back.
+//
+// Where AWS's documentation is silent, an option picks the behaviour. These rules
+// are guesses too, and have no option:
+//   - Scale-in takes the oldest unprotected instances, from any zone.
+//   - A refresh's hour of waiting starts afresh whenever it takes an instance.
+//   - A refresh launches its replacements, and only a scale-out draws on the old warm pool.
+//   - Zone rebalancing moves one instance at a time, and waits for an unprotected
+//     instance in the fullest zone for as long as it takes.
 package asgemu
 
 import (
@@ -17,8 +25,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
-
-const zone = emulator.Region + "a"
 
 // Service is EC2 Auto Scaling and instance metadata in one account.
 type Service struct {

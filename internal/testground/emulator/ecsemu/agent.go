@@ -40,11 +40,12 @@ type agentFailure struct {
 
 type agentError struct{ Arn, Code, Message string }
 
+// taskMetadata has no Group: neither the EC2 agent nor Fargate sends one.
 type taskMetadata struct {
 	Cluster, TaskARN, Family, Revision string
-	ServiceName, Group                 string `json:",omitempty"`
+	ServiceName                        string `json:",omitempty"`
 	DesiredStatus, KnownStatus         State
-	LaunchType                         string
+	LaunchType, AvailabilityZone       string
 }
 
 func (c *Cluster) mountAgent() {
@@ -142,12 +143,10 @@ func (c *Cluster) getTaskMetadata(_ *http.Request, t *task) (taskMetadata, int, 
 	out := taskMetadata{
 		Cluster: c.ARN, TaskARN: t.arn, Family: cfg.Name, Revision: "1",
 		DesiredStatus: t.desiredStatus(), KnownStatus: Running, LaunchType: cmp.Or(cfg.LaunchType, "FARGATE"),
+		AvailabilityZone: emulator.ZoneName(t.Zone),
 	}
-	if !c.opts.SparseMetadata {
-		out.Group = t.group()
-		if t.deployment != nil {
-			out.ServiceName = cfg.Name
-		}
+	if t.deployment != nil && !c.opts.SparseMetadata {
+		out.ServiceName = cfg.Name
 	}
 	return out, http.StatusOK, nil
 }

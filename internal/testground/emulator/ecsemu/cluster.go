@@ -1,8 +1,18 @@
 // Package ecsemu emulates one ECS cluster: the API, each task's agent and
 // metadata endpoints, and a service scheduler that stops unprotected tasks.
 //
-// It has no placement, load balancers, health checks or circuit breaker, and
-// replaces a task that exits with one of the newest deployment.
+// It has no load balancers, health checks or circuit breaker, and replaces a task
+// that exits with one of the newest deployment.
+//
+// Where AWS's documentation is silent, an option picks the behaviour. These rules
+// are guesses too, and have no option:
+//   - Scale-in takes pending tasks and then the oldest, from any zone.
+//   - A task that is stopping still counts toward maximumPercent.
+//   - In a rolling deployment, an older deployment's desired count is what the
+//     newest does not yet supply.
+//   - A rollback makes the previous deployment the primary again, and has no bake.
+//   - Zone rebalancing moves one task at a time, and waits for an unprotected task
+//     in the fullest zone for as long as it takes.
 package ecsemu
 
 import (
@@ -27,17 +37,31 @@ const (
 type Options struct {
 	Name              string // "default"
 	ContainerInsights string // the cluster's setting: "disabled", or "enabled" or "enhanced"
-	SparseMetadata    bool   // task metadata leaves out ServiceName and Group, as on older platforms
+	SparseMetadata    bool   // task metadata leaves out ServiceName, as on older Fargate platforms
 
-	// BlockRenewals lets DEPLOYMENT_BLOCKED refuse a task that is already protected.
-	BlockRenewals bool
-	// RefusalUnprotects makes such a refusal end the protection that the task had.
-	RefusalUnprotects bool
+	// AWS documents DEPLOYMENT_BLOCKED as "more protected tasks than the desired
+	// count". By default that refuses only a task that is not yet protected, and
+	// counts the whole service.
+
 	// CountPerDeployment compares a deployment's protected tasks with its own
-	// desired count. Otherwise it is the whole service's with the service's.
+	// desired count. It is a guess that AWS's wording allows.
 	CountPerDeployment bool
+	// BlockRenewals also refuses a task that is already protected, as users have reported.
+	BlockRenewals bool
+	// BlockWhileOldProtected also refuses every task, new or old, while any task of
+	// an older deployment is protected. It is the harshest reading of AWS's wording
+	// (aws/containers-roadmap#1020).
+	BlockWhileOldProtected bool
+	// RefusalUnprotects makes a refused renewal end the protection that the task had.
+	// No source says that ECS does this, and reports say that the grant stands. It
+	// is for stress tests, and no published figure should rest on it.
+	RefusalUnprotects bool
 	// RefusalStatus is the HTTP status under which the agent reports a refusal: 200.
 	RefusalStatus int
+
+	// UnlistDeferred leaves old tasks out of DescribeServices once a deployment with
+	// DeferredCleanup is complete. AWS does not say how it lists them.
+	UnlistDeferred bool
 
 	// Interval is the time between the scheduler's passes: 15 s. A new desired
 	// count or deployment starts a pass at once.
@@ -77,11 +101,15 @@ func New(cloud *emulator.Cloud, opts Options) *Cluster {
 	return c
 }
 
-// RunTask starts a task that belongs to no service, and returns its id.
-func (c *Cluster) RunTask(program emulator.Program) string {
+// RunTask starts a Fargate task that belongs to no service, and returns its id.
+func (c *Cluster) RunTask(program emulator.Program) string { return c.RunTaskOn("FARGATE", program) }
+
+// RunTaskOn is RunTask with a launch type, such as "EC2".
+func (c *Cluster) RunTaskOn(launchType string, program emulator.Program) string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	t := c.newTask(nil)
+	t.launchType = launchType
 	c.start(t, program)
 	return t.ID
 }

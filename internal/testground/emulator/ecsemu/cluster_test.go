@@ -153,6 +153,7 @@ func TestEachReadingOfDeploymentBlocked(t *testing.T) {
 		{ecsemu.Options{CountPerDeployment: true}, true, true, true},
 		{ecsemu.Options{CountPerDeployment: true, BlockRenewals: true}, true, false, true},
 		{ecsemu.Options{CountPerDeployment: true, BlockRenewals: true, RefusalUnprotects: true}, true, false, false},
+		{ecsemu.Options{CountPerDeployment: true, BlockWhileOldProtected: true}, false, false, true},
 	} {
 		simulate(t, tc.Options, ecsemu.ServiceConfig{Desired: 1}, func(t *testing.T, f fixture) {
 			require.True(t, f.granted(0))

@@ -24,6 +24,7 @@ type taskDescription struct {
 	Cluster       string `json:"clusterArn"`
 	Group         string `json:"group"`
 	StartedBy     string `json:"startedBy,omitempty"`
+	Zone          string `json:"availabilityZone"`
 	LastStatus    State  `json:"lastStatus"`
 	DesiredStatus State  `json:"desiredStatus"`
 }
@@ -41,7 +42,7 @@ func (c *Cluster) describeTasks(_ context.Context, in *ecs.DescribeTasksInput) (
 			reply.Failures = append(reply.Failures, failure{ref, "MISSING"})
 			continue
 		}
-		reply.Tasks = append(reply.Tasks, taskDescription{t.arn, c.ARN, t.group(), t.Deployment, t.State, t.desiredStatus()})
+		reply.Tasks = append(reply.Tasks, taskDescription{t.arn, c.ARN, t.group(), t.Deployment, emulator.ZoneName(t.Zone), t.State, t.desiredStatus()})
 	}
 	return &reply, nil
 }
@@ -107,8 +108,10 @@ type capacityProvider struct {
 }
 
 type deploymentLimits struct {
-	Min int `json:"minimumHealthyPercent"`
-	Max int `json:"maximumPercent"`
+	Min      int                      `json:"minimumHealthyPercent"`
+	Max      int                      `json:"maximumPercent"`
+	Strategy types.DeploymentStrategy `json:"strategy"`
+	Bake     int                      `json:"bakeTimeInMinutes"`
 }
 
 type deploymentDescription struct {
@@ -141,16 +144,21 @@ func (s *Service) describe() serviceDescription {
 	out := serviceDescription{
 		counts: counts{s.desired, s.count(Running), s.count(Pending)},
 		Name:   s.Name, ARN: s.ARN, Cluster: s.cluster.ARN, Status: "ACTIVE", TaskDefinition: s.taskDefinitionARN(),
-		LaunchType: s.cfg.LaunchType, Limits: deploymentLimits{s.cfg.MinPercent, s.cfg.MaxPercent},
+		LaunchType: s.cfg.LaunchType, Limits: deploymentLimits{s.cfg.MinPercent, s.cfg.MaxPercent, s.cfg.Strategy, int(s.cfg.Bake.Minutes())},
 	}
 	for _, name := range s.cfg.CapacityProviders {
 		out.Providers = append(out.Providers, capacityProvider{name, 1})
 	}
-	for i, d := range s.deployments {
+	listed := s.deployments
+	if s.deferred() && s.cluster.opts.UnlistDeferred {
+		listed = listed[:1]
+		out.Running, out.Pending = listed[0].tasks[Running], listed[0].tasks[Pending]
+	}
+	for i, d := range listed {
 		status, rollout := "ACTIVE", "COMPLETED"
 		if i == 0 {
 			status = "PRIMARY"
-			if len(s.deployments) > 1 {
+			if s.deploying() {
 				rollout = "IN_PROGRESS"
 			}
 		}

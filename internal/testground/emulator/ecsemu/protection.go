@@ -49,9 +49,12 @@ func (c *Cluster) updateTaskProtection(_ context.Context, in *ecs.UpdateTaskProt
 	})
 }
 
-// blocked reports whether a grant would leave more tasks protected than are desired.
+// blocked reports whether the task gets DEPLOYMENT_BLOCKED.
 func (c *Cluster) blocked(t *task) bool {
 	d := t.deployment
+	if c.opts.BlockWhileOldProtected && d.service.protected() > d.service.deployments[0].protected {
+		return true
+	}
 	protected, desired := d.service.protected(), d.service.desired
 	if c.opts.CountPerDeployment {
 		protected, desired = d.protected, d.desired()

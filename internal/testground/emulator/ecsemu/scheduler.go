@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
 func (s *Service) schedule(ctx context.Context) {
@@ -30,7 +31,8 @@ func (s *Service) pass() {
 	primary := s.deployments[0]
 
 	// Scale-in takes tasks that have not started, and then the oldest.
-	surplus := len(current) - s.desired
+	surplus := len(current) - s.desired - s.rebalance(current)
+	missing := -surplus
 	for _, state := range []State{Pending, Running} {
 		for _, t := range current {
 			if surplus > 0 && t.State == state && s.stoppable(t) {
@@ -40,30 +42,51 @@ func (s *Service) pass() {
 		}
 	}
 
-	spare := -ceilPercent(s.desired, s.cfg.MinPercent)
-	for _, d := range s.deployments {
-		spare += d.healthy
-	}
-	for _, t := range old {
-		if healthy := s.healthy(t); s.stoppable(t) && (spare > 0 || !healthy) {
-			s.retire(t)
-			if healthy {
-				spare--
-			}
-		}
-	}
+	s.stopOld(old)
 
-	missing := s.desired - len(current)
-	if len(s.deployments) > 1 {
-		missing = min(missing, s.desired*s.cfg.MaxPercent/100-s.count(Pending)-s.count(Running)-s.count(Stopping))
-	}
-	for range missing {
-		s.launch(primary)
+	zones := s.countZones(current)
+	for range s.room(missing) {
+		zone := zones.Emptiest()
+		zones[zone]++
+		s.launch(primary, zone)
 	}
 
 	s.deployments = slices.DeleteFunc(s.deployments, func(d *deployment) bool {
 		return d != primary && d.tasks[Pending]+d.tasks[Running]+d.tasks[Stopping] == 0
 	})
+}
+
+// rebalance evens out the zones as AWS documents it: a task starts in the emptiest,
+// and once that is healthy one stops in the fullest. It returns the number of
+// tasks above the desired count that this accounts for.
+func (s *Service) rebalance(current []*task) (extra int) {
+	zones := s.countZones(current)
+	healthy := s.deployments[0].healthy
+	switch {
+	case len(s.deployments) > 1 || s.desired == 0:
+		s.rebalancing = 0
+		return 0
+	case s.rebalancing != s.desired:
+		s.rebalancing = 0
+		if len(current) != s.desired || healthy < s.desired || !zones.Unbalanced() {
+			return 0
+		}
+		s.rebalancing = s.desired
+	case healthy > s.desired:
+		if i := slices.IndexFunc(current, func(t *task) bool { return zones.IsFullest(t.Zone) && s.stoppable(t) }); i >= 0 {
+			s.retire(current[i])
+			s.rebalancing = 0
+		}
+	}
+	return 1
+}
+
+func (s *Service) countZones(tasks []*task) emulator.Zones {
+	zones := make(emulator.Zones, s.zones)
+	for _, t := range tasks {
+		zones[t.Zone]++
+	}
+	return zones
 }
 
 // survey brings protection and health up to date, and returns the tasks that are not on their way out.
@@ -105,8 +128,9 @@ func (s *Service) retire(t *task) {
 	s.cluster.after(s.cluster.opts.StopLag, func() { t.stop(StoppedByScheduler, s.cfg.StopTimeout) })
 }
 
-func (s *Service) launch(d *deployment) {
+func (s *Service) launch(d *deployment, zone int) {
 	t := s.cluster.newTask(d)
+	t.Zone = zone
 	s.live, s.history = append(s.live, t), append(s.history, t)
 	s.cluster.after(s.cfg.StartUp, func() {
 		if t.State == Pending {

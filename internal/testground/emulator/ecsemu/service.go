@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
@@ -19,7 +21,20 @@ type ServiceConfig struct {
 	// HealthyAfter is how long a task runs before it counts toward MinPercent:
 	// 40 s, as on ECS without a health check.
 	HealthyAfter           time.Duration
-	MinPercent, MaxPercent int // of Desired, during a deployment: 100 and 200
+	MinPercent, MaxPercent int // of Desired, during a rolling deployment: 100 and 200
+
+	// Strategy is ROLLING by default. The others start a whole second fleet, and
+	// stop no old task until Bake has passed since that fleet was healthy.
+	Strategy types.DeploymentStrategy
+	Bake     time.Duration
+	// StepBake comes before Bake: once under CANARY, and nine times under LINEAR, whose steps are 10%.
+	StepBake time.Duration
+	// DeferredCleanup, if set, completes a rolling deployment once its tasks are
+	// healthy (sourceServiceRevisionCleanup DEFERRED). Old tasks are then stopped
+	// in the background, at this interval. AWS gives no figure for it.
+	DeferredCleanup time.Duration
+
+	Zones int // Availability Zones: 1
 
 	LaunchType        string   // "FARGATE", unless there are CapacityProviders
 	CapacityProviders []string // such as "FARGATE_SPOT"
@@ -33,6 +48,8 @@ func (cfg ServiceConfig) withDefaults() ServiceConfig {
 	cfg.StopTimeout = cmp.Or(cfg.StopTimeout, defaultStopTimeout)
 	cfg.HealthyAfter = cmp.Or(cfg.HealthyAfter, 40*time.Second)
 	cfg.MinPercent, cfg.MaxPercent = cmp.Or(cfg.MinPercent, 100), cmp.Or(cfg.MaxPercent, 200)
+	cfg.Strategy = cmp.Or(cfg.Strategy, types.DeploymentStrategyRolling)
+	cfg.Zones = cmp.Or(cfg.Zones, 1)
 	if len(cfg.CapacityProviders) == 0 {
 		cfg.LaunchType = cmp.Or(cfg.LaunchType, "FARGATE")
 	}
@@ -48,9 +65,11 @@ type Service struct {
 	wake    chan struct{}
 
 	desired     int
+	zones       int
 	deployments []*deployment // the primary first
 	live        []*task       // not stopped at the last pass, oldest first
 	history     []*task
+	rebalancing int // the desired count at which zone rebalancing added a task; 0 if it has not
 }
 
 type deployment struct {
@@ -62,6 +81,10 @@ type deployment struct {
 	tasks     map[State]int
 	protected int
 	healthy   int // as of the last pass
+
+	fullStrength time.Time // when it first had the desired count of healthy tasks, as the primary
+	restored     bool      // by a rollback
+	nextCleanup  time.Time // under DeferredCleanup
 }
 
 // CreateService starts a service that runs program in each task.
@@ -69,7 +92,7 @@ func (c *Cluster) CreateService(cfg ServiceConfig, program emulator.Program) *Se
 	cfg = cfg.withDefaults()
 	s := &Service{
 		Name: cfg.Name, ARN: arnPrefix + "service/" + c.Name + "/" + cfg.Name,
-		cluster: c, cfg: cfg, wake: make(chan struct{}, 1), desired: cfg.Desired,
+		cluster: c, cfg: cfg, wake: make(chan struct{}, 1), desired: cfg.Desired, zones: cfg.Zones,
 	}
 	s.Deploy(program)
 	c.mu.Lock()
@@ -110,14 +133,14 @@ func (s *Service) Protected() int {
 	return s.protected()
 }
 
-// Deploying reports whether an older deployment remains.
+// Deploying reports whether ECS calls a deployment unfinished.
 func (s *Service) Deploying() bool {
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
-	return len(s.deployments) > 1
+	return s.deploying()
 }
 
-// Deploy starts a rolling deployment of program. It is a forced one: the task
+// Deploy starts a deployment of program. It is a forced one: the task
 // definition stays the same. A program that soon returns is a crash loop.
 func (s *Service) Deploy(program emulator.Program) {
 	c := s.cluster
@@ -130,16 +153,45 @@ func (s *Service) Deploy(program emulator.Program) {
 	s.prompt()
 }
 
+// RollBack makes the previous deployment the primary again, if it still has tasks.
+func (s *Service) RollBack() {
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	if d := s.deployments; len(d) > 1 {
+		d[0], d[1] = d[1], d[0]
+		d[0].restored, d[0].fullStrength = true, time.Time{}
+		s.prompt()
+	}
+}
+
+// AddZone gives the service one more Availability Zone, into which ECS then rebalances it.
+func (s *Service) AddZone() {
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	s.zones++
+}
+
 // Tasks returns every task that the service has had, in the order launched.
 func (s *Service) Tasks() []Task {
 	s.cluster.mu.Lock()
 	defer s.cluster.mu.Unlock()
-	tasks := make([]Task, len(s.history))
-	for i, t := range s.history {
+	return snapshots(s.history)
+}
+
+// LiveTasks is Tasks without those that have stopped. Its cost does not grow with the history.
+func (s *Service) LiveTasks() []Task {
+	s.cluster.mu.Lock()
+	defer s.cluster.mu.Unlock()
+	return slices.DeleteFunc(snapshots(s.live), func(t Task) bool { return t.State == Stopped })
+}
+
+func snapshots(tasks []*task) []Task {
+	all := make([]Task, len(tasks))
+	for i, t := range tasks {
 		t.expire()
-		tasks[i] = t.Task
+		all[i] = t.Task
 	}
-	return tasks
+	return all
 }
 
 func (s *Service) prompt() {
@@ -166,10 +218,10 @@ func (s *Service) protected() (n int) {
 func (s *Service) taskDefinitionARN() string { return arnPrefix + "task-definition/" + s.Name + ":1" }
 
 // desired is the service's count for the primary, and for an older deployment
-// what the primary does not yet supply.
+// through a bake. Otherwise it is what the primary does not yet supply.
 func (d *deployment) desired() int {
 	s := d.service
-	if primary := s.deployments[0]; d != primary {
+	if primary := s.deployments[0]; d != primary && !s.baking() {
 		return max(0, s.desired-primary.healthy)
 	}
 	return s.desired

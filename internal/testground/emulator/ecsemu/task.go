@@ -38,6 +38,7 @@ type Task struct {
 	Protected      bool
 	ProtectedUntil time.Time
 	Deployment     string // its id; "" for a standalone task
+	Zone           int    // the index of its Availability Zone
 
 	Launched, Started, Stopped time.Time
 	StopCause                  StopCause
@@ -48,6 +49,7 @@ type task struct {
 	Task
 	arn         string
 	deployment  *deployment // nil for a standalone task
+	launchType  string      // of a standalone task
 	unprotected time.Time   // when protection last ended
 	doomed      bool        // the scheduler has decided to stop it
 	agentLimit  emulator.Bucket
@@ -71,7 +73,7 @@ func (c *Cluster) newTask(d *deployment) *task {
 
 func (t *task) config() ServiceConfig {
 	if t.deployment == nil {
-		return ServiceConfig{}.withDefaults()
+		return ServiceConfig{LaunchType: t.launchType}.withDefaults()
 	}
 	return t.deployment.service.cfg
 }
