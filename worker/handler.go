@@ -67,57 +67,57 @@ var (
 // RetryAfter wraps err so that a handler that returns it has its message retried
 // after d, in place of [Config.Backoff]. d is rounded up to whole seconds, and
 // trimmed to what is left of SQS's 12 hours. The result is never nil.
-func RetryAfter(d time.Duration, err error) error { return &verdict{cause: err, delay: d} }
+func RetryAfter(d time.Duration, err error) error { return &decision{cause: err, delay: d} }
 
 // Discard wraps err so that a handler that returns it has its message deleted,
 // not retried or dead-lettered. The result is never nil, and may be wrapped.
 // Of errors that are joined, all must be discards, or the message is retried.
-func Discard(err error) error { return &verdict{cause: err, discard: true} }
+func Discard(err error) error { return &decision{cause: err, discard: true} }
 
-// verdict is a handler's own ruling on its message.
-type verdict struct {
+// decision is what a handler itself chose for its message.
+type decision struct {
 	cause   error
 	discard bool
 	delay   time.Duration
 }
 
-// rulingIn returns the outermost verdict in err, or nil. Among joined errors the
+// decisionIn returns the outermost decision in err, or nil. Among joined errors the
 // longest delay holds, and a discard only if no part of the job wants another try.
-func rulingIn(err error) (ruling *verdict) {
+func decisionIn(err error) (found *decision) {
 	switch err := err.(type) { //nolint:errorlint // this is the walk of the tree
-	case *verdict:
+	case *decision:
 		return err
 	case interface{ Unwrap() error }:
-		return rulingIn(err.Unwrap())
+		return decisionIn(err.Unwrap())
 	case interface{ Unwrap() []error }:
-		var discard *verdict
+		var discard *decision
 		retry := false
 		for _, part := range err.Unwrap() {
-			v := rulingIn(part)
+			v := decisionIn(part)
 			if v != nil && v.discard {
 				discard = v
 				continue
 			}
-			if retry = true; v != nil && (ruling == nil || v.delay > ruling.delay) {
-				ruling = v
+			if retry = true; v != nil && (found == nil || v.delay > found.delay) {
+				found = v
 			}
 		}
 		if !retry {
 			return discard
 		}
 	}
-	return ruling
+	return found
 }
 
-func (v *verdict) Unwrap() error { return v.cause }
+func (v *decision) Unwrap() error { return v.cause }
 
-func (v *verdict) Error() string {
-	ruling := "discard"
+func (v *decision) Error() string {
+	text := "discard"
 	if !v.discard {
-		ruling = fmt.Sprint("retry after ", v.delay)
+		text = fmt.Sprint("retry after ", v.delay)
 	}
 	if v.cause == nil {
-		return ruling
+		return text
 	}
-	return ruling + ": " + v.cause.Error()
+	return text + ": " + v.cause.Error()
 }

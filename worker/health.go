@@ -22,14 +22,14 @@ func (w *Worker) Health() error {
 	return cmp.Or(w.polling.check("polls"), w.deleting.check("deletes"))
 }
 
-// streak tracks an unbroken series of failures.
-type streak struct {
+// failureStreak tracks an unbroken series of failures.
+type failureStreak struct {
 	mu          sync.Mutex
 	first, last time.Time
 	err         error
 }
 
-func (s *streak) note(err error) {
+func (s *failureStreak) note(err error) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err != nil {
@@ -42,7 +42,7 @@ func (s *streak) note(err error) {
 	s.err = err
 }
 
-func (s *streak) check(calls string) error {
+func (s *failureStreak) check(calls string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if age := time.Since(s.first); s.err != nil && age >= unhealthyAfter && time.Since(s.last) <= staleAfter {

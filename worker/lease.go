@@ -6,29 +6,29 @@ import "time"
 // reaches it, up to callTimeout after we do, and refuses one that ends too late.
 const hiddenSlack = callTimeout + 5*time.Second
 
-// lease is the time for which a message is hidden. Its keeper's mutex guards all that changes.
+// lease is the time for which a message is hidden. Its renewer's mutex guards all that changes.
 type lease struct {
 	receipt
 	received time.Time
-	lose     func(cause error)
+	onLost   func(cause error)
 
 	end      time.Time // of the timeout that SQS last confirmed
 	expiry   time.Time // just before end: when the handler is told
 	due      time.Time // of the next renewal
 	failures int
 
-	state    leaseState
-	index    int           // in the keeper's schedule, or -1
-	renewing chan struct{} // closed when the renewal in flight is over; nil if there is none
-	alarm    *time.Timer   // rings at expiry
+	state       leaseState
+	index       int           // in the renewer's schedule, or -1
+	renewing    chan struct{} // closed when the renewal in flight is over; nil if there is none
+	expiryTimer *time.Timer   // fires at expiry
 }
 
 type leaseState int
 
 const (
-	leaseKept leaseState = iota
+	leaseActive leaseState = iota
 	leaseLost
-	leaseDropped
+	leaseRemoved
 )
 
 // firstLeaseSpent is how much of a first lease to count as gone, when its poll
@@ -57,9 +57,9 @@ func (l *lease) nextLength(now time.Time, shortest, longest time.Duration) time.
 	return min(length, l.limit.Sub(now)).Truncate(time.Second)
 }
 
-// patience is how long to wait on one try, or between two: half of what is left,
+// halfOfTimeLeft is how long to wait on one try, or between two: half of what is left,
 // so that the tries come closer together as the end nears, but at least floor.
-func (l *lease) patience(now time.Time, floor time.Duration) time.Duration {
+func (l *lease) halfOfTimeLeft(now time.Time, floor time.Duration) time.Duration {
 	return max(l.expiry.Sub(now)/2, floor)
 }
 

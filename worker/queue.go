@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -37,9 +36,7 @@ type queue struct {
 	ref    queueref.Ref
 	url    string
 	opts   []func(*sqs.Options)
-	pool   pool
-
-	maxReceives atomic.Int64 // the redrive policy's maxReceiveCount; zero if none is known
+	pool   connectionPool
 }
 
 func newQueue(client Client, ref queueref.Ref) *queue {
@@ -52,13 +49,20 @@ func newQueue(client Client, ref queueref.Ref) *queue {
 // polls would spend, and they multiply the requests made in an outage.
 func withoutRetries(o *sqs.Options) { o.Retryer = aws.NopRetryer{} }
 
-func (q *queue) receive(ctx context.Context, ask request, lease time.Duration) ([]types.Message, error) {
-	ctx, cancel := context.WithTimeout(ctx, ask.wait+callTimeout)
+func (q *queue) resolve(ctx context.Context) (err error) {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	q.url, err = q.ref.Resolve(ctx, q.client, q.opts...)
+	return err
+}
+
+func (q *queue) receive(ctx context.Context, count int, wait, lease time.Duration) ([]types.Message, error) {
+	ctx, cancel := context.WithTimeout(ctx, wait+callTimeout)
 	defer cancel()
 	out, err := q.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{
 		QueueUrl:                    &q.url,
-		MaxNumberOfMessages:         int32(ask.messages),
-		WaitTimeSeconds:             seconds(ask.wait),
+		MaxNumberOfMessages:         int32(count),
+		WaitTimeSeconds:             seconds(wait),
 		VisibilityTimeout:           seconds(lease),
 		MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
 		MessageAttributeNames:       []string{"All"},
@@ -74,23 +78,32 @@ func (q *queue) receive(ctx context.Context, ask request, lease time.Duration) (
 
 const codeKMSDenied = "KMS.AccessDeniedException"
 
+// misconfigured reports whether err, at start-up, needs a person and not a retry.
+func misconfigured(err error) bool {
+	switch awserr.Code(err) {
+	case codeKMSDenied, "InvalidAddress", "InvalidClientTokenId", "UnrecognizedClientException":
+		return true
+	}
+	return awserr.Denied(err) || awserr.NoQueue(err)
+}
+
 // receipt is the right to hide or delete one delivery of a message.
 type receipt struct {
 	handle string
 	limit  time.Time // SQS refuses to hide the message beyond this
 }
 
-// entry is one message's part of a batch call.
-type entry struct {
+// batchEntry is one message's part of a batch call.
+type batchEntry struct {
 	receipt
 	hideFor time.Duration // for a visibility change
 	err     error         // the outcome
 }
 
 // batchCall sends up to maxBatch entries. Unless the whole call fails, it sets each one's err.
-type batchCall func(ctx context.Context, batch []*entry) error
+type batchCall func(ctx context.Context, batch []*batchEntry) error
 
-func (q *queue) delete(ctx context.Context, batch []*entry) error {
+func (q *queue) delete(ctx context.Context, batch []*batchEntry) error {
 	const action = "sqs:DeleteMessage"
 	in := &sqs.DeleteMessageBatchInput{QueueUrl: &q.url, Entries: make([]types.DeleteMessageBatchRequestEntry, len(batch))}
 	for i, e := range batch {
@@ -102,11 +115,11 @@ func (q *queue) delete(ctx context.Context, batch []*entry) error {
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
-	sortOut(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
+	applyBatchResults(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
 	return nil
 }
 
-func (q *queue) changeVisibility(ctx context.Context, batch []*entry) error {
+func (q *queue) changeVisibility(ctx context.Context, batch []*batchEntry) error {
 	const action = "sqs:ChangeMessageVisibility"
 	in := &sqs.ChangeMessageVisibilityBatchInput{QueueUrl: &q.url, Entries: make([]types.ChangeMessageVisibilityBatchRequestEntry, len(batch))}
 	for i, e := range batch {
@@ -119,7 +132,7 @@ func (q *queue) changeVisibility(ctx context.Context, batch []*entry) error {
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
-	sortOut(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
+	applyBatchResults(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
 	return nil
 }
 
@@ -129,16 +142,16 @@ var (
 	errUnanswered = errors.New("SQS's reply to a batch left the message out")
 )
 
-// sortOut gives each entry its outcome. A batch call succeeds even when all its entries fail.
-func sortOut[Done any](action string, batch []*entry, reply middleware.Metadata, failed []types.BatchResultErrorEntry, done []Done, id func(Done) *string) {
+// applyBatchResults gives each entry its outcome. A batch call succeeds even when all its entries fail.
+func applyBatchResults[Done any](action string, batch []*batchEntry, reply middleware.Metadata, failed []types.BatchResultErrorEntry, done []Done, id func(Done) *string) {
 	if len(failed)+len(done) == 0 && awsmiddleware.GetRawResponse(reply) == nil {
-		return // not SQS's reply, but that of a Client for which no news is good news
+		return // not SQS's reply, but that of a user's own Client, for which an empty output means success
 	}
-	find := func(id *string) *entry {
+	find := func(id *string) *batchEntry {
 		if i, err := strconv.Atoi(aws.ToString(id)); err == nil && i >= 0 && i < len(batch) {
 			return batch[i]
 		}
-		return &entry{}
+		return &batchEntry{}
 	}
 	for _, e := range batch {
 		e.err = errUnanswered

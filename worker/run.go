@@ -3,55 +3,48 @@ package worker
 import (
 	"context"
 	"sync"
-	"sync/atomic"
 )
 
-// run is one call of [Worker.Run]. It owns every goroutine but a handler's.
+// run is one call of [Worker.Run]. It joins the parts, and owns every goroutine but a handler's.
 type run struct {
-	*Worker
-	stop  *stop
-	queue *queue
+	stop     *shutdown
+	queue    *queue
+	settings *settingsReader
+	poller   *poller
+	settler  *settler
+	jobs     *jobRunner
+	report   *reporter
 
-	// Renewals, deletes and hand-backs each go their own way, so that none queues behind another.
-	leases            *keeper
-	deletes, releases *outbox
-
-	polls, jobs, chores sync.WaitGroup
-	pollsDone           chan struct{}
-	done                chan struct{}
-	interrupted         atomic.Bool // the stop had to cancel a handler, or give up a delete
+	background sync.WaitGroup
+	done       chan struct{}
 }
 
 func newRun(ctx context.Context, w *Worker) *run {
-	r := &run{
-		Worker: w, stop: newStop(ctx, w.cfg.ShutdownGrace), queue: newQueue(w.client, w.ref),
-		pollsDone: make(chan struct{}), done: make(chan struct{}),
-	}
-	r.leases = newKeeper(r.stop.settling, w.cfg.MinLease, w.cfg.MaxLease, r.queue.changeVisibility, w.report)
-	r.deletes = newOutbox(r.stop, w.intake, r.sendDeletes)
-	r.releases = newOutbox(r.stop, w.intake, r.queue.changeVisibility)
-	w.intake.restart()
+	r := &run{stop: newShutdown(ctx, w.cfg.ShutdownGrace), queue: newQueue(w.client, w.ref), report: w.report, done: make(chan struct{})}
+	r.settings = &settingsReader{queue: r.queue, report: w.report}
+	r.poller = newPoller(w.cfg, r.stop, r.queue, r.settings, w.slots, w.report, &w.polling)
+	r.settler = newSettler(w.cfg, r.stop, r.queue, r.settings, r.poller, w.report, &w.deleting)
+	r.jobs = &jobRunner{handler: w.handler, cfg: w.cfg, stop: r.stop, slots: w.slots, poller: r.poller, settler: r.settler, report: w.report}
 	return r
 }
 
-// serve works until the stop, and returns when every job is settled.
+// serve works until the stop, and returns when every message is settled.
 func (r *run) serve() error {
-	if err := r.open(); err != nil {
+	if err := r.poller.findQueue(); err != nil || r.stop.stopping() {
 		return err
 	}
-	err := r.poll()
-	r.polls.Wait()
-	close(r.pollsDone)
-	r.jobs.Wait()
+	if err := r.settings.start(r.stop.receiveCtx, &r.background); err != nil {
+		return err
+	}
+	err := r.poller.run(r.jobs.start)
+	r.jobs.unsettled.Wait()
 	return err
 }
 
 func (r *run) close() {
 	r.stop.close()
-	r.chores.Wait()
-	r.leases.close()
-	r.deletes.close()
-	r.releases.close()
+	r.background.Wait()
+	r.settler.close()
 	r.queue.pool.close()
 	r.report.flush()
 }

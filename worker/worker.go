@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"reflect"
 	"sync"
-	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
@@ -22,12 +21,10 @@ type Worker struct {
 	ref     queueref.Ref
 	report  *reporter
 
-	// These outlast a Run, since an abandoned handler does and keeps its slot.
-	slots     chan struct{}
-	intake    *intake
-	abandoned atomic.Int32
+	// The slots outlast a Run, since an abandoned handler does and keeps its slot.
+	slots *slots
 
-	polling, deleting streak
+	polling, deleting failureStreak
 
 	mu        sync.Mutex
 	current   *run
@@ -58,8 +55,7 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 	return &Worker{
 		client: client, handler: h, cfg: cfg, ref: ref,
 		report: newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
-		slots:  make(chan struct{}, cfg.Concurrency),
-		intake: newIntake(cfg.Concurrency, ref.FIFO(), cfg.Protector != nil),
+		slots:  newSlots(cfg.Concurrency),
 	}, nil
 }
 
@@ -87,7 +83,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := r.serve(); err != nil {
 		return fmt.Errorf("worker: %w", err)
 	}
-	if w.abandoned.Load() > 0 {
+	if w.slots.count().abandoned > 0 {
 		return ErrAbandoned
 	}
 	return nil
@@ -107,9 +103,9 @@ func (w *Worker) Drain(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	defer r.stop.within(ctx)()
+	defer r.stop.begin(ctx)()
 	<-r.done
-	if r.interrupted.Load() {
+	if r.stop.cutShort.Load() {
 		return ctx.Err()
 	}
 	return nil

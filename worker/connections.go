@@ -14,14 +14,14 @@ import (
 // requestBuffer holds a whole batch call: ten receipt handles, and headers with a session token.
 const requestBuffer = 8 << 10
 
-// pool replaces the SDK's stock pool of 10 idle connections, with which a busy
+// connectionPool replaces the SDK's stock pool of 10 idle connections, with which a busy
 // worker dials anew for most calls. A client or a pool size of the user's own stays.
-type pool struct {
+type connectionPool struct {
 	once   sync.Once
 	client *http.Client // nil if the user's stays
 }
 
-func (p *pool) use(o *sqs.Options) {
+func (p *connectionPool) use(o *sqs.Options) {
 	p.once.Do(func() {
 		stock, ok := o.HTTPClient.(*awshttp.BuildableClient)
 		if !ok {
@@ -38,7 +38,7 @@ func (p *pool) use(o *sqs.Options) {
 	}
 }
 
-func (p *pool) close() {
+func (p *connectionPool) close() {
 	if p.client != nil {
 		p.client.CloseIdleConnections()
 	}

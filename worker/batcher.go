@@ -1,0 +1,146 @@
+package worker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+)
+
+// batcher gathers entries into batch calls, and retries them. After a call fails it holds
+// them all back together, so that an outage costs requests by the batch and not by the message.
+type batcher struct {
+	stop     *shutdown
+	fillWait func(entries int) time.Duration // how long a batch that is not full waits for more
+	call     batchCall
+	calls    sync.WaitGroup
+
+	mu        sync.Mutex
+	pending   []*request
+	timer     *time.Timer
+	inFlight  int // calls
+	entries   int // pending or in flight
+	failures  int
+	notBefore time.Time
+}
+
+// request is an entry for a batch, and its callbacks. No goroutine waits for one: a busy
+// worker has most of its messages here, and the collector would scan a stack for each.
+type request struct {
+	batchEntry
+	ctx    context.Context          // it is not sent once this has ended
+	failed func(error) (again bool) // after each try that fails
+	done   func(error)              // once, with the outcome of the last try
+
+	queued   time.Time
+	failures int
+}
+
+func newBatcher(s *shutdown, call batchCall, fillWait func(entries int) time.Duration) *batcher {
+	b := &batcher{stop: s, fillWait: fillWait, call: call}
+	b.timer = idleTimer(&b.mu, b.dispatch)
+	s.after(s.handlerCtx, 0, b.retryNow) // only seconds are left, so wait out no backoff
+	s.after(s.flushCtx, 0, b.retryNow)   // no time is left, so fail what is still pending
+	return b
+}
+
+// add tries r until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
+func (b *batcher) add(r *request) {
+	r.queued = time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending = append(b.pending, r)
+	b.entries++
+	b.dispatch()
+}
+
+func (b *batcher) retryNow() {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.notBefore = time.Time{}
+	b.dispatch()
+}
+
+// dispatch starts a call for each batch that is ready, and sets the timer for the rest. It needs b.mu held.
+func (b *batcher) dispatch() {
+	for len(b.pending) > 0 && b.inFlight < maxCalls {
+		wait := time.Until(b.notBefore)
+		if len(b.pending) < maxBatch {
+			wait = max(wait, b.fillWait(b.entries)-time.Since(b.pending[0].queued))
+		}
+		if wait > 0 && b.stop.flushCtx.Err() == nil {
+			b.timer.Reset(wait)
+			return
+		}
+		n := min(len(b.pending), maxBatch)
+		requests := slices.Clone(b.pending[:n])
+		b.pending = slices.Delete(b.pending, 0, n)
+		b.inFlight++
+		b.calls.Go(func() { b.sendBatch(requests) })
+	}
+}
+
+// sendBatch makes one call.
+func (b *batcher) sendBatch(requests []*request) {
+	batch := make([]*batchEntry, 0, len(requests))
+	for _, r := range requests {
+		if r.err = r.ctx.Err(); r.err == nil { // else the lease has ended, and the message may be another worker's
+			batch = append(batch, &r.batchEntry)
+		}
+	}
+	var err error
+	if len(batch) > 0 {
+		err = b.call(b.stop.untilStage(b.stop.requestCtx), batch)
+	}
+
+	b.mu.Lock()
+	if err == nil {
+		b.failures, b.notBefore = 0, time.Time{}
+	} else if now := time.Now(); !now.Before(b.notBefore) { // calls that fail together count once
+		b.failures++
+		b.notBefore = now.Add(b.backoff(b.failures))
+	}
+	b.inFlight--
+	b.entries -= len(requests)
+	b.dispatch()
+	b.mu.Unlock()
+
+	for _, r := range requests {
+		b.finishOrRetry(r, err)
+	}
+}
+
+func (b *batcher) finishOrRetry(r *request, callErr error) {
+	switch err := cmp.Or(r.err, callErr); {
+	case err == nil, !r.failed(err), errors.Is(err, errRefused), r.ctx.Err() != nil:
+		r.done(err)
+	case callErr != nil:
+		b.add(r) // to wait with the rest
+	default:
+		r.failures++
+		b.calls.Go(func() {
+			backoff.Sleep(b.stop.untilStage(b.stop.handlerCtx), b.backoff(r.failures))
+			b.add(r)
+		})
+	}
+}
+
+// backoff is the wait after so many failures, which stays short at the end of a stop.
+func (b *batcher) backoff(failures int) time.Duration {
+	if b.stop.handlerCtx.Err() != nil {
+		failures = 1
+	}
+	return backoff.Delay(failures, maxSettleBackoff)
+}
+
+// close waits for the calls in flight. Every request must be done.
+func (b *batcher) close() {
+	b.mu.Lock()
+	b.timer.Stop()
+	b.mu.Unlock()
+	b.calls.Wait()
+}

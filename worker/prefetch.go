@@ -1,0 +1,60 @@
+package worker
+
+import "time"
+
+const (
+	// The round trip to SQS counts as within these bounds. The floor keeps batches full
+	// on a fast network, and the ceiling keeps a slow one from causing hoarding.
+	minRoundTrip, maxRoundTrip = 10 * time.Millisecond, 250 * time.Millisecond
+	// prefetchRoundTrips covers a message's time outside its handler: one round trip to
+	// receive it, one to delete it, and one spent filling those two batches.
+	prefetchRoundTrips = 3
+	// However quick the jobs, at most this many messages for each slot, and bytes of
+	// bodies in all, are prefetched. More would gain nothing before the CPU runs out.
+	maxPrefetchPerSlot, maxPrefetchBytes = 4, 16 << 20
+	// longJob is the mean job time from which prefetching would gain a few
+	// percent at best, and keep work from idle workers.
+	longJob = time.Second
+	// smoothing is how many samples a running mean remembers: enough to ride out a heavy tail.
+	smoothing = 64
+)
+
+// prefetch decides how many messages to hold beyond the slots. It does no I/O and reads no clock.
+type prefetch struct {
+	roundTrip time.Duration
+	jobTime   time.Duration // the mean; zero until a job has finished
+	bodySize  int           // the mean in the last reply
+	earned    int           // jobs finished since the backlog began
+}
+
+// size is as many messages as so many slots finish in prefetchRoundTrips.
+func (p *prefetch) size(slots int) int {
+	if p.jobTime >= longJob {
+		return 0
+	}
+	finishing := float64(slots) * float64(prefetchRoundTrips*max(p.roundTrip, minRoundTrip)) / float64(max(p.jobTime, time.Microsecond))
+	most := max(maxPrefetchPerSlot*slots, 2*maxBatch) // a lone slot may fill a batch while it deletes another
+	return int(min(finishing, float64(min(p.earned, most, maxPrefetchBytes/max(1, p.bodySize)))))
+}
+
+// jobsAreShort reports whether jobs are known to take under longJob.
+func (p *prefetch) jobsAreShort() bool { return p.jobTime > 0 && p.jobTime < longJob }
+
+// callTook notes how long a call took. Most of a slow call is waiting, for a message
+// or for the CPU, so the estimate falls at once and rises slowly.
+func (p *prefetch) callTook(took time.Duration) {
+	p.roundTrip = min(took, p.roundTrip+(min(took, maxRoundTrip)-p.roundTrip)/smoothing)
+}
+
+// jobTook notes a handler that returned after took.
+func (p *prefetch) jobTook(took time.Duration) {
+	p.earned++
+	took = min(max(took, time.Microsecond), 2*longJob) // so that one long job is forgotten in time
+	if p.jobTime == 0 {
+		p.jobTime = took
+	}
+	p.jobTime += (took - p.jobTime) / smoothing
+}
+
+// foundNoSlot notes that a prefetched message waited in vain: the jobs have turned slow.
+func (p *prefetch) foundNoSlot() { p.jobTime, p.earned = 2*longJob, 0 }
