@@ -10,8 +10,8 @@ import (
 )
 
 var (
-	// decimal has a point or a comma, and no sign, exponent or thousands separator.
-	decimal = regexp.MustCompile(`^(\d+[.,]?\d*|[.,]\d+)$`)
+	// decimal has a point or a comma, and no sign or thousands separator.
+	decimal = regexp.MustCompile(`^(\d+[.,]?\d*|[.,]\d+)([eE][-+]?\d+)?$`)
 	// thousands is a decimal whose mark could also be a thousands separator.
 	thousands = regexp.MustCompile(`^[1-9]\d{0,2}[.,]\d{3}$`)
 	// dateAndClock splits a time whose date is three numbers.
@@ -26,7 +26,8 @@ var errNotATime = errors.New("want a time such as 2026-03-01T14:30:00Z or 2026-0
 
 // parseTime takes a time with no zone for UTC.
 func parseTime(cell string) (time.Time, error) {
-	if n, ok := parseDecimal(cell); ok {
+	// With an exponent, a spreadsheet has rounded the time to hours.
+	if n, ok := parseDecimal(cell); ok && !strings.ContainsAny(cell, "eE") {
 		for _, perSecond := range []float64{1, 1000} {
 			if n >= firstUnix*perSecond && n < lastUnix*perSecond {
 				return time.UnixMicro(int64(n*(1e6/perSecond) + 0.5)).UTC(), nil

@@ -151,8 +151,11 @@ func drawKey(canvas draw.Canvas, series []layer) {
 
 func hourTicks(_, hours float64) (ticks []plot.Tick) {
 	step := math.Ceil(hours / 13)
+	if hours < 3 {
+		step = 0.25
+	}
 	for h := 0.0; h <= hours; h += step {
-		ticks = append(ticks, plot.Tick{Value: h, Label: count(int(h))})
+		ticks = append(ticks, plot.Tick{Value: h, Label: fmt.Sprint(h)})
 	}
 	return ticks
 }

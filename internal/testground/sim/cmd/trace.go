@@ -94,6 +94,9 @@ func readHeader(text *bufio.Reader) (header, error) {
 	line, size := 0, 0
 	for row := range bytes.Lines(start) {
 		line, size = line+1, size+len(row)
+		if bytes.ContainsRune(bytes.TrimSpace(row), '\r') {
+			continue // lines that end in CR alone would all read as one header
+		}
 		for _, separator := range ",;\t" {
 			names, _ := newRowReader(bytes.NewReader(row), separator).Read() // a title need not be CSV
 			for i, name := range names {

@@ -31,6 +31,7 @@ var savedTraces = map[string]string{
 	"three decimals":     strings.NewReplacer(",", ";", ".5", ",500").Replace(cleanTrace),
 	"tabs":               strings.NewReplacer(",", "\t", ".", ",").Replace(cleanTrace),
 	"quoted commas":      strings.ReplaceAll(cleanTrace, "2.5", `"2,5"`),
+	"exponent":           strings.ReplaceAll(cleanTrace, "1200", "1.2E+03"),
 	"Windows":            "\ufeff" + strings.ReplaceAll(cleanTrace, "\n", "\r\n"),
 	"UTF-16":             utf16(strings.ReplaceAll(cleanTrace, ",", "\t")),
 	"title":              "sep=,\nJobs sent; 5\" disks, in seconds\n,\n" + cleanTrace,
@@ -64,6 +65,7 @@ func TestABadTraceIsRefusedWithItsLine(t *testing.T) {
 	for text, want := range map[string]string{
 		"":                                               "no header",
 		"time,seconds\n1773392400,1":                     "no header",
+		"sent,seconds,id\r1773392400,1,a":                "each line ending in LF or CRLF",
 		"sent,seconds\n,\n":                              "no jobs below the header on line 1",
 		"sent,seconds,Sent\n":                            `line 1: "sent" or "seconds" names two columns`,
 		top + "03/04/2026 10:00,1":                       `line 5: sent is "03/04/2026 10:00": that could be 3 April or 4 March`,
