@@ -58,7 +58,8 @@ const (
 // format returns the envelope that the body is, whole or damaged. It is not certain
 // if a user's own message might well have the same fields.
 func (e *envelope) format() (f format, certain bool) {
-	snsFields := count(e.hasSNSType(), e.MessageID != nil, e.TopicARN != nil, e.Timestamp != nil, e.Message != nil)
+	snsType := e.hasSNSType()
+	snsFields := count(snsType, e.MessageID != nil, e.TopicARN != nil, e.Timestamp != nil, e.Message != nil)
 	switch {
 	case payload.HasClass(e.body):
 		return pointerFormat, true
@@ -72,7 +73,7 @@ func (e *envelope) format() (f format, certain bool) {
 		return eventBridgeFormat, true
 	case e.Event.text() == "s3:TestEvent", e.mentions("Records") && e.Records.mentions("s3") && e.Records.mentions("bucket"):
 		return s3Format, true
-	case snsFields >= 2 && (e.hasSNSType() || e.TopicARN != nil):
+	case snsFields >= 2 && (snsType || e.TopicARN != nil):
 		return partialSNSFormat, snsFields >= 4 && e.TopicARN != nil
 	case e.DetailType != nil, e.Detail != nil && e.Source != nil:
 		return eventBridgeFormat, false

@@ -101,3 +101,29 @@ func ExampleS3() {
 	// Output:
 	// ObjectCreated:Put photos "red flower+1.jpg"
 }
+
+func ExampleFromSNS() {
+	handler := adapt.SNS(func(ctx context.Context, m *worker.Message) error {
+		envelope, _ := adapt.FromSNS(ctx)
+		fmt.Printf("%s, %s: %s\n", envelope.TopicARN, envelope.Subject, m.Body)
+		return nil
+	})
+
+	try(handler, `{"Type": "Notification", "MessageId": "1", "Timestamp": "2026-03-01T10:00:00Z",
+		"TopicArn": "arn:aws:sns:us-east-1:123456789012:orders", "Subject": "refund", "Message": "order 7"}`)
+	// Output:
+	// arn:aws:sns:us-east-1:123456789012:orders, refund: order 7
+}
+
+func ExampleEventBridge() {
+	type Order struct{ ID int }
+	handler := adapt.EventBridge(adapt.JSON(func(ctx context.Context, o Order) error {
+		event, _ := adapt.FromEventBridge(ctx)
+		fmt.Println(event.DetailType, o.ID, "from", event.Source)
+		return nil
+	}))
+
+	try(handler, `{"version": "0", "id": "1", "detail-type": "Order placed", "source": "shop", "detail": {"id": 7}}`)
+	// Output:
+	// Order placed 7 from shop
+}

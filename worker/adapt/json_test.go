@@ -2,6 +2,7 @@ package adapt_test
 
 import (
 	"context"
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -67,4 +68,67 @@ func TestJSONTakesTheLargestBodyAndOffersItsMessage(t *testing.T) {
 	assert.Len(t, got.Note, len(padding))
 	assert.Equal(t, 1, m.ReceiveCount)
 	assert.Nil(t, adapt.Message(t.Context()))
+}
+
+// decodesItself has no field that an envelope would set.
+type decodesItself struct{ Text string }
+
+func (d *decodesItself) UnmarshalJSON(text []byte) error {
+	d.Text = string(text)
+	return nil
+}
+
+// calls reports whether JSON of a T calls its handler for text.
+func calls[T any](text string) bool {
+	var seen []T
+	err := adapt.JSON(collect(&seen))(context.Background(), &worker.Message{Body: text})
+	return err == nil && len(seen) == 1
+}
+
+func TestTypesThatAreMeantForAnEnvelopeAreGivenIt(t *testing.T) {
+	type withDetail struct{ Detail order }
+	type cycle struct {
+		*cycle
+		ID int
+	}
+	for _, text := range []string{wrap(anOrder, ""), event("shop", "Order", anOrder), notification("a"), s3TestEvent} {
+		for i, takes := range []func(string) bool{
+			calls[map[string]any], calls[any], calls[json.RawMessage], calls[decodesItself], calls[*decodesItself], calls[struct{}],
+			calls[withDetail], calls[**withDetail], calls[struct{ withDetail }], calls[struct{ Message string }],
+			calls[struct{ TopicARN string }], calls[struct{ Records []any }],
+			calls[struct {
+				Kind string `json:"detail-type,omitempty"`
+			}],
+		} {
+			assert.True(t, takes(text), "type %d: %s", i, text)
+		}
+		for i, takes := range []func(string) bool{
+			calls[parcel], calls[*parcel], calls[struct{ parcel }], calls[struct{ ID, Source, Type, Bucket string }], calls[cycle],
+			calls[struct{ Event withDetail }],
+			calls[struct {
+				Weight  int
+				Detail  string `json:"-"`
+				Message string `json:"text"`
+				records []any
+			}],
+		} {
+			assert.False(t, takes(text), "type %d: %s", i, text)
+		}
+	}
+}
+
+func TestJobsThatResembleAnEnvelopeStillRun(t *testing.T) {
+	for _, text := range []string{
+		`{"weight":7,"type":"notification","messageId":"1","timestamp":"now","message":"hello"}`,
+		`{"weight":7,"TopicArn":"arn:aws:sns:us-east-1:123456789012:orders","Message":"publish this"}`,
+		`{"weight":7,"version":1,"source":"web","detail":"fragile"}`,
+		`{"weight":7,"Records":[{"id":1}]}`,
+		`{"weight":7,"s3BucketName":"b","s3Key":"k"}`,
+		`{"weight":7,"original":` + wrap("x", "") + `}`,
+		`{"weight":7,"original":` + event("shop", "Order", anOrder) + `}`,
+		`{"weight":0}`, `{}`, `{"Message":"tick"}`,
+	} {
+		assert.True(t, calls[parcel](text), text)
+	}
+	assert.True(t, calls[struct{ S3BucketName, S3Key string }](`{"S3Key":"k","S3BucketName":"b"}`))
 }

@@ -69,3 +69,14 @@ func largest(prefix, suffix string) (whole, padding string) {
 	padding = strings.Repeat("x", sqsemu.MaxBody-len(prefix)-len(suffix))
 	return prefix + padding + suffix, padding
 }
+
+// parcel is an ordinary job, which shares no field with an envelope.
+type parcel struct{ Weight int }
+
+const anOrder = `{"id":7,"weight":7}`
+
+// event returns what EventBridge sends to a queue.
+func event(source, detailType, detail string) string {
+	return `{"version":"0","id":"17793124","detail-type":` + quote(detailType) + `,"source":` + quote(source) +
+		`,"account":"123456789012","time":"2026-03-01T10:00:00Z","region":"eu-west-1","resources":[],"detail":` + detail + `}`
+}

@@ -73,19 +73,22 @@ func (e *envelope) isSNS() bool {
 
 func (e *envelope) snsType() string { return strings.ToLower(strings.TrimSpace(e.Type.text())) }
 
-func (e *envelope) hasSNSType() bool { return e.snsType() == "notification" || e.isConfirmation() }
+func (e *envelope) hasSNSType() bool {
+	kind := e.snsType()
+	return kind == "notification" || isConfirmation(kind)
+}
 
-func (e *envelope) isConfirmation() bool {
-	return e.snsType() == "subscriptionconfirmation" || e.snsType() == "unsubscribeconfirmation"
+func isConfirmation(kind string) bool {
+	return kind == "subscriptionconfirmation" || kind == "unsubscribeconfirmation"
 }
 
 // openSNS returns m with the body and attributes that were published.
 func (e *envelope) openSNS(m worker.Message) (*worker.Message, error) {
 	m.Body = e.Message.text()
-	switch {
-	case e.isConfirmation():
+	switch kind := e.snsType(); {
+	case isConfirmation(kind):
 		return nil, fmt.Errorf("the message is a %s from the SNS topic %.512q, and no job: its SubscribeURL confirms the subscription", strings.TrimSpace(e.Type.text()), e.TopicARN.text())
-	case !e.hasSNSType():
+	case kind != "notification":
 		return nil, fmt.Errorf("the body has the fields of an SNS envelope, but its Type is %.64q: want Notification", e.Type.text())
 	case m.Body == "":
 		return nil, fmt.Errorf("the SNS notification from %.512q has no text in Message", e.TopicARN.text())

@@ -1,4 +1,4 @@
-// Package fromlambda runs a Lambda function of [events.SQSEvent], unchanged, as a
+// Package fromlambda runs a Lambda function that SQS triggers, unchanged, as a
 // [worker.Handler]. It stands apart from package adapt so that only its users
 // depend on aws-lambda-go.
 //
@@ -9,14 +9,18 @@
 package fromlambda
 
 import (
+	"bytes"
 	"context"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
+	"reflect"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
+	"github.com/aws/aws-lambda-go/lambda"
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
@@ -48,44 +52,104 @@ func Handler(h func(context.Context, events.SQSEvent) error, cfg Config) worker.
 	}
 }
 
-// BatchHandler is [Handler] for a function that reports batch item failures. As
-// on Lambda, its response is any value that encodes as an
+// BatchHandler is [Handler] for a function that also returns a response. As on
+// Lambda, a report of batch item failures is any value that encodes as an
 // [events.SQSEventResponse] does, such as that type, a pointer to it or a map.
 //
-// Any failure in the response retries the message, even one with another id, and
-// so does a response of another shape. An empty or nil one deletes it.
+// Any failure in the report retries the message, even one with another id. So does a
+// response that may be a report gone wrong: a list, or text that names
+// batchItemFailures. Any other response deletes it.
 func BatchHandler[Response any](h func(context.Context, events.SQSEvent) (Response, error), cfg Config) worker.Handler {
 	return Handler(func(ctx context.Context, e events.SQSEvent) error {
 		response, err := h(ctx, e)
 		if err != nil {
 			return err
 		}
-		var report events.SQSEventResponse
 		text, err := json.Marshal(response)
-		if err == nil {
-			err = json.Unmarshal(text, &report)
-		}
 		if err != nil {
-			return fmt.Errorf("fromlambda: the response is no report of batch item failures (use Handler to ignore it): %w", err)
+			return fmt.Errorf("fromlambda: the response does not encode as JSON: %w", err)
 		}
-		if len(report.BatchItemFailures) > 0 {
-			return errors.New("fromlambda: the function reported a batch item failure")
+		if text[0] == '[' {
+			return errors.New("fromlambda: the response is a list, and no report of batch item failures: use Func if it means success")
 		}
-		return nil
+		return reportedFailure(text)
 	}, cfg)
 }
 
+// Func is [Handler] for anything that [lambda.Start] takes. That is a [lambda.Handler], or a
+// function with an optional context and an optional event, which returns nothing, an
+// error, or a response and an error. The event is decoded from JSON as on Lambda,
+// so it may be an *[events.SQSEvent], a struct of your own or a [json.RawMessage].
+//
+// A response is ignored unless it names batchItemFailures, as for [BatchHandler].
+// It is an error if function has another shape.
+func Func(function any, cfg Config) (worker.Handler, error) {
+	if err := checkShape(function); err != nil {
+		return nil, fmt.Errorf("fromlambda: %w", err)
+	}
+	h := lambda.NewHandler(function)
+	return Handler(func(ctx context.Context, e events.SQSEvent) error {
+		event, err := json.Marshal(e)
+		if err != nil {
+			return fmt.Errorf("fromlambda: %w", err)
+		}
+		response, err := h.Invoke(ctx, event)
+		if err != nil {
+			return err
+		}
+		return reportedFailure(response)
+	}, cfg), nil
+}
+
+// checkShape finds at start-up what Lambda's library would report on each call.
+func checkShape(function any) error {
+	if _, ok := function.(lambda.Handler); ok {
+		return nil
+	}
+	v := reflect.ValueOf(function)
+	if v.Kind() != reflect.Func || v.IsNil() {
+		return fmt.Errorf("the function is a %T, or nil: want what was given to lambda.Start", function)
+	}
+	t := v.Type()
+	if t.NumIn() > 2 || t.NumIn() == 2 && t.In(0) != reflect.TypeFor[context.Context]() || t.IsVariadic() {
+		return fmt.Errorf("the function is a %v: it may take a context.Context, and then an event", t)
+	}
+	if t.NumOut() > 2 || t.NumOut() > 0 && !t.Out(t.NumOut()-1).Implements(reflect.TypeFor[error]()) {
+		return fmt.Errorf("the function is a %v: it may return nothing, an error, or a response and an error", t)
+	}
+	return nil
+}
+
+// reportedFailure returns an error unless the function's response means success.
+func reportedFailure(response []byte) error {
+	if !bytes.Contains(bytes.ToLower(response), []byte("batchitemfailures")) {
+		return nil
+	}
+	var report events.SQSEventResponse
+	if err := json.Unmarshal(response, &report); err != nil {
+		return fmt.Errorf("fromlambda: the response names batchItemFailures, but is no report of them (use Handler to ignore it): %w", err)
+	}
+	if len(report.BatchItemFailures) > 0 {
+		return errors.New("fromlambda: the function reported a batch item failure")
+	}
+	return nil
+}
+
+// record copies what a function could change, since the worker still holds m.
 func record(m *worker.Message) events.SQSMessage {
 	r := events.SQSMessage{
 		MessageId: m.ID, ReceiptHandle: aws.ToString(m.Raw.ReceiptHandle), Body: m.Body, EventSource: "aws:sqs",
-		Attributes: m.Raw.Attributes, MessageAttributes: make(map[string]events.SQSMessageAttribute, len(m.Attributes)),
+		Attributes: maps.Clone(m.Raw.Attributes), MessageAttributes: make(map[string]events.SQSMessageAttribute, len(m.Attributes)),
 	}
 	if m.Body == aws.ToString(m.Raw.Body) { // or they are the checksums of an envelope
 		r.Md5OfBody, r.Md5OfMessageAttributes = aws.ToString(m.Raw.MD5OfBody), aws.ToString(m.Raw.MD5OfMessageAttributes)
 	}
 	for name, a := range m.Attributes {
+		if a.StringValue != nil {
+			a.StringValue = new(*a.StringValue)
+		}
 		r.MessageAttributes[name] = events.SQSMessageAttribute{
-			DataType: aws.ToString(a.DataType), StringValue: a.StringValue, BinaryValue: a.BinaryValue,
+			DataType: aws.ToString(a.DataType), StringValue: a.StringValue, BinaryValue: bytes.Clone(a.BinaryValue),
 			StringListValues: []string{}, BinaryListValues: [][]byte{}, // which SQS reserves, and Lambda sends empty
 		}
 	}

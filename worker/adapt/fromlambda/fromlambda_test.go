@@ -82,8 +82,34 @@ func TestResponseIsReadAsLambdaReadsIt(t *testing.T) {
 	assert.ErrorContains(t, respond(new(failed("")), nil), "batch item failure")
 	assert.ErrorContains(t, respond(failed("another id"), nil), "batch item failure")
 	assert.ErrorContains(t, respond(map[string][]map[string]string{"batchItemFailures": {{"wrongKey": "id"}}}, nil), "batch item failure")
-	assert.ErrorContains(t, respond("done", nil), "use Handler")
+	assert.ErrorContains(t, respond(`{"batchItemFailures":[{"itemIdentifier":"id"}]}`, nil), "use Handler")
+	assert.ErrorContains(t, respond(map[string][]string{"batchItemFailures": {"id"}}, nil), "no report")
+	assert.Error(t, respond([]string{"id"}, nil))
 	assert.ErrorIs(t, respond(events.SQSEventResponse{}, context.Canceled), context.Canceled)
+}
+
+func TestResponseThatIsNoReportIsASuccess(t *testing.T) {
+	assert.NoError(t, respond("done", nil))
+	assert.NoError(t, respond("", nil))
+	assert.NoError(t, respond(7, nil))
+	assert.NoError(t, respond(true, nil))
+	assert.NoError(t, respond(events.APIGatewayProxyResponse{StatusCode: 200}, nil))
+}
+
+func TestFunctionCannotChangeTheWorkersMessage(t *testing.T) {
+	message := func() *worker.Message {
+		return &worker.Message{
+			Raw:        types.Message{Attributes: map[string]string{"SenderId": "a"}},
+			Attributes: map[string]types.MessageAttributeValue{"text": {StringValue: aws.String("a")}, "blob": {BinaryValue: []byte{1}}},
+		}
+	}
+	m := message()
+	require.NoError(t, fromlambda.Handler(func(_ context.Context, e events.SQSEvent) error {
+		r := e.Records[0]
+		r.Attributes["SenderId"], *r.MessageAttributes["text"].StringValue, r.MessageAttributes["blob"].BinaryValue[0] = "b", "b", 2
+		return nil
+	}, fromlambda.Config{})(t.Context(), m))
+	assert.Equal(t, message(), m)
 }
 
 func TestUnwrappedBodyDoesNotCarryItsEnvelopesChecksum(t *testing.T) {

@@ -7,15 +7,16 @@ import (
 	"io"
 	"sync"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/worker/adapt/internal/payload"
 )
 
-// maxResumes bounds the replies in a row that may break off before their first byte.
+// maxStalls bounds the replies in a row that break off with no further byte.
 // The SDK has retried each request already.
-const maxResumes = 3
+const maxStalls = 3
 
 // errFinished ends a download that the handler has left unread.
 var errFinished = errors.New("s3payload: the payload is read after its handler returned")
@@ -66,19 +67,23 @@ func (d *download) ReadAt(p []byte, offset int64) (int, error) {
 		d.closeReply()
 		d.offset = offset
 	}
-	for filled, resumes := 0, 0; filled < len(p); {
+	for filled, stalls := 0, 0; filled < len(p); {
 		if d.reply == nil {
-			if _, err := d.get(&s3.GetObjectInput{Range: new(fmt.Sprintf("bytes=%d-", d.offset)), IfMatch: d.etag}); err != nil {
+			if err := d.resume(); err != nil {
 				return 0, d.fail(err)
 			}
 		}
 		n, err := io.ReadFull(d.reply, p[filled:])
 		filled, d.offset = filled+n, d.offset+int64(n)
-		if err != nil {
-			d.closeReply()
-			if resumes++; n == 0 && resumes > maxResumes {
-				return 0, d.fail(fmt.Errorf("the download broke off at byte %d of %d: %w", d.offset, d.size, err))
-			}
+		if err == nil {
+			break
+		}
+		d.closeReply()
+		if stalls++; n > 0 {
+			stalls = 0
+		}
+		if stalls == maxStalls {
+			return 0, d.fail(fmt.Errorf("the download broke off at byte %d of %d: %w", d.offset, d.size, err))
 		}
 	}
 	if d.offset == d.size && d.reply != nil { // the SDK reports a wrong checksum in place of the end
@@ -87,6 +92,15 @@ func (d *download) ReadAt(p []byte, offset int64) (int, error) {
 		}
 	}
 	return len(p), nil
+}
+
+// resume requests the object from offset on, unless it has changed.
+func (d *download) resume() error {
+	out, err := d.get(&s3.GetObjectInput{Range: new(fmt.Sprintf("bytes=%d-", d.offset)), IfMatch: d.etag})
+	if err == nil && aws.ToInt64(out.ContentLength) != d.size-d.offset {
+		return fmt.Errorf("asked for its last %d bytes, the server offered %d", d.size-d.offset, aws.ToInt64(out.ContentLength))
+	}
+	return err
 }
 
 // get makes its reply the current one.
