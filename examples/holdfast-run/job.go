@@ -5,12 +5,16 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/s3"
+
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
+	"github.com/holdfast/holdfast/worker/adapt/s3payload"
 )
 
 // handler returns what runs a job. Closing kill kills its programs.
-func (s settings) handler(kill <-chan struct{}) (h worker.Handler, err error) {
+func (s settings) handler(awsCfg aws.Config, kill <-chan struct{}) (h worker.Handler, err error) {
 	if s.post != "" {
 		s.http.Queue = s.worker.Queue
 		h, err = adapt.Post(s.post, s.http)
@@ -21,11 +25,24 @@ func (s settings) handler(kill <-chan struct{}) (h worker.Handler, err error) {
 	if err != nil {
 		return nil, err
 	}
+	return s.unwrap(awsCfg, h)
+}
+
+// unwrap returns a handler that gives h the job itself: fetched from S3, and out of its envelope.
+func (s settings) unwrap(awsCfg aws.Config, h worker.Handler) (worker.Handler, error) {
 	switch s.envelope {
-	case "sns":
-		return adapt.SNS(h), nil
 	case "s3":
-		return eachObject(h), nil
+		h = eachObject(h)
+	case "eventbridge":
+		h = adapt.EventBridge(h)
+	default:
+		s.payload.Stream = true // since only the job reads the body
+	}
+	switch {
+	case len(s.payload.Buckets) > 0: // which opens what SNS sent, too
+		return s3payload.Handler(s3.NewFromConfig(awsCfg), h, s.payload)
+	case s.envelope == "sns":
+		return adapt.SNS(h), nil
 	}
 	return h, nil
 }

@@ -52,7 +52,7 @@ var (
 	configField = regexp.MustCompile(`\b(?:HTTP|Command)?Config\.(\w+)`)
 	wordStart   = regexp.MustCompile(`([a-z])([A-Z])`)
 	// libraryOnly is what means nothing on a command line, where zero is refused.
-	libraryOnly = regexp.MustCompile(`(?m)^(?:worker|protect|lifecycle|adapt): |, or zero for the default`)
+	libraryOnly = regexp.MustCompile(`(?m)^(?:worker|protect|lifecycle|adapt|s3payload): |, or zero for the default`)
 )
 
 // inFlags words the library's text for the command line. Each flag is named for

@@ -29,7 +29,9 @@ func parse(args []string, getenv func(string) string) (settings, error) {
 		source, text := o.variable(), getenv(o.variable())
 		if values := slices.Compact(typed[o.name]); len(values) > 0 {
 			source, text = "-"+o.name, values[len(values)-1]
-			if len(values) > 1 {
+			if o.isList() {
+				text = strings.Join(values, " ")
+			} else if len(values) > 1 {
 				s.repeated = append(s.repeated, source)
 			}
 		}
@@ -106,6 +108,7 @@ func (s settings) check(given map[string]string) error {
 		{s.post != "", "with -post", []string{"stop-signal"}},
 		{s.command.StopSignal == nil, "without -stop-signal", []string{"hand-back-on-stop"}},
 		{s.post == "", "without -post", []string{"content-type", "periodic-tasks"}},
+		{len(s.payload.Buckets) == 0, "without -payload-bucket", []string{"payload-max-size", "payload-delete"}},
 		{s.guard == off, "with -protect off", []string{"linger", "max-hold", "best-effort"}},
 		{s.hooks == off, "with -lifecycle off", []string{"termination-hook", "launch-hook", "warmup", "poll-interval"}},
 	} {

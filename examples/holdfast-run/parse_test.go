@@ -89,6 +89,8 @@ func TestWrongSettingsNameTheirCause(t *testing.T) {
 		"-periodic-tasks job":                "-periodic-tasks has no effect without -post",
 		"-post x -stop-signal INT":           "-stop-signal has no effect with -post",
 		"-hand-back-on-stop job":             "no effect without -stop-signal",
+		"-payload-delete job":                "no effect without -payload-bucket",
+		"-payload-max-size 5parsecs job":     "want a size",
 		"-protect off -best-effort job":      "no effect with -protect off",
 		"-lifecycle off -warmup prepare job": "no effect with -lifecycle off",
 		"-queue my jobs -- job":              `unexpected argument "jobs"`,
@@ -138,4 +140,13 @@ func TestOnlyVariablesThatNothingReadsAreUnknown(t *testing.T) {
 	}, unknownVariables([]string{
 		"PATH=/bin", "HOLDFAST_QUEUE=jobs", "HOLDFAST_WAIT=2m", "HOLDFAST_ATTR_A=1", "HOLDFAST_JOBTIMEOUT=1h", "holdfast_queue=jobs", "HOLDFAST_GRACE=1s",
 	}))
+}
+
+func TestBucketsAddUpAndSizesHaveUnits(t *testing.T) {
+	for text, want := range map[string]int64{"512": 512, "1.5 MB": 1_500_000, "100mib": 100 << 20, "2G": 2 << 30} {
+		s, err := parse([]string{"-queue=jobs", "-payload-bucket=one, two", "-payload-bucket=three", "-payload-max-size", text, "job"}, environment{}.get)
+		require.NoError(t, err, text)
+		assert.Equal(t, want, s.payload.MaxSize, text)
+		assert.Equal(t, []string{"one", "two", "three"}, s.payload.Buckets)
+	}
 }

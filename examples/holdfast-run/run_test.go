@@ -85,6 +85,15 @@ func TestProgramGetsEachS3RecordAndNoTestEvent(t *testing.T) {
 		"key": "red flower+1.jpg", "size": 7, "versionId": "", "eTag": "e", "sequencer": "0A"}`, l.stdout.String())
 }
 
+func TestProgramGetsAnEventsDetailAndIsToldItsType(t *testing.T) {
+	l := newLab(t).listen()
+	l.queue.Send(`{"version": "0", "id": "1", "detail-type": "Order $(placed)", "source": "shop", "detail": {"id": 7}}`)
+	p := l.start("-envelope EventBridge", "sh", "-c", `echo "$HOLDFAST_EVENT_SOURCE, $HOLDFAST_EVENT_DETAIL_TYPE: $(cat)"`)
+	l.awaitEmpty()
+	p.stop()
+	assert.Equal(t, "shop, Order $(placed): {\"id\": 7}\n", l.stdout.String())
+}
+
 func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 	l := newLab(t).listen()
 	l.queue.Send("job")
@@ -102,6 +111,7 @@ func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 		{"-post localhost:1", "", exitUsage, "does not start with http://"},
 		{"-min-lease 2m -max-lease 1m", "cat", exitUsage, "holdfast-run: -min-lease is 2m0s, which is above -max-lease"},
 		{"-concurrency 100001", "cat", exitUsage, "-concurrency is 100001: want 1 to 100000\n"},
+		{"-payload-bucket s3://big/key", "cat", exitUsage, `holdfast-run: "s3://big/key" is not a bucket`},
 		{"-linger soon", "cat", exitUsage, `-linger is "soon"`},
 		{"-queue missing", "cat", exitFailed, "missing"},
 		{"-protect ecs", "cat", exitFailed, "ECS"},

@@ -23,15 +23,15 @@ var guards = map[string]func(context.Context, aws.Config, protect.Config) (*prot
 
 // serve works the queue until stop ends or the machine is taken. When abort ends, jobs get no more time.
 func (s settings) serve(stop, abort context.Context) error {
-	handler, err := s.handler(abort.Done())
+	awsCfg, err := config.LoadDefaultConfig(stop, config.WithLogger(sdkLogger))
+	if err != nil {
+		return usageError{err}
+	}
+	handler, err := s.handler(awsCfg, abort.Done())
 	if err != nil {
 		return usageError{err}
 	}
 	if s.lifecycle.Warmup, err = s.warmer(abort.Done()); err != nil {
-		return usageError{err}
-	}
-	awsCfg, err := config.LoadDefaultConfig(stop, config.WithLogger(sdkLogger))
-	if err != nil {
 		return usageError{err}
 	}
 	client := sqs.NewFromConfig(awsCfg)

@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
+	"github.com/holdfast/holdfast/worker/adapt/s3payload"
 )
 
 // off turns -protect or -lifecycle off.
@@ -18,6 +19,7 @@ const off = "off"
 type settings struct {
 	worker   worker.Config
 	envelope string
+	payload  s3payload.Config
 
 	program []string
 	command adapt.CommandConfig
@@ -51,6 +53,9 @@ func (o option) variable() string {
 	return variablePrefix + strings.ToUpper(strings.ReplaceAll(o.name, "-", "_"))
 }
 
+// isList reports whether the flag may be repeated, and its variable hold several values.
+func (o option) isList() bool { return strings.HasSuffix(o.value, "...") }
+
 // section is a group of options in -h.
 type section struct {
 	title   string
@@ -75,7 +80,7 @@ func (s *settings) sections() []section {
 		{"Jobs", []option{
 			{"queue", "QUEUE", "the queue's URL, name or ARN (required)", plain(&s.worker.Queue)},
 			{"concurrency", "N", "how many jobs run at once (1)", count(&s.worker.Concurrency)},
-			{"envelope", "KIND", "open each body first: none, sns or s3 (none)", choice(&s.envelope, "none", "sns", "s3")},
+			{"envelope", "KIND", "open each body: none, sns, s3 or eventbridge (none)", choice(&s.envelope, "none", "sns", "s3", "eventbridge")},
 			{"job-timeout", "TIME", "cancel a job after this long (11h59m)", duration(&s.worker.JobTimeout)},
 			{"retry-delay", "TIME", "wait this long after a failure (5s, doubling to 15m)", retryDelay},
 			{"shutdown-grace", "TIME", "how long jobs may go on after SIGTERM (20s)", delay(&s.worker.ShutdownGrace)},
@@ -90,6 +95,11 @@ func (s *settings) sections() []section {
 			{"post", "URL", "POST each message here, in place of a program", plain(&s.post)},
 			{"content-type", "TYPE", "what the body is declared to be (application/json)", plain(&s.http.ContentType)},
 			{"periodic-tasks", "", "let beanstalk.sqsd.path choose a request's path", boolean(&s.http.PeriodicTasks)},
+		}},
+		{"Payloads that an extended client has stored in S3", []option{
+			{"payload-bucket", "NAME...", "fetch them, from these buckets only", list(&s.payload.Buckets)},
+			{"payload-max-size", "SIZE", "fail a job whose payload is larger (100MiB)", size(&s.payload.MaxSize)},
+			{"payload-delete", "", "delete each payload after its message", boolean(&s.payload.Delete)},
 		}},
 		{"Protection from scale-in", []option{
 			{"protect", "MODE", "auto, ecs, asg or off (auto)", choice(&s.guard, "auto", "ecs", "asg", off)},

@@ -5,12 +5,14 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"math"
 	"net"
 	"os"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/holdfast/holdfast/internal/setting"
 )
@@ -22,6 +24,31 @@ import (
 func plain(p *string) func(string) error {
 	return func(text string) error {
 		*p = text
+		return nil
+	}
+}
+
+func list(p *[]string) func(string) error {
+	return func(text string) error {
+		*p = setting.List(text)
+		return nil
+	}
+}
+
+var sizeUnits = map[string]float64{
+	"": 1, "b": 1, "kb": 1e3, "mb": 1e6, "gb": 1e9,
+	"k": 1 << 10, "m": 1 << 20, "g": 1 << 30, "kib": 1 << 10, "mib": 1 << 20, "gib": 1 << 30,
+}
+
+func size(p *int64) func(string) error {
+	return func(text string) error {
+		number := strings.TrimRightFunc(text, unicode.IsLetter)
+		n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
+		bytes := n * sizeUnits[strings.ToLower(text[len(number):])]
+		if err != nil || bytes < 1 || bytes >= math.MaxInt64 {
+			return errors.New("want a size above zero, such as 500KB, 100MiB or 2GiB")
+		}
+		*p = int64(bytes)
 		return nil
 	}
 }

@@ -69,6 +69,9 @@ type CommandConfig struct {
 //	HOLDFAST_TRACE_HEADER   AWSTraceHeader; empty if there is none
 //	HOLDFAST_ATTR_NAME      each attribute, with a binary one in base64
 //
+// Inside [SNS] it also gets HOLDFAST_SNS_TOPIC_ARN and HOLDFAST_SNS_SUBJECT, and inside
+// [EventBridge] HOLDFAST_EVENT_ID, HOLDFAST_EVENT_SOURCE and HOLDFAST_EVENT_DETAIL_TYPE.
+//
 // Exit code 0 deletes the message, [ExitDiscard] discards it, and any other end retries it.
 //
 // When the job is cancelled, the program's process group gets SIGTERM, and
@@ -103,7 +106,7 @@ type command struct {
 }
 
 func (c command) handle(ctx context.Context, m *worker.Message) error {
-	facts, err := variables(m)
+	facts, err := variables(ctx, m)
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
 	}
@@ -113,10 +116,7 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 	if c.cfg.JobEnv != nil {
 		facts = append(facts, c.cfg.JobEnv(ctx)...)
 	}
-	program, err := process.Start(&exec.Cmd{
-		Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts),
-		Stdin: strings.NewReader(m.Body), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr,
-	})
+	program, err := c.start(facts, Body(ctx, m))
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
 	}
@@ -142,8 +142,24 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 	return failure
 }
 
+// start leaves the program's input open if body breaks off, since the program
+// would take a closed one for the whole body. Its exit closes the pipe in any case.
+func (c command) start(facts []string, body io.Reader) (*process.Group, error) {
+	cmd := &exec.Cmd{Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr}
+	stdin, err := cmd.StdinPipe()
+	if err != nil {
+		return nil, err
+	}
+	go func() { // ends with the program and its job
+		if _, err := io.Copy(stdin, body); err == nil {
+			_ = stdin.Close() // which fails only if the program has exited
+		}
+	}()
+	return process.Start(cmd)
+}
+
 // variables sets even the facts that are empty, so that none is inherited from elsewhere.
-func variables(m *worker.Message) ([]string, error) {
+func variables(ctx context.Context, m *worker.Message) ([]string, error) {
 	attributes, err := flatten(m)
 	if err != nil {
 		return nil, err
@@ -154,6 +170,9 @@ func variables(m *worker.Message) ([]string, error) {
 		"HOLDFAST_SENT_AT=" + m.SentAt.UTC().Format(time.RFC3339),
 		"HOLDFAST_GROUP_ID=" + m.GroupID,
 		"HOLDFAST_TRACE_HEADER=" + m.Raw.Attributes["AWSTraceHeader"],
+	}
+	for _, fact := range envelopeFacts(ctx) {
+		vars = append(vars, "HOLDFAST_"+fact.variable()+"="+fact.value)
 	}
 	for _, a := range attributes {
 		if strings.ContainsRune(a.value, 0) {
