@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/awserr"
 )
@@ -44,7 +43,7 @@ type CheckConfig struct {
 // A call that fails becomes a finding, and the checks that do not need it go on.
 // It returns an error only for a [*ConfigError], a missing Region or the end of ctx.
 func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig) (Report, error) {
-	s, err := cfg.settle()
+	s, err := cfg.settle(awsCfg.Region)
 	if err = cmp.Or(err, timeWithin("LongestJob", opts.LongestJob, maxJob), timeWithin("ShutdownGrace", opts.ShutdownGrace, maxJob)); err != nil {
 		return Report{}, err
 	}
@@ -56,7 +55,7 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 	opts.LaunchHook = cmp.Or(strings.TrimSpace(opts.LaunchHook), defaultLaunchHook)
 
 	c := &checker{settings: s, opts: opts, findings: []Finding{}}
-	c.checkQueue(ctx, &queue{sqs.NewFromConfig(awsCfg), s.queue})
+	c.checkQueue(ctx, s.openQueues(awsCfg)[0])
 	newFleet(awsCfg, s.fleet).inspect(ctx, c)
 	if ctx.Err() != nil {
 		return Report{}, fmt.Errorf("scaling: %w", ctx.Err())

@@ -76,11 +76,8 @@ func (c *checker) checkProcesses(suspended []types.SuspendedProcess) {
 }
 
 func (c *checker) checkInstances(instances []types.Instance) {
-	protected, held := 0, 0
+	protected, held := countProtected(instances), 0
 	for _, i := range instances {
-		if aws.ToBool(i.ProtectedFromScaleIn) {
-			protected++
-		}
 		if i.LifecycleState == types.LifecycleStatePendingWait {
 			held++
 		}

@@ -23,9 +23,9 @@ func (c *checker) checkPolicies(ctx context.Context, f fleet) ([]attachedPolicy,
 	switch {
 	case !slices.ContainsFunc(policies, attachedPolicy.dynamic):
 		c.add(LevelError, KindNoPolicy, "The fleet has no dynamic scaling policy.", cure)
-	case !slices.ContainsFunc(policies, func(p attachedPolicy) bool { return p.watches(c.queue.Name) }):
+	case !slices.ContainsFunc(policies, func(p attachedPolicy) bool { return p.watches(c.queues[0].Name) }):
 		// A step policy's alarm, or a metric that the user publishes, may do so out of sight.
-		c.add(LevelWarning, KindNoPolicy, fmt.Sprintf("No policy's metric math reads queue %q.", c.queue.Name), cure)
+		c.add(LevelWarning, KindNoPolicy, fmt.Sprintf("No policy's metric math reads queue %q.", c.queues[0].Name), cure)
 	}
 	for _, p := range policies {
 		c.checkPolicy(p)

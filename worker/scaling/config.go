@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/queueref"
 )
 
 const (
@@ -22,12 +20,15 @@ const (
 	maxCount    = 1_000_000           // far beyond any quota on tasks, instances or messages in flight
 )
 
-// Config describes a queue and the fleet that works on it. Queue and one of ECS
+// Config describes a fleet and the queues that it works on. A queue and one of ECS
 // and ASG are always required. [NewPolicy] and [NewScaler] also need Wait and Job.
 // Elsewhere zero means the default.
 type Config struct {
 	// Queue is the queue's URL, name or ARN.
 	Queue string
+	// Queues lists the fleet's queues, in place of Queue or after it. Their work
+	// is added up. It is a pointer so that a Config can be compared with ==.
+	Queues *[]QueueConfig
 	// ECS is the service, as CLUSTER/SERVICE or its ARN.
 	ECS string
 	// ASG is the Auto Scaling group's name or ARN.
@@ -79,21 +80,19 @@ func badField(field, format string, args ...any) error {
 // settings is a valid Config, with its defaults filled in and its names read.
 type settings struct {
 	Config
-	queue queueref.Ref
-	fleet fleetRef
+	queues []queueSettings // at least one
+	fleet  fleetRef
 }
 
-func (c Config) settle() (settings, error) {
-	queue, err := queueref.Parse(c.Queue)
-	if err != nil {
-		return settings{}, badField("Queue", "%v", err)
-	}
-	fleet, err := parseFleet(c.ECS, c.ASG)
+// settle checks c. region is the AWS configuration's, or empty if that is not known yet.
+func (c Config) settle(region string) (settings, error) {
+	fleet, fleetErr := parseFleet(c.ECS, c.ASG)
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
 	c.Startup = cmp.Or(c.Startup, defaultStartup)
 	c.Interval = cmp.Or(c.Interval, defaultInterval)
 	c.ScaleInDelay = cmp.Or(c.ScaleInDelay, defaultScaleInDelay)
-	err = cmp.Or(err,
+	queues, err := c.settleQueues(cmp.Or(fleet.region, region))
+	err = cmp.Or(err, fleetErr,
 		timeWithin("Wait", c.Wait, maxWait),
 		timeWithin("Job", c.Job, maxJob),
 		timeWithin("Startup", c.Startup, maxPause),
@@ -110,22 +109,23 @@ func (c Config) settle() (settings, error) {
 		return settings{}, badField("Interval", "is %v: it must be at least %v", c.Interval, minInterval)
 	case c.Max > 0 && c.Min > c.Max:
 		return settings{}, badField("Min", "is %d, above the maximum of %d", c.Min, c.Max)
-	case c.Groups > 0 && !queue.FIFO():
-		return settings{}, badField("Groups", "is set, but %q is not a FIFO queue, and only there do groups limit how many jobs run", queue.Name)
 	}
-	return settings{c, queue, fleet}, nil
+	return settings{c, queues, fleet}, nil
 }
 
 // settleSized is settle for the callers that work out a fleet's size.
-func (c Config) settleSized() (settings, error) {
-	s, err := c.settle()
-	switch {
-	case err != nil:
+func (c Config) settleSized(region string) (settings, error) {
+	s, err := c.settle(region)
+	if err != nil {
 		return settings{}, err
-	case c.Wait == 0:
-		return settings{}, badField("Wait", "must be more than zero: give the time that a message may wait, such as 2m")
-	case c.Job == 0:
-		return settings{}, badField("Job", "must be more than zero: give the mean time that a job takes, such as 30s")
+	}
+	for _, q := range s.queues {
+		switch {
+		case q.wait == 0:
+			return settings{}, badField("Wait", "must be more than zero: give the time that a message of %q may wait, such as 2m", q.Name)
+		case q.job == 0:
+			return settings{}, badField("Job", "must be more than zero: give the mean time that a job of %q takes, such as 30s", q.Name)
+		}
 	}
 	return s, nil
 }

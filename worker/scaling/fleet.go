@@ -17,6 +17,8 @@ var errNoFleet = errors.New("does not exist: check its letter case, Region and a
 type fleet interface {
 	capacity(ctx context.Context) (capacity, error)
 	resize(ctx context.Context, desired int) error
+	// deployment describes the deployment or instance refresh under way, and is zero if there is none.
+	deployment(ctx context.Context) (deployment, error)
 	// policies lists the scaling policies that are in force.
 	policies(ctx context.Context) ([]attachedPolicy, error)
 	// inspect runs the checks that are particular to the kind of fleet, and those that need its state.
@@ -35,6 +37,12 @@ type capacity struct {
 	desired  int
 	bounded  bool
 	min, max int
+}
+
+// deployment counts the workers of a fleet that is being replaced.
+type deployment struct {
+	old  int // still to be replaced
+	busy int // that can be running jobs, the old ones included
 }
 
 // attachedPolicy is a scaling policy that a fleet already has.

@@ -43,6 +43,41 @@ func groupCapacity(g *types.AutoScalingGroup) capacity {
 	return capacity{desired: int(aws.ToInt32(g.DesiredCapacity)), bounded: true, min: int(aws.ToInt32(g.MinSize)), max: int(aws.ToInt32(g.MaxSize))}
 }
 
+func (g group) deployment(ctx context.Context) (deployment, error) {
+	// The newest comes first, and only one runs at a time.
+	out, err := call(ctx, "autoscaling:DescribeInstanceRefreshes", g.client.DescribeInstanceRefreshes,
+		&autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.ref.group, MaxRecords: new(int32(1))})
+	if err != nil || len(out.InstanceRefreshes) == 0 {
+		return deployment{}, err
+	}
+	refresh := out.InstanceRefreshes[0]
+	left := refresh.InstancesToUpdate
+	switch {
+	case refresh.Status == types.InstanceRefreshStatusRollbackInProgress && refresh.RollbackDetails != nil:
+		left = nil // the count is of the refresh, and not of its rollback
+	case refresh.Status != types.InstanceRefreshStatusInProgress:
+		return deployment{}, nil
+	}
+	described, err := g.describe(ctx, true)
+	if err != nil {
+		return deployment{}, err
+	}
+	busy := countProtected(described.Instances)
+	if left == nil {
+		return deployment{old: busy, busy: busy}, nil
+	}
+	return deployment{old: min(int(*left), busy), busy: busy}, nil
+}
+
+func countProtected(instances []types.Instance) (n int) {
+	for _, i := range instances {
+		if aws.ToBool(i.ProtectedFromScaleIn) {
+			n++
+		}
+	}
+	return n
+}
+
 func (g group) resize(ctx context.Context, desired int) error {
 	_, err := call(ctx, "autoscaling:SetDesiredCapacity", g.client.SetDesiredCapacity,
 		&autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.ref.group, DesiredCapacity: new(int32(desired))})

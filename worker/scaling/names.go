@@ -50,7 +50,11 @@ func parseFleet(service, group string) (fleetRef, error) {
 // locate returns awsCfg for the fleet's Region, which is also where a queue that
 // was given by name is looked for.
 func (s settings) locate(awsCfg aws.Config) (aws.Config, error) {
-	if awsCfg.Region = cmp.Or(s.fleet.region, awsCfg.Region, s.queue.Region); awsCfg.Region == "" {
+	awsCfg.Region = cmp.Or(s.fleet.region, awsCfg.Region)
+	for _, q := range s.queues {
+		awsCfg.Region = cmp.Or(awsCfg.Region, q.Region)
+	}
+	if awsCfg.Region == "" {
 		return awsCfg, errors.New("scaling: no Region is set: set AWS_REGION, or give the fleet's ARN")
 	}
 	return awsCfg, nil

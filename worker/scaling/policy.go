@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -16,12 +17,16 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/quiet"
 )
 
 const (
-	// policyPrefix and the queue's name make the policy's, so that putting it
-	// again replaces it, and a fleet with two queues can have one for each.
+	// policyPrefix and the first queue's name make the policy's, so that putting
+	// it again replaces it, even with more queues.
 	policyPrefix = "holdfast-"
+
+	// maxPolicyQueues have two metrics each, beside the worker count, of the ten that an alarm can read.
+	maxPolicyQueues = 4
 
 	targetTracking = "TargetTrackingScaling"
 
@@ -34,7 +39,8 @@ const (
 var errEmptyPolicy = errors.New("scaling: the Policy is empty: make one with NewPolicy")
 
 // Policy is a target-tracking policy on the work per worker, where work is
-// waiting messages plus running jobs.
+// waiting messages plus running jobs. It reads up to four queues, and counts
+// the work of all in messages of the first, which also gives the policy its name.
 //
 // It divides by the fleet's size, which AWS publishes only with Container
 // Insights (ECS) or group metrics (ASG) turned on. Without that, any work takes
@@ -56,14 +62,17 @@ type Policy struct {
 
 // NewPolicy works out the policy for cfg. It calls nothing. An error is a [*ConfigError].
 func NewPolicy(cfg Config) (*Policy, error) {
-	s, err := cfg.settleSized()
+	s, err := cfg.settleSized("")
 	if err != nil {
 		return nil, err
 	}
-	if err := s.queueIsIn(s.fleet.region); err != nil {
+	if len(s.queues) > maxPolicyQueues {
+		return nil, badField("Queue", "names %d queues, and a policy has room for %d in its 10 metrics: use the direct scaler, which takes any number", len(s.queues), maxPolicyQueues)
+	}
+	if err := s.queuesAreIn(s.fleet.region); err != nil {
 		return nil, err
 	}
-	p := &Policy{Waiting: s.waiting(), Target: s.target(), settings: s}
+	p := &Policy{Waiting: s.queues[0].waiting(), Target: s.target(), settings: s}
 	if s.fleet.group != "" {
 		p.ASG = s.groupPolicy()
 	} else {
@@ -72,12 +81,14 @@ func NewPolicy(cfg Config) (*Policy, error) {
 	return p, nil
 }
 
-// queueIsIn fails if the queue is known to be outside the fleet's Region.
-func (s settings) queueIsIn(region string) error {
-	if s.queue.Region == "" || region == "" || s.queue.Region == region {
-		return nil
+// queuesAreIn fails if a queue is known to be outside the fleet's Region.
+func (s settings) queuesAreIn(region string) error {
+	for _, q := range s.queues {
+		if !agree(q.Region, region) {
+			return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler for %q", q.Region, region, q.Name)
+		}
 	}
-	return badField("Queue", "is in %s and the fleet in %s: a policy reads only its own Region's metrics, so use the direct scaler", s.queue.Region, region)
+	return nil
 }
 
 func (s settings) servicePolicy() *applicationautoscaling.PutScalingPolicyInput {
@@ -96,7 +107,7 @@ func (s settings) servicePolicy() *applicationautoscaling.PutScalingPolicyInput 
 		metrics[i].MetricStat = &apptypes.TargetTrackingMetricStat{Metric: metric, Stat: &q.stat}
 	}
 	return &applicationautoscaling.PutScalingPolicyInput{
-		PolicyName:        new(policyPrefix + s.queue.Name),
+		PolicyName:        new(policyPrefix + s.queues[0].Name),
 		PolicyType:        targetTracking,
 		ServiceNamespace:  apptypes.ServiceNamespaceEcs,
 		ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
@@ -126,7 +137,7 @@ func (s settings) groupPolicy() *autoscaling.PutScalingPolicyInput {
 		metrics[i].MetricStat = &asgtypes.TargetTrackingMetricStat{Metric: metric, Stat: &q.stat}
 	}
 	return &autoscaling.PutScalingPolicyInput{
-		PolicyName:              new(policyPrefix + s.queue.Name),
+		PolicyName:              new(policyPrefix + s.queues[0].Name),
 		PolicyType:              new(targetTracking),
 		AutoScalingGroupName:    &s.fleet.group,
 		EstimatedInstanceWarmup: seconds(s.Startup + metricLag),
@@ -141,27 +152,50 @@ func seconds(d time.Duration) *int32 { return new(int32(d.Round(time.Second) / t
 
 // Apply puts the policy, replacing any of the same name. An ECS service must
 // already be a scalable target, which is where its bounds are set.
+//
+// It refuses if SQS says that a queue does not exist. If SQS cannot be asked, it
+// logs that and goes on.
 func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
+	if p.ECS == nil && p.ASG == nil {
+		return errEmptyPolicy
+	}
 	awsCfg, err := p.settings.locate(awsCfg)
 	if err != nil {
 		return err
 	}
-	if err := p.settings.queueIsIn(awsCfg.Region); err != nil {
+	if err := p.settings.queuesAreIn(awsCfg.Region); err != nil {
 		return err
 	}
-	switch {
-	case p.ECS != nil:
+	if err := p.settings.findQueues(ctx, awsCfg); err != nil {
+		return fmt.Errorf("scaling: %w", err)
+	}
+	if p.ECS != nil {
 		_, err = call(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
-	case p.ASG != nil:
+	} else {
 		_, err = call(ctx, "autoscaling:PutScalingPolicy", autoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ASG)
-	default:
-		return errEmptyPolicy
 	}
 	if awserr.Code(err) == "ObjectNotFoundException" {
 		err = fmt.Errorf("the service is not a scalable target: %s: %w", registerCure, err)
 	}
 	if err != nil {
 		return fmt.Errorf("scaling: %w", err)
+	}
+	return nil
+}
+
+// findQueues fails only for a missing queue: a role that puts policies need have no access to SQS.
+func (s settings) findQueues(ctx context.Context, awsCfg aws.Config) error {
+	log := quiet.New(s.Logger)
+	defer log.Flush()
+	for _, q := range s.openQueues(awsCfg) {
+		_, err := q.depth(ctx)
+		// SQS has been seen to refuse a caller with the same code, and these words added.
+		if awserr.NoQueue(err) && !strings.Contains(err.Error(), "do not have access") {
+			return err
+		}
+		if err != nil {
+			log.InfoContext(ctx, "could not confirm that the queue exists; putting the policy anyway", "error", err)
+		}
 	}
 	return nil
 }

@@ -3,8 +3,10 @@ package scaling_test
 import (
 	"bytes"
 	"encoding/json"
+	"fmt"
 	"math"
 	"math/rand/v2"
+	"net/http"
 	"regexp"
 	"strings"
 	"testing"
@@ -16,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/scalingemu/metricmath"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
@@ -200,4 +203,27 @@ func TestApplyNamesTheCureForWhatItLacks(t *testing.T) {
 		r.cfg.Queue = "arn:aws:sqs:eu-west-1:123456789012:jobs"
 		assert.ErrorContains(t, apply(), "Queue is in eu-west-1 and the fleet in us-east-1")
 	})
+}
+
+func TestApplyRefusesAQueueThatDoesNotExist(t *testing.T) {
+	onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
+		for _, queue := range []string{"job", r.queue.URL + "x"} {
+			policy := newPolicy(t, func(c *scaling.Config) { *c = r.cfg; c.Queue = queue })
+			assert.ErrorContains(t, policy.Apply(t.Context(), r.Config()), "does not exist")
+		}
+		assert.NotContains(t, fmt.Sprint(r.Calls()), "PutScalingPolicy")
+	})
+}
+
+func TestApplyNeedsNoAccessToSQS(t *testing.T) {
+	for code, message := range map[string]string{
+		"AccessDeniedException": "not authorized",
+		"QueueDoesNotExist":     "The specified queue does not exist or you do not have access to it.",
+	} {
+		setup{}.run(t, func(t *testing.T, r *rig) {
+			r.Fail(emulator.Fault{Err: emulator.Errorf(http.StatusBadRequest, code, "%s", message)}, "sqs:GetQueueUrl")
+			r.applyPolicy()
+			assert.Contains(t, r.logs.String(), "could not confirm that the queue exists")
+		})
+	}
 }

@@ -6,16 +6,31 @@ import (
 	"fmt"
 	"strconv"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/queueref"
 )
+
+// maxReads at once stay within the connections that the SDK keeps open to one host.
+const maxReads = 10
 
 // queue reads one queue. It is not safe for concurrent use.
 type queue struct {
 	client *sqs.Client
 	ref    queueref.Ref
+}
+
+// openQueues returns a reader for each of s.queues.
+func (s settings) openQueues(awsCfg aws.Config) []*queue {
+	client := sqs.NewFromConfig(awsCfg)
+	queues := make([]*queue, len(s.queues))
+	for i, q := range s.queues {
+		queues[i] = &queue{client, q.Ref}
+	}
+	return queues
 }
 
 func (q *queue) attributes(ctx context.Context, names ...types.QueueAttributeName) (map[string]string, error) {
@@ -45,6 +60,20 @@ func (q *queue) maxReceives(ctx context.Context) (int, error) {
 		return 0, fmt.Errorf("queue %q: reading its RedrivePolicy: %w", q.ref.Name, err)
 	}
 	return strconv.Atoi(policy.MaxReceiveCount.String())
+}
+
+// readDepths fails if any queue does, since a fleet sized for the rest would be too small.
+func readDepths(ctx context.Context, queues []*queue) ([]depth, error) {
+	depths := make([]depth, len(queues))
+	var reads errgroup.Group
+	reads.SetLimit(maxReads)
+	for i, q := range queues {
+		reads.Go(func() (err error) {
+			depths[i], err = q.depth(ctx)
+			return err
+		})
+	}
+	return depths, reads.Wait()
 }
 
 // depth counts the queue's messages. Like any call, it keeps the queue's metrics awake.

@@ -37,6 +37,7 @@ type setup struct {
 	idle        bool // the workers take no messages
 	unprotected bool // they take them without protection
 	unbounded   bool // the service is not a scalable target
+	slots       int  // of one worker: 1
 	maxReceives int
 	cluster     ecsemu.Options
 	service     ecsemu.ServiceConfig
@@ -50,7 +51,9 @@ type rig struct {
 	t       *testing.T
 	cfg     scaling.Config // for a target of 31
 	logs    testenv.Logs
+	sqs     *sqsemu.Service
 	queue   *sqsemu.Queue
+	program emulator.Program
 	metrics *scalingemu.Service
 	ledger  ledger.Ledger
 
@@ -64,6 +67,8 @@ type fleet interface {
 	Desired() int
 	SetDesired(int)
 	Running() int
+	Deploy(emulator.Program)
+	Deploying() bool
 }
 
 func onBothFleets(t *testing.T, s setup, test func(*testing.T, *rig)) {
@@ -77,25 +82,25 @@ func (s setup) run(t *testing.T, test func(*testing.T, *rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := &rig{Cloud: emulator.New(), t: t}
 		t.Cleanup(r.Close)
-		queues := sqsemu.New(r.Cloud)
-		r.queue = queues.Create(cmp.Or(s.queue, "jobs"), sqsemu.QueueConfig{MaxReceives: cmp.Or(s.maxReceives, 3)})
-		r.cfg = scaling.Config{Queue: r.queue.Name, Wait: 120 * time.Second, Job: 4 * time.Second, Logger: r.logs.Logger()}
+		r.sqs = sqsemu.New(r.Cloud)
+		r.queue = r.sqs.Create(cmp.Or(s.queue, "jobs"), sqsemu.QueueConfig{MaxReceives: cmp.Or(s.maxReceives, 3)})
+		r.cfg = scaling.Config{Queue: r.queue.Name, Wait: 120 * time.Second, Job: 4 * time.Second, Concurrency: s.slots, Logger: r.logs.Logger()}
 		r.metrics = scalingemu.New(r.Cloud, s.metrics)
 		r.metrics.AddQueue(r.queue)
-		if program := r.program(s, queues); s.asg {
-			r.createGroup(s, program)
+		if r.program = r.newProgram(s); s.asg {
+			r.createGroup(s)
 		} else {
-			r.createService(s, program)
+			r.createService(s)
 		}
 		time.Sleep(time.Second) // off the minute, on which the emulator acts
 		test(t, r)
 	})
 }
 
-func (r *rig) createService(s setup, program emulator.Program) {
+func (r *rig) createService(s setup) {
 	s.cluster.ContainerInsights, s.service.StartUp = cmp.Or(s.cluster.ContainerInsights, "enabled"), time.Minute
 	r.cluster = ecsemu.New(r.Cloud, s.cluster)
-	r.service = r.cluster.CreateService(s.service, program)
+	r.service = r.cluster.CreateService(s.service, r.program)
 	r.fleet, r.cfg.ECS = r.service, "default/worker"
 	r.metrics.AddService(r.cluster, r.service)
 	if !s.unbounded {
@@ -103,9 +108,9 @@ func (r *rig) createService(s setup, program emulator.Program) {
 	}
 }
 
-func (r *rig) createGroup(s setup, program emulator.Program) {
+func (r *rig) createGroup(s setup) {
 	cfg := asgemu.GroupConfig{
-		MachineConfig: asgemu.MachineConfig{Boot: time.Minute}, Program: program, Max: 50,
+		MachineConfig: asgemu.MachineConfig{Boot: time.Minute}, Program: r.program, Max: 50,
 		EnabledMetrics: []string{"GroupInServiceInstances"}, HealthCheckGrace: 5 * time.Minute,
 	}
 	if s.group != nil {
@@ -117,13 +122,13 @@ func (r *rig) createGroup(s setup, program emulator.Program) {
 	r.metrics.AddGroup(r.groups, r.group)
 }
 
-func (r *rig) program(s setup, queues *sqsemu.Service) emulator.Program {
+func (r *rig) newProgram(s setup) emulator.Program {
 	return func(ctx context.Context, p *emulator.Process) error {
 		if s.idle {
 			<-ctx.Done()
 			return nil
 		}
-		cfg := worker.Config{Queue: r.queue.Name, Logger: discard}
+		cfg := worker.Config{Queue: r.queue.Name, Concurrency: max(s.slots, 1), Logger: discard}
 		if !s.unprotected {
 			guard, err := protect.Detect(ctx, p.Config(), protect.Config{Logger: discard})
 			if err != nil {
@@ -132,7 +137,7 @@ func (r *rig) program(s setup, queues *sqsemu.Service) emulator.Program {
 			defer guard.Close()
 			cfg.Protector = guard
 		}
-		w, err := worker.New(queues.Client(p), func(ctx context.Context, m *worker.Message) error {
+		w, err := worker.New(r.sqs.Client(p), func(ctx context.Context, m *worker.Message) error {
 			length, err := time.ParseDuration(m.Body)
 			return cmp.Or(err, r.ledger.Work(ctx, p, m.ID, length))
 		}, cfg)

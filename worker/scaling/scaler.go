@@ -1,29 +1,32 @@
 package scaling
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/quiet"
 )
 
-// readingTime is what [Scaler.Step] sets aside for the few calls of one more reading.
-const readingTime = 3 * time.Second
+const (
+	// readingTime is what [Scaler.Step] sets aside for the few calls of one more reading.
+	readingTime = 3 * time.Second
+	// denialPause keeps an optional call that IAM refuses from filling the log and CloudTrail.
+	denialPause = time.Hour
+)
 
 // ErrPolicyAttached means that a [Scaler] found a target-tracking, step or simple
 // scaling policy on its fleet. Each would undo the other's changes.
 var ErrPolicyAttached = errors.New("the fleet has a dynamic scaling policy")
 
-// Scaler sets a fleet's desired count from the depth of its queue. It scales out
+// Scaler sets a fleet's desired count from the depth of its queues. It scales out
 // at once, and in after [Config.ScaleInDelay], but never below what the running
 // jobs need, and while any run, at most once in 90 s. It keeps within the fleet's
 // bounds as they stand at each reading, so a scheduled action that raises the
@@ -33,19 +36,20 @@ var ErrPolicyAttached = errors.New("the fleet has a dynamic scaling policy")
 type Scaler struct {
 	settings settings
 	fleet    fleet
-	log      *slog.Logger
+	log      *quiet.Log
 	faults   *slog.Logger // rate-limited
 
-	turn    chan struct{} // held through a reading, and guards the rest
-	queue   queue
-	history history
-	shrunk  time.Time // when it last scaled in
-	vetted  bool      // the fleet has been seen to have no dynamic policy
+	turn          chan struct{} // held through a reading, and guards the rest
+	queues        []*queue
+	history       history
+	changes       changes
+	vetted        bool      // the fleet has been seen to have no dynamic policy
+	deniedRefresh time.Time // when IAM last refused to say whether a deployment is under way
 }
 
 // Decision is what a [Scaler] saw and did. Fields may be added.
 type Decision struct {
-	// Visible and InFlight are the queue's approximate counts.
+	// Visible and InFlight are SQS's approximate counts, summed over the queues.
 	Visible  int `json:"visible"`
 	InFlight int `json:"in_flight"`
 	// Wanted is the number of workers that they call for, within the bounds.
@@ -58,28 +62,33 @@ type Decision struct {
 
 // NewScaler returns a scaler for cfg. It calls nothing. A fault in cfg is a [*ConfigError].
 func NewScaler(awsCfg aws.Config, cfg Config) (*Scaler, error) {
-	s, err := cfg.settleSized()
+	s, err := cfg.settleSized(awsCfg.Region)
 	if err != nil {
 		return nil, err
 	}
 	if awsCfg, err = s.locate(awsCfg); err != nil {
 		return nil, err
 	}
-	log := cmp.Or(s.Logger, slog.Default()).With("queue", s.queue.Name, "fleet", s.fleet.String())
+	var names []string
+	for _, q := range s.queues {
+		names = append(names, q.Name)
+	}
+	log := quiet.New(quiet.New(s.Logger).With("queue", strings.Join(names, ","), "fleet", s.fleet.String()))
 	return &Scaler{
-		settings: s, fleet: newFleet(awsCfg, s.fleet), log: log, faults: quiet.Logger(log),
-		turn: make(chan struct{}, 1), queue: queue{sqs.NewFromConfig(awsCfg), s.queue},
+		settings: s, fleet: newFleet(awsCfg, s.fleet), log: log, faults: log.Limit(1),
+		turn: make(chan struct{}, 1), queues: s.openQueues(awsCfg),
 	}, nil
 }
 
-// Run reads the queue every [Config.Interval] until ctx ends, and then returns nil.
+// Run reads the queues every [Config.Interval] until ctx ends, and then returns nil.
 //
 // A reading that fails changes nothing, and is logged. Run returns an error only
 // for [ErrPolicyAttached], or if it cannot start: a missing queue, fleet,
 // permission or maximum, found before any reading has succeeded.
 func (s *Scaler) Run(ctx context.Context) error {
+	defer s.log.Flush()
 	for started := false; ; {
-		_, err := s.read(ctx)
+		_, err := s.read(ctx, false)
 		switch {
 		case ctx.Err() != nil:
 			return nil
@@ -106,23 +115,34 @@ func misconfigured(err error) bool {
 // job. On an error, the Decision is that of its last good reading, if any.
 //
 // It returns after one reading unless the fleet should shrink. It needs no memory
-// of earlier steps: it then goes on reading until [Config.ScaleInDelay] has
-// passed, or a minute for the last worker. So allow it 90 s by default. If ctx's
-// deadline is too near, it leaves the scale-in to a later Step on the same Scaler.
+// of earlier steps: it then goes on reading until [Config.ScaleInDelay] has passed,
+// or a minute for the last worker. While jobs run it reads for 90 s, to be sure
+// that no other step has just scaled in. So allow it 2 minutes by default.
+//
+// With less time, only steps on the same Scaler keep their scale-ins 90 s apart.
+// With too little for the delay, it leaves the scale-in to a later one of those.
 func (s *Scaler) Step(ctx context.Context) (Decision, error) {
-	d, err := s.read(ctx)
+	defer s.log.Flush()
+	oneMore := s.settings.Interval + readingTime
+	patient := hasTime(ctx, scaleInGap+oneMore)
+	watch := func(d Decision) time.Duration {
+		if patient && d.InFlight > 0 {
+			return max(scaleInGap, s.settings.delayFor(d.Wanted))
+		}
+		return s.settings.delayFor(d.Wanted)
+	}
+	d, err := s.read(ctx, patient)
 	start, previous := time.Now(), d.Previous
-	for err == nil && d.Desired > d.Wanted && time.Since(start) < s.settings.delayFor(d.Wanted) {
-		if deadline, ok := ctx.Deadline(); ok && time.Until(deadline) < s.settings.Interval+readingTime {
-			s.faults.WarnContext(ctx, "no time left to confirm a scale-in; raise the step's timeout",
-				"needs", s.settings.delayFor(d.Wanted)+s.settings.Interval+readingTime)
+	for err == nil && d.Desired > d.Wanted && time.Since(start) < watch(d) {
+		if !hasTime(ctx, oneMore) {
+			s.faults.WarnContext(ctx, "no time left to confirm a scale-in; raise the step's timeout", "needs", watch(d)+oneMore)
 			break
 		}
 		if !backoff.Sleep(ctx, s.settings.Interval) {
 			return d, fmt.Errorf("scaling: %w", ctx.Err())
 		}
 		var next Decision
-		if next, err = s.read(ctx); err == nil {
+		if next, err = s.read(ctx, patient); err == nil {
 			next.Previous = previous
 			d = next
 		}
@@ -130,15 +150,21 @@ func (s *Scaler) Step(ctx context.Context) (Decision, error) {
 	return d, err
 }
 
-// read takes one reading and acts on it.
-func (s *Scaler) read(ctx context.Context) (Decision, error) {
+func hasTime(ctx context.Context, d time.Duration) bool {
+	deadline, ok := ctx.Deadline()
+	return !ok || time.Until(deadline) >= d
+}
+
+// read takes one reading and acts on it. If patient, it assumes that the fleet
+// was scaled in just before the readings began.
+func (s *Scaler) read(ctx context.Context, patient bool) (Decision, error) {
 	select {
 	case s.turn <- struct{}{}:
 		defer func() { <-s.turn }()
 	case <-ctx.Done():
 		return Decision{}, fmt.Errorf("scaling: %w", ctx.Err())
 	}
-	d, err := s.observe(ctx)
+	d, err := s.observe(ctx, patient)
 	if err != nil {
 		s.history = nil // nobody knows what the queue held meanwhile
 	} else {
@@ -153,8 +179,8 @@ func (s *Scaler) read(ctx context.Context) (Decision, error) {
 	return d, nil
 }
 
-func (s *Scaler) observe(ctx context.Context) (Decision, error) {
-	depth, err := s.queue.depth(ctx)
+func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
+	depths, err := readDepths(ctx, s.queues)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -165,13 +191,40 @@ func (s *Scaler) observe(ctx context.Context) (Decision, error) {
 	if !c.bounded && s.settings.Max == 0 {
 		return Decision{}, badField("Max", "is required, since %v has no bounds of its own: set it, or %s", s.settings.fleet, registerCure)
 	}
-	wanted := s.settings.wanted(depth, c.desired)
-	s.history = s.settings.record(s.history, reading{time.Now(), wanted})
-	hold := depth.inFlight > 0 && time.Since(s.shrunk) < scaleInGap
+	sum := total(depths)
+	wanted := s.settings.wanted(depths, c.desired, s.deployment(ctx, sum))
+	now := time.Now()
+	s.history = s.settings.record(s.history, reading{now, wanted})
+	if patient && len(s.history) == 1 {
+		s.changes.shrunk = now
+	}
+	wanted = s.settings.bound(wanted, c)
+	if left := s.changes.desired; s.changes.see(now, c.desired, wanted) {
+		s.faults.WarnContext(ctx, "something else keeps changing the desired count; run only one scaler for a fleet",
+			"left_at", left, "found_at", c.desired, "wanted", wanted)
+	}
+	hold := sum.inFlight > 0 && now.Sub(s.changes.shrunk) < scaleInGap
 	return Decision{
-		Visible: depth.visible, InFlight: depth.inFlight, Wanted: s.settings.bound(wanted, c),
+		Visible: sum.visible, InFlight: sum.inFlight, Wanted: wanted,
 		Previous: c.desired, Desired: s.settings.decide(s.history, c, hold),
 	}, nil
+}
+
+// deployment asks about one only if messages could be waiting beside a draining
+// worker's free slots. The scaler works without the answer, so a failure gives none.
+func (s *Scaler) deployment(ctx context.Context, sum depth) deployment {
+	if sum.visible == 0 || sum.inFlight == 0 || s.settings.Concurrency == 1 || time.Since(s.deniedRefresh) < denialPause {
+		return deployment{}
+	}
+	d, err := s.fleet.deployment(ctx)
+	switch {
+	case awserr.Denied(err):
+		s.deniedRefresh = time.Now()
+		s.log.InfoContext(ctx, "may not read instance refreshes; messages can wait longer during one", "error", err)
+	case err != nil && ctx.Err() == nil:
+		s.faults.WarnContext(ctx, "cannot tell whether a deployment is under way; messages can wait longer during one", "error", err)
+	}
+	return d
 }
 
 // act looks for a policy at first and before every change, since one may be added at any time.
@@ -188,9 +241,7 @@ func (s *Scaler) act(ctx context.Context, d Decision) error {
 	if err := s.fleet.resize(ctx, d.Desired); err != nil {
 		return err
 	}
-	if d.Desired < d.Previous {
-		s.shrunk = time.Now()
-	}
+	s.changes.set(time.Now(), d.Desired)
 	s.log.InfoContext(ctx, "set the desired count", "from", d.Previous, "to", d.Desired, "visible", d.Visible, "in_flight", d.InFlight)
 	return nil
 }

@@ -65,26 +65,33 @@ func TestScalerRemovesIdleWorkersAndNotBusyOnes(t *testing.T) {
 // Otherwise one message can fall into the dropped polls of three stopped workers in turn, and be dead-lettered unrun.
 func TestScaleInsAreFurtherApartThanAPollAndALease(t *testing.T) {
 	onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
-		const workers = 16
-		r.SetDesired(workers)
-		for i := range time.Duration(workers) { // a burst that winds down, a worker at a time
-			r.send(1, 5*time.Minute+i*15*time.Second)
-		}
-		r.send(1, time.Hour)
-		r.await(2*time.Minute, r.busy(workers))
+		r.windDown(15 * time.Second)
 		r.runScaler()
-		nextScaleIn := func() time.Duration {
-			before := r.Desired()
-			return r.await(10*time.Minute, func() bool { return r.Desired() < before })
-		}
-		nextScaleIn()
+		r.nextScaleIn()
 		for range 2 {
-			assert.Equal(t, 90*time.Second, nextScaleIn())
+			assert.Equal(t, 90*time.Second, r.nextScaleIn())
 		}
 
 		r.send(1000, time.Hour)
-		r.await(15*time.Second, func() bool { return r.Desired() > workers }) // scaling out never waits
+		r.await(15*time.Second, func() bool { return r.Desired() > burstWorkers }) // scaling out never waits
 	})
+}
+
+const burstWorkers = 16
+
+// windDown starts a burst that frees one worker at a time, so far apart.
+func (r *rig) windDown(apart time.Duration) {
+	r.SetDesired(burstWorkers)
+	for i := range time.Duration(burstWorkers) {
+		r.send(1, 5*time.Minute+i*apart)
+	}
+	r.send(1, time.Hour)
+	r.await(2*time.Minute, r.busy(burstWorkers))
+}
+
+func (r *rig) nextScaleIn() time.Duration {
+	before := r.Desired()
+	return r.await(10*time.Minute, func() bool { return r.Desired() < before })
 }
 
 func TestScalerChangesNothingWhileAReadFails(t *testing.T) {

@@ -65,6 +65,24 @@ func serviceCapacity(s *ecstypes.Service, target *apptypes.ScalableTarget) capac
 	return c
 }
 
+// deployment allows for ECS protecting no more tasks than are desired: a
+// replacement that runs beside a protected old task may be refused, and stay idle.
+func (s service) deployment(ctx context.Context) (deployment, error) {
+	described, err := s.describe(ctx)
+	if err != nil {
+		return deployment{}, err
+	}
+	var old, replacements int
+	for _, d := range described.Deployments {
+		if aws.ToString(d.Status) == "PRIMARY" {
+			replacements = int(d.RunningCount)
+		} else {
+			old += int(d.RunningCount)
+		}
+	}
+	return deployment{old: old, busy: max(old, replacements)}, nil
+}
+
 func (s service) resize(ctx context.Context, desired int) error {
 	_, err := call(ctx, "ecs:UpdateService", s.ecs.UpdateService,
 		&ecs.UpdateServiceInput{Cluster: &s.ref.cluster, Service: &s.ref.service, DesiredCount: new(int32(desired))})

@@ -2,41 +2,98 @@ package scaling
 
 import "math"
 
-// depth is one reading of the queue.
+// depth is one reading of a queue.
 type depth struct{ visible, inFlight int }
 
-// waiting is how many waiting messages one worker starts within Wait.
-func (s settings) waiting() float64 {
-	return hundredths(float64(s.Concurrency) * float64(s.Wait) / float64(s.Job))
+func total(depths []depth) (sum depth) {
+	for _, d := range depths {
+		sum.visible += d.visible
+		sum.inFlight += d.inFlight
+	}
+	return sum
+}
+
+// waiting is how many waiting messages one worker starts within the wait.
+func (q queueSettings) waiting() float64 {
+	return hundredths(float64(q.slots) * float64(q.wait) / float64(q.job))
 }
 
 // target is the work that one worker is good for: those messages, and the jobs that it is running.
-func (s settings) target() float64 { return hundredths(s.waiting() + float64(s.Concurrency)) }
+func (q queueSettings) target() float64 { return hundredths(q.waiting() + float64(q.slots)) }
 
-// needed is the number of workers that the queue calls for.
-func (s settings) needed(d depth) int {
-	// Whole hundredths divide exactly, where 11 ÷ 1.1 would round up to 11.
-	n := int(math.Ceil(100 * float64(d.visible+d.inFlight) / math.Round(100*s.target())))
+// fill is how many workers so many jobs keep busy.
+func (q queueSettings) fill(jobs float64) float64 { return jobs / float64(q.slots) }
+
+// workers is how many the queue calls for, before rounding.
+func (q queueSettings) workers(visible int, inFlight float64) float64 {
+	n := (float64(visible) + inFlight) / q.target()
 	switch {
-	case s.Groups > 0:
-		return min(n, s.workersFor(s.Groups))
-	case s.queue.FIFO():
+	case q.groups > 0:
+		return min(n, q.fill(float64(q.groups)))
+	case q.FIFO():
 		// SQS does not say how many groups are waiting. Each one being served has
 		// a message in flight, so more workers help only while those keep rising.
-		return min(n, s.workersFor(2*d.inFlight)+1)
+		return min(n, q.fill(2*inFlight)+1)
 	}
 	return n
 }
 
-// wanted is needed, except that it never calls for busy workers to go. They are
-// why the backlog is low, and are protected in any case. Messages that await a
-// retry are in flight too, so that count alone never adds workers.
-func (s settings) wanted(d depth, desired int) int {
-	return max(s.needed(d), min(desired, s.workersFor(d.inFlight)))
+// wanted is the number of workers that the queues call for. depths is in the order of s.queues.
+//
+// It never calls for busy workers to go. They are why the backlog is low, and are
+// protected in any case. Messages that await a retry are in flight too, so that
+// count alone never adds workers.
+func (s settings) wanted(depths []depth, desired int, d deployment) int {
+	busy := roundUp(float64(total(depths).inFlight) / float64(s.Concurrency))
+	return max(s.needed(depths, 1), min(desired, busy), s.neededBesideLongJobs(depths), s.neededBesideDraining(depths, d))
 }
 
-// workersFor is the fewest workers that can run so many jobs at once.
-func (s settings) workersFor(jobs int) int { return (jobs + s.Concurrency - 1) / s.Concurrency }
+// needed adds up the queues' work and rounds once. It counts the given share of the messages in flight.
+func (s settings) needed(depths []depth, share float64) int {
+	var n float64
+	for i, q := range s.queues {
+		n += q.workers(depths[i].visible, share*float64(depths[i].inFlight))
+	}
+	return roundUp(n)
+}
+
+// neededBesideLongJobs gives a queue's waiting messages room beside the other queues'
+// jobs that will outlast their wait. The sum alone could leave every slot to those.
+func (s settings) neededBesideLongJobs(depths []depth) (most int) {
+	for i, q := range s.queues {
+		if depths[i].visible == 0 {
+			continue
+		}
+		n := q.workers(depths[i].visible, float64(depths[i].inFlight))
+		for j, other := range s.queues {
+			if running := float64(depths[j].inFlight); j != i && other.job > q.wait {
+				ending := math.Floor(running * float64(q.wait) / float64(other.job))
+				n += q.fill(running - ending)
+			}
+		}
+		most = max(most, roundUp(n))
+	}
+	return most
+}
+
+// neededBesideDraining counts draining workers apart, and sizes the rest for the
+// waiting messages. A draining worker takes no new job, and yet no other takes
+// its place until its last job has ended, unless the desired count leaves room.
+//
+// AWS does not show which old workers are draining. But while messages wait, only
+// those have free slots, and each of them has a job left.
+func (s settings) neededBesideDraining(depths []depth, d deployment) int {
+	inFlight := total(depths).inFlight
+	draining := min(d.old, d.busy*s.Concurrency-inFlight, inFlight)
+	if draining <= 0 {
+		return 0
+	}
+	elsewhere := min((d.busy-draining)*s.Concurrency, inFlight-draining)
+	return draining + s.needed(depths, float64(elsewhere)/float64(inFlight))
+}
+
+// roundUp ignores the error of floating point, by which 11 ÷ 1.1 is just over 10.
+func roundUp(workers float64) int { return int(math.Ceil(workers * (1 - 1e-12))) }
 
 // hundredths rounds to the precision at which a figure is worth reading.
 func hundredths(x float64) float64 { return math.Round(x*100) / 100 }

@@ -111,7 +111,7 @@ func TestPolicyScalesInUnderABacklogWhateverTheMetricsDo(t *testing.T) {
 }
 
 func TestPolicyGivesUpOnlyAFifthOfAFleetThatIsBusyWithoutABacklog(t *testing.T) {
-	onBothFleets(t, setup{unprotected: true}, func(t *testing.T, r *rig) {
+	onBothFleets(t, setup{unprotected: true, metrics: scalingemu.Options{GroupLowShare: 0.9}}, func(t *testing.T, r *rig) {
 		r.SetDesired(10)
 		r.send(10, time.Hour)
 		r.await(2*time.Minute, r.busy(10))
@@ -132,7 +132,6 @@ func TestPolicyRunsToTheMaximumWithoutAWorkerCount(t *testing.T) {
 }
 
 func TestFIFOFleetsGrowOnlyAsFarAsTheirGroupsAllow(t *testing.T) {
-	start := map[string]func(*rig){"policy": func(r *rig) { r.applyPolicy() }, "scaler": (*rig).runScaler}
 	for _, c := range []struct {
 		by                 string
 		groups, told, want int
@@ -154,7 +153,7 @@ func TestFIFOFleetsGrowOnlyAsFarAsTheirGroupsAllow(t *testing.T) {
 				for i := range 1000 {
 					r.queue.SendMessage(sqsemu.Message{Body: "10m", GroupID: strconv.Itoa(i % c.groups)})
 				}
-				start[c.by](r)
+				scaleBy[c.by](r)
 				took := r.await(c.within, func() bool { return r.Desired() >= c.want })
 				_, most := r.extent(c.within - took)
 				t.Logf("%d workers after %v", most, took)
@@ -169,14 +168,7 @@ func TestABurstIsWorkedOffAndTheFleetReturnsToZero(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			onBothFleets(t, setup{metrics: scalingemu.Options{LateWorkers: time.Minute}}, func(t *testing.T, r *rig) {
 				r.cfg.Wait, r.cfg.Job = 10*time.Minute, 10*time.Minute
-				switch name {
-				case "policy":
-					r.applyPolicy()
-				case "scaler":
-					r.runScaler()
-				case "steps":
-					r.stepEveryMinute()
-				}
+				scaleBy[name](r)
 				for i := range 8 {
 					r.send(1, time.Duration(5*60+i*30)*time.Second)
 				}
@@ -187,6 +179,9 @@ func TestABurstIsWorkedOffAndTheFleetReturnsToZero(t *testing.T) {
 		})
 	}
 }
+
+// scaleBy has each way to put a fleet under scaling.
+var scaleBy = map[string]func(*rig){"policy": func(r *rig) { r.applyPolicy() }, "scaler": (*rig).runScaler, "steps": (*rig).stepEveryMinute}
 
 // stepEveryMinute is a schedule that starts a new process every time.
 func (r *rig) stepEveryMinute() {
