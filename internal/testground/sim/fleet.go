@@ -10,6 +10,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
 	"github.com/holdfast/holdfast/internal/host"
 	"github.com/holdfast/holdfast/internal/testground/emulator"
@@ -24,7 +25,14 @@ const (
 	stopTimeout = 30 * time.Second
 	// decisionLag lets an instance win protection that comes too late, which only its hook can make good.
 	decisionLag = 2 * time.Second
+	// stepBake follows each step of a linear or canary deployment, before its bake time.
+	stepBake = 5 * time.Minute
 )
+
+var strategies = map[Strategy]ecstypes.DeploymentStrategy{
+	Rolling: ecstypes.DeploymentStrategyRolling, BlueGreen: ecstypes.DeploymentStrategyBlueGreen,
+	Linear: ecstypes.DeploymentStrategyLinear, Canary: ecstypes.DeploymentStrategyCanary,
+}
 
 // fleet is an ECS service or an Auto Scaling group.
 type fleet interface {
@@ -35,8 +43,9 @@ type fleet interface {
 
 	// gaveUp reports whether the last deployment ended in failure.
 	gaveUp() bool
-	// machines returns every machine that there has been.
+	// machines returns every machine that there has been, and live those that have not stopped.
 	machines() []machine
+	live() []machine
 	// reclaim warns a Spot machine, which is gone after notice at the latest.
 	reclaim(id string)
 	notice() time.Duration
@@ -61,10 +70,11 @@ func newService(w *world) service {
 	strict := w.cfg.Platform == StrictECS
 	cluster := ecsemu.New(w.Cloud, ecsemu.Options{
 		ContainerInsights: "enabled", StopLag: w.cfg.StopLag,
-		CountPerDeployment: strict, BlockRenewals: strict,
+		CountPerDeployment: strict, BlockRenewals: strict, BlockWhileOldProtected: w.cfg.Platform == HarshECS,
 	})
 	s := cluster.CreateService(ecsemu.ServiceConfig{
 		StartUp: w.cfg.Startup, StopTimeout: stopTimeout, MinPercent: minHealthy, MaxPercent: maxHealthy,
+		Strategy: strategies[w.cfg.Strategy], Bake: w.cfg.Bake, StepBake: stepBake,
 	}, w.program)
 	w.metrics.AddService(cluster, s)
 	return service{s, cluster, w.cfg.Setup == HandChecked}
@@ -74,8 +84,11 @@ func (service) gaveUp() bool          { return false }
 func (service) notice() time.Duration { return stopTimeout }
 func (s service) reclaim(id string)   { s.cluster.Reclaim(id) }
 
-func (s service) machines() (all []machine) {
-	for _, t := range s.Tasks() {
+func (s service) machines() []machine { return ofTasks(s.Tasks()) }
+func (s service) live() []machine     { return ofTasks(s.LiveTasks()) }
+
+func ofTasks(tasks []ecsemu.Task) (all []machine) {
+	for _, t := range tasks {
 		all = append(all, machine{t.ID, t.Launched, t.Stopped, t.State == ecsemu.Running, t.Protected})
 	}
 	return all
@@ -137,8 +150,11 @@ func (g group) gaveUp() bool {
 	return refreshes[len(refreshes)-1].Status == types.InstanceRefreshStatusFailed
 }
 
-func (g group) machines() (all []machine) {
-	for _, i := range g.Instances() {
+func (g group) machines() []machine { return ofInstances(g.Instances()) }
+func (g group) live() []machine     { return ofInstances(g.LiveInstances()) }
+
+func ofInstances(instances []asgemu.Snapshot) (all []machine) {
+	for _, i := range instances {
 		all = append(all, machine{i.ID, i.Launched, i.Stopped, i.State == types.LifecycleStateInService, i.Protected})
 	}
 	return all

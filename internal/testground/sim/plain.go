@@ -19,16 +19,17 @@ const (
 	// plainRest is spent unprotected after an empty poll. Many hand-written loops
 	// leave it out, and then an idle machine is hardly ever free to be stopped.
 	plainRest = 15 * time.Second
-	// plainRetry follows a failed call.
-	plainRetry = 5 * time.Second
+	// The pause after a failed call or a refusal grows from the first of these to the second.
+	plainRetry, plainRetryLimit = 5 * time.Second, time.Minute
 )
 
 // plainWorker is what Holdfast is compared with: a careful worker of the usual
 // kind. It heartbeats, takes no more than it can run, and after SIGTERM works on until it is killed.
 type plainWorker struct {
 	*world
-	process *emulator.Process
-	client  *sqsemu.Client
+	process  *emulator.Process
+	client   *sqsemu.Client
+	failures int // polls in a row that failed or were refused protection
 
 	setFlag func(ctx context.Context, on bool) error // nil without protection
 	holders chan int                                 // polls and jobs; taking the count is the lock
@@ -69,20 +70,28 @@ func (w *plainWorker) run(ctx context.Context) {
 // poll returns a message, for which protection is held, or else how long to pause.
 func (w *plainWorker) poll(ctx context.Context) (*types.Message, time.Duration) {
 	if w.hold(ctx) != nil {
-		return nil, plainRetry
+		return nil, w.failed()
 	}
 	out, err := w.client.ReceiveMessage(ctx, &sqs.ReceiveMessageInput{QueueUrl: &w.queue.URL, WaitTimeSeconds: 20})
+	if err == nil {
+		w.failures = 0
+	}
 	if err == nil && len(out.Messages) > 0 {
 		return &out.Messages[0], 0
 	}
 	w.letGo(ctx)
 	switch {
 	case err != nil:
-		return nil, plainRetry
+		return nil, w.failed()
 	case w.setFlag != nil:
 		return nil, plainRest
 	}
 	return nil, 0
+}
+
+func (w *plainWorker) failed() (pause time.Duration) {
+	w.failures++
+	return backoff.Grow(plainRetry, w.failures, plainRetryLimit)
 }
 
 // handle ignores the errors of its calls, which fail only once the process is dead.

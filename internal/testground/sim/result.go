@@ -18,6 +18,7 @@ type Result struct {
 	Exhausted int
 	Stuck     int   // messages still in the queue at the end
 	Left      int   // machines still there at the end
+	Deploying bool  // a deployment was still under way at the end
 	Crash     error // the first failure of a Holdfast program that had not been told to stop
 
 	// Paid is the machines' time from launch to stop. Useful is the finished jobs' time ÷ concurrency.
@@ -63,7 +64,7 @@ func (d *day) result() Result {
 	machines, fates, runs := d.fleet.machines(), d.queue.Fates(), d.ledger.Runs()
 	r := Result{
 		Scenario: d.scenario, Tally: d.tally(),
-		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Crash: d.crash(),
+		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Deploying: d.fleet.Deploying(), Crash: d.crash(),
 		Paid: paid(machines), ToZero: longestToZero(fates, machines, time.Now()), Calls: map[string]int{},
 		Redone: ledger.Redone(runs) / time.Duration(d.cfg.Concurrency), Deployments: d.deployments, Timeline: d.timeline,
 	}

@@ -10,6 +10,7 @@ import (
 	"context"
 	"math/rand/v2"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -34,6 +35,8 @@ const (
 	ECS Platform = "ecs"
 	// StrictECS counts each deployment's, and refuses renewals too.
 	StrictECS Platform = "ecs-strict"
+	// HarshECS is ECS, and also refuses every task while any old one is protected.
+	HarshECS Platform = "ecs-harsh"
 	// ASG is an EC2 Auto Scaling group.
 	ASG Platform = "asg"
 )
@@ -49,6 +52,17 @@ const (
 	HandChecked Setup = "hand-checked" // it notices when ECS refuses
 	Policy      Setup = "policy"       // the worker is Holdfast
 	Scaler      Setup = "scaler"       // Holdfast's direct scaler replaces the policy
+)
+
+// Strategy is how ECS deploys. A group always has an instance refresh.
+type Strategy string
+
+// The strategies. All but the first keep the old tasks until a bake time has passed.
+const (
+	Rolling   Strategy = "rolling"
+	BlueGreen Strategy = "blue-green"
+	Linear    Strategy = "linear"
+	Canary    Strategy = "canary"
 )
 
 // ScaleIn is a reading of how far one step of target tracking scales in, which AWS does not publish.
@@ -72,8 +86,10 @@ type Fleet struct {
 	Startup     time.Duration // from a machine's launch until its program runs
 	Wait        time.Duration // the acceptable wait, from which each set-up works out its target
 	// StopLag is how long ECS goes on granting protection to a task that it has decided to stop.
-	StopLag time.Duration
-	ScaleIn ScaleIn
+	StopLag  time.Duration
+	ScaleIn  ScaleIn
+	Strategy Strategy
+	Bake     time.Duration // under any strategy but Rolling
 }
 
 // Scenario is one day on one fleet.
@@ -90,8 +106,11 @@ func Reference() Scenario {
 			Jobs: 1000, Shortest: 5 * time.Minute, Longest: 30 * time.Minute,
 			Span: 24 * time.Hour, Bursts: 8, Deployments: 3,
 		},
-		Fleet: Fleet{Platform: ECS, Setup: Scaler, Concurrency: 1, Workers: 50, Startup: time.Minute, Wait: 5 * time.Minute, ScaleIn: Jump},
-		Seed:  1,
+		Fleet: Fleet{
+			Platform: ECS, Setup: Scaler, Concurrency: 1, Workers: 50, Startup: time.Minute, Wait: 5 * time.Minute,
+			ScaleIn: Jump, Strategy: Rolling, Bake: 30 * time.Minute,
+		},
+		Seed: 1,
 	}
 }
 
@@ -116,6 +135,7 @@ type day struct {
 	plan     Plan
 
 	deployments []Deployment
+	deployed    atomic.Int64         // their number, for other goroutines
 	notices     map[string]time.Time // when each reclaimed machine was warned
 	timeline    []Sample
 }
@@ -139,12 +159,12 @@ func (d *day) play() {
 	d.timeline = append(d.timeline, d.census())
 }
 
-// windDown waits for an empty queue and a fleet at zero, for as long as jobs are being settled.
+// windDown waits for an empty queue, the last deployment and a fleet at zero, for as long as there is progress.
 func (d *day) windDown() {
 	left, progressed := -1, time.Now()
-	for time.Since(progressed) < d.scenario.Longest+d.scenario.Startup+patience {
+	for time.Since(progressed) < d.scenario.Longest+d.scenario.Startup+d.scenario.Bake+patience {
 		time.Sleep(time.Minute)
-		if n := d.queue.Depth().Unsettled(); n != left {
+		if n := d.queue.Depth().Unsettled() + d.scenario.Deployments - int(d.deployed.Load()); n != left {
 			left, progressed = n, time.Now()
 		}
 		if left == 0 && d.census().Workers == 0 {
@@ -166,6 +186,7 @@ func (d *day) release(ctx context.Context) {
 			return
 		}
 		d.deployments = append(d.deployments, d.deploy(ctx))
+		d.deployed.Add(1)
 	}
 }
 
@@ -174,7 +195,7 @@ func (d *day) reclaim(ctx context.Context) {
 	random := rand.New(rand.NewPCG(d.scenario.Seed, spotStream))
 	for backoff.Sleep(ctx, d.scenario.SpotEvery) && d.now() <= d.scenario.Span {
 		var running []string
-		for _, m := range d.fleet.machines() {
+		for _, m := range d.fleet.live() {
 			if _, warned := d.notices[m.id]; m.running && !warned {
 				running = append(running, m.id)
 			}

@@ -34,10 +34,14 @@ func play(t *testing.T, s sim.Scenario) sim.Result {
 }
 
 func TestHoldfastRunsEveryJobOnceThroughADeploymentAndScaleIn(t *testing.T) {
-	for _, s := range []sim.Scenario{
+	for i, s := range []sim.Scenario{
 		small(sim.ECS, sim.Scaler, 1), small(sim.ECS, sim.Policy, 8), small(sim.StrictECS, sim.Policy, 1), small(sim.ASG, sim.Scaler, 8),
+		small(sim.HarshECS, sim.Scaler, 1),
 	} {
 		t.Run(fmt.Sprint(s.Platform, " ", s.Setup, " ", s.Concurrency), func(t *testing.T) {
+			if i > 0 {
+				testenv.Slow(t)
+			}
 			r := play(t, s)
 			assert.Equal(t, ledger.Tally{Finished: smallJobs}, r.Tally)
 			assert.Empty(t, r.Broken())
@@ -73,7 +77,44 @@ func TestHandWrittenProtectionIsNoStrawMan(t *testing.T) {
 	assert.Less(t, r.Killed, play(t, small(sim.ASG, sim.Unprotected, 1)).Killed)
 }
 
+func TestScalingInOnlyWhenIdleLeavesDeploymentsAsTheOnlyKiller(t *testing.T) {
+	s := small(sim.ECS, sim.WhenIdle, 1)
+	s.Jobs, s.Workers = 40, 40
+	assert.Positive(t, play(t, s).Killed)
+
+	s.Deployments = 0
+	r := play(t, s)
+	assert.Equal(t, ledger.Tally{Finished: s.Jobs}, r.Tally)
+	assert.Zero(t, r.Left)
+
+	s.Setup = sim.Unprotected
+	r = play(t, s)
+	assert.Positive(t, r.Killed, "target tracking scales in under running jobs")
+	assert.Positive(t, r.DoneTwice())
+}
+
+func TestOnlyAWorkerThatReadsTheRefusalSurvivesTheHarshestECS(t *testing.T) {
+	testenv.Slow(t)
+	s := small(sim.HarshECS, sim.HandChecked, 1)
+	s.Jobs = 30
+	assert.Zero(t, play(t, s).Killed)
+	s.Setup = sim.HandWritten
+	assert.Positive(t, play(t, s).Killed)
+}
+
+func TestADayWaitsForABakeThatOutlastsItsJobs(t *testing.T) {
+	testenv.Slow(t)
+	s := small(sim.ECS, sim.Policy, 8)
+	s.Strategy, s.Bake = sim.BlueGreen, 2*time.Hour
+	r := play(t, s)
+	assert.Empty(t, r.Broken())
+	longest, failed := r.LongestDeployment()
+	assert.False(t, failed)
+	assert.InDelta(t, 122, longest.Minutes(), 3)
+}
+
 func TestAJobThatSpotInterruptsIsBackBeforeItsMachineIsGone(t *testing.T) {
+	testenv.Slow(t)
 	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
 		s := small(platform, sim.Policy, 1)
 		s.Deployments, s.SpotEvery = 0, 4*time.Minute
@@ -90,6 +131,7 @@ func TestAJobThatSpotInterruptsIsBackBeforeItsMachineIsGone(t *testing.T) {
 }
 
 func TestACrowdIsDeployedAndHalvedWithoutAKill(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []sim.Crowd{{Platform: sim.ECS, Workers: 4}, {Platform: sim.ASG, Workers: 4, Trickle: true}} {
 		r := sim.RunCrowd(t, c)
 		assert.Empty(t, r.Broken(), c)

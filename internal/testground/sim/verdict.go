@@ -45,6 +45,7 @@ func (r Result) Broken() []string {
 	f.unless(late == 0, "jobs still hidden when Spot took their machine: %d", late)
 	f.unless(r.Stuck == 0, "jobs never done: %d", r.Stuck)
 	f.unless(r.Left == 0, "machines never stopped: %d", r.Left)
+	f.unless(!r.Deploying, "a deployment never ended")
 	f.unless(r.Crash == nil, "a worker failed: %v", r.Crash)
 	return f
 }

@@ -22,6 +22,7 @@ func TestEachBrokenPromiseIsNamed(t *testing.T) {
 		"jobs still hidden when Spot took their machine: 1": {Kills: []Kill{{Spot: true, Late: true}}},
 		"jobs never done: 1":                                {Stuck: 1},
 		"machines never stopped: 1":                         {Left: 1},
+		"a deployment never ended":                          {Deploying: true},
 		"a worker failed: boom":                             {Crash: errors.New("boom")},
 	} {
 		r.Scenario = Reference()

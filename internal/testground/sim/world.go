@@ -136,10 +136,8 @@ func (w *world) deploy(ctx context.Context) Deployment {
 
 func (w *world) census() Sample {
 	s := Sample{At: w.now(), Backlog: w.queue.Depth().Visible}
-	for _, m := range w.fleet.machines() {
-		if m.stopped.IsZero() {
-			s.Workers++
-		}
+	for _, m := range w.fleet.live() {
+		s.Workers++
 		if m.protected {
 			s.Protected++
 		}

@@ -73,7 +73,7 @@ func TestSpacesAndLetterCaseChangeNothing(t *testing.T) {
 func TestWithNoFlagsItRunsTheReference(t *testing.T) {
 	opts, err := parse(nil, io.Discard)
 	require.NoError(t, err)
-	assert.Len(t, opts.scenarios(), 3*2*6)
+	assert.Len(t, opts.scenarios(), 4*2*6)
 	assert.Contains(t, opts.scenarios(), sim.Reference())
 }
 
@@ -91,7 +91,7 @@ func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 		"-rate NaN/s":           "-rate: want a number above zero",
 		"-rate 100/s":           "-rate comes to 8640000 jobs",
 		"-rate 1/h -jobs 5":     "-jobs and -rate",
-		"-platform fargate":     `"fargate" is not one of ["ecs" "ecs-strict" "asg"]`,
+		"-platform fargate":     `"fargate" is not one of ["ecs" "ecs-strict" "ecs-harsh" "asg"]`,
 		"-crowd 100 -job 1m":    "-job does not apply to -crowd",
 		"-svg nowhere/day.svg":  "there is no directory nowhere",
 		"-trace nowhere.csv":    "-trace: open nowhere.csv",
@@ -109,5 +109,5 @@ func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 func TestHelpShowsTheDefaults(t *testing.T) {
 	code, stdout, _ := command(t, "-help")
 	assert.Zero(t, code)
-	assert.Contains(t, stdout, "(default ecs,ecs-strict,asg)")
+	assert.Contains(t, stdout, "(default ecs,ecs-strict,ecs-harsh,asg)")
 }

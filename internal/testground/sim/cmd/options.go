@@ -40,7 +40,7 @@ type options struct {
 func parse(args []string, w io.Writer) (options, error) {
 	o := options{
 		base: sim.Reference(), seeds: 1, concurrencies: []int{1, 8},
-		platforms: []sim.Platform{sim.ECS, sim.StrictECS, sim.ASG},
+		platforms: []sim.Platform{sim.ECS, sim.StrictECS, sim.HarshECS, sim.ASG},
 		setups:    []sim.Setup{sim.WhenIdle, sim.Unprotected, sim.HandWritten, sim.HandChecked, sim.Policy, sim.Scaler},
 	}
 	s, seed, rate := &o.base, 1, 0.0
@@ -55,7 +55,9 @@ func parse(args []string, w io.Writer) (options, error) {
 	f.StringVar(&o.trace, "trace", "", "a CSV `file` of your own jobs, with the columns sent and seconds, in place of drawn ones")
 	define(f, &s.Span, duration(time.Minute, maxSpan), "span", "the `time` over which jobs arrive")
 	define(f, &s.Bursts, whole(0, maxEvents), "bursts", "the `number` of bursts, which bring nine jobs in ten; 0 for steady arrivals")
-	define(f, &s.Deployments, whole(0, maxEvents), "deployments", "the `number` of rolling deployments")
+	define(f, &s.Deployments, whole(0, maxEvents), "deployments", "the `number` of deployments (0 with -trace)")
+	define(f, &s.Strategy, oneOf([]sim.Strategy{sim.Rolling, sim.BlueGreen, sim.Linear, sim.Canary}), "strategy", "the `way` that ECS deploys: rolling, blue-green, linear or canary")
+	define(f, &s.Bake, duration(0, 24*time.Hour), "bake", "the `time` for which ECS keeps the old tasks, under any strategy but rolling")
 	define(f, &s.SpotEvery, duration(time.Second, maxSpan), "spot", "the `time` between Spot reclaims, each of one machine")
 	define(f, &s.Workers, whole(1, maxWorkers), "workers", "the fleet's greatest `number` of workers")
 	define(f, &s.Startup, duration(time.Second, time.Hour), "startup", "the `time` that a worker takes to start")
