@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"strconv"
 	"strings"
 	"time"
@@ -150,28 +151,28 @@ func (f field) text() string {
 	return s
 }
 
+// integer also takes 5.0 and "5", as a relay that encodes an event again may write it.
 func (f field) integer() int64 {
 	if f == nil {
 		return 0
 	}
-	n, err := strconv.ParseInt(strings.Trim(string(f), `"`), 10, 64)
-	if err != nil {
+	n, err := strconv.ParseFloat(strings.Trim(string(f), `"`), 64)
+	if exact := math.Abs(n) <= 1<<53; err != nil || !exact {
 		return 0
 	}
-	return n
+	return int64(n)
 }
 
-// time takes a time with no zone, as emulators write it, to be in UTC.
+// time reads the forms of ISO 8601 that emulators write. One with no zone is in UTC.
 func (f field) time() time.Time {
-	text := f.text()
-	if text == "" {
-		return time.Time{}
+	if text := strings.Replace(strings.TrimSpace(f.text()), " ", "T", 1); text != "" {
+		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700"} {
+			if t, err := time.Parse(layout, text); err == nil {
+				return t
+			}
+		}
 	}
-	t, err := time.Parse(time.RFC3339, text)
-	if err != nil {
-		t, _ = time.Parse("2006-01-02T15:04:05", text)
-	}
-	return t
+	return time.Time{}
 }
 
 // byteOrderMark comes with the text of a file saved on Windows.

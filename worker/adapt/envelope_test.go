@@ -167,6 +167,7 @@ func costlyBodies() map[string]string {
 		"numbers for records":      fill(`{"Records":[`, `0,`, `0]}`),
 		"empty records":            fill(`{"Records":[`, `{},`, `{}]}`),
 		"good records, then bad":   fill(`{"Records":[`, `{"s3":{"bucket":{"name":"b"},"object":{"key":"k"}}},`, `0]}`),
+		"odd records, then bad":    fill(`{"Records":[`, `{"eventTime":" x y","s3":{"bucket":{"name":"b"},"object":{"key":"+","size":{}}}},`, `0]}`),
 		"wrong types in a record":  fill(`{"Records":[{`, `"s3":0,`, `"s3":0}]}`),
 		"records in SNS":           fill(snsHead+`"Message":"{\"Records\":[`, `0,`, `0]}"}`),
 		"good records in SNS":      fill(snsHead+`"Message":"{\"Records\":[`, `{\"s3\":{\"bucket\":{\"name\":\"b\"},\"object\":{\"key\":\"k\"}}},`, `0]}"}`),

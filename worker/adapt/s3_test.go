@@ -113,13 +113,15 @@ func TestS3JobNeedsOnlyItsBucketAndKey(t *testing.T) {
 		want           adapt.S3Event
 	}{
 		{`"eventTime":"2026-03-01T10:00:00.000",`, ``, adapt.S3Event{Time: ten}},
+		{`"eventTime":"2026-03-01 10:00:00Z",`, `"size":12.0,`, adapt.S3Event{Time: ten, Size: 12}},
+		{`"eventTime":"2026-03-01T15:30:00+0530",`, `"size":"NaN",`, adapt.S3Event{Time: ten}},
 		{`"eventTime":"yesterday","eventName":7,"awsRegion":{},`, ``, adapt.S3Event{}},
 		{`"eventTime":1772359200,`, `"size":"12",`, adapt.S3Event{Size: 12}},
 		{`"eventTime":"",`, `"size":1e99,"versionId":null,"eTag":5,"sequencer":[],`, adapt.S3Event{}},
 	} {
 		var seen []adapt.S3Event
 		requireDone(t, adapt.S3(collect(&seen)), body(`{"Service":1,"Records":[{`+c.record+`"s3":{"bucket":{"name":"b"},"object":{`+c.object+`"key":"k"}}}]}`))
-		c.want.Bucket, c.want.Key = "b", "k"
+		c.want.Bucket, c.want.Key, seen[0].Time = "b", "k", seen[0].Time.UTC()
 		assert.Equal(t, []adapt.S3Event{c.want}, seen)
 	}
 }
