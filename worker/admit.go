@@ -1,8 +1,11 @@
 package worker
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -17,26 +20,29 @@ const (
 	maxSlotWait = 3 * time.Second
 )
 
-// admit gets the job a slot and protection, and reports whether it should run.
+var errNoSlot = errors.New("no slot came free")
+
+// admit gets the job a slot and protection. It returns why the job must not run, or nil.
 //
 // A message on its last receive would be dead-lettered by going back, so it waits
 // as long as it must for a slot, and runs in spite of a stop or a refusal.
-func (j *job) admit() bool {
+func (j *job) admit() error {
 	defer j.runner.poller.jobAdmitted()
 	last := j.delivery.onLastReceive()
 	if !j.awaitSlot(last) {
-		return false
+		return cmp.Or(context.Cause(j.ctx), errNoSlot)
 	}
 	refusal := j.protect(last)
+	last = j.delivery.onLastReceive() // the redrive policy may have changed meanwhile
 	if j.ctx.Err() != nil || !last && (refusal != nil || j.runner.stop.stopping()) {
-		return false
+		return cmp.Or(context.Cause(j.ctx), refusal, ErrShutdown)
 	}
 	if refusal != nil {
 		j.delivery.event(EventUnprotected, 0, fmt.Errorf("the message is on its last receive: %w", refusal))
 	} else if err := unprotected(j.runner.cfg.Protector); err != nil {
 		j.delivery.event(EventUnprotected, 0, err)
 	}
-	return true
+	return nil
 }
 
 func (j *job) awaitSlot(last bool) bool {
@@ -46,9 +52,9 @@ func (j *job) awaitSlot(last bool) bool {
 	var stopping <-chan struct{}
 	var tooLong <-chan time.Time
 	if !last {
-		wait := maxUnstartedWait
-		if j.delivery.count == 1 { // prefetching may cost a message only its first receive
-			wait = maxSlotWait
+		wait := maxSlotWait
+		if j.delivery.count > 1 && !j.runner.settler.settings.get().known { // this may be its last receive
+			wait = maxUnstartedWait
 		}
 		stopping, tooLong = j.runner.stop.receiveCtx.Done(), time.After(wait)
 	}
@@ -85,7 +91,7 @@ func (j *job) protect(last bool) error {
 		release, err := cfg.Protector.Acquire(ctx, until)
 		if err == nil {
 			if release != nil {
-				j.unprotect = release
+				j.unprotect = sync.OnceFunc(release)
 			}
 			j.delivery.event(EventProtected, time.Since(began), nil)
 			return nil

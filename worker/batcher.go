@@ -8,8 +8,12 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
 )
+
+// maxDeniedBackoff is the longest wait between calls that IAM denies.
+const maxDeniedBackoff = 15 * time.Minute
 
 // batcher gathers entries into batch calls, and retries them. After a call fails it holds
 // them all back together, so that an outage costs requests by the batch and not by the message.
@@ -26,6 +30,7 @@ type batcher struct {
 	entries   int // pending or in flight
 	failures  int
 	notBefore time.Time
+	deniedAt  time.Time // when IAM began to deny the calls, or zero
 }
 
 // request is an entry for a batch, and its callbacks. No goroutine waits for one: a busy
@@ -43,6 +48,7 @@ type request struct {
 func newBatcher(s *shutdown, call batchCall, fillWait func(entries int) time.Duration) *batcher {
 	b := &batcher{stop: s, fillWait: fillWait, call: call}
 	b.timer = idleTimer(&b.mu, b.dispatch)
+	s.after(s.receiveCtx, 0, b.retryNow) // the long waits after a denial would outlast the stop
 	s.after(s.handlerCtx, 0, b.retryNow) // only seconds are left, so wait out no backoff
 	s.after(s.flushCtx, 0, b.retryNow)   // no time is left, so fail what is still pending
 	return b
@@ -67,7 +73,7 @@ func (b *batcher) retryNow() {
 
 // dispatch starts a call for each batch that is ready, and sets the timer for the rest. It needs b.mu held.
 func (b *batcher) dispatch() {
-	for len(b.pending) > 0 && b.inFlight < maxCalls {
+	for len(b.pending) > 0 && b.inFlight < maxCalls && (b.deniedAt.IsZero() || b.inFlight == 0) {
 		wait := time.Until(b.notBefore)
 		if len(b.pending) < maxBatch {
 			wait = max(wait, b.fillWait(b.entries)-time.Since(b.pending[0].queued))
@@ -98,11 +104,9 @@ func (b *batcher) sendBatch(requests []*request) {
 	}
 
 	b.mu.Lock()
-	if err == nil {
-		b.failures, b.notBefore = 0, time.Time{}
-	} else if now := time.Now(); !now.Before(b.notBefore) { // calls that fail together count once
-		b.failures++
-		b.notBefore = now.Add(b.backoff(b.failures))
+	b.noteResult(err)
+	if !b.deniedAt.IsZero() { // IAM would deny the rest too, so they need no call of their own
+		requests, b.pending = append(requests, b.pending...), nil
 	}
 	b.inFlight--
 	b.entries -= len(requests)
@@ -112,6 +116,30 @@ func (b *batcher) sendBatch(requests []*request) {
 	for _, r := range requests {
 		b.finishOrRetry(r, err)
 	}
+}
+
+// noteResult sets the time of the next call. It needs b.mu held.
+func (b *batcher) noteResult(err error) {
+	now := time.Now()
+	switch {
+	case !awserr.Denied(err):
+		b.deniedAt = time.Time{}
+	case b.deniedAt.IsZero():
+		b.deniedAt = now
+	}
+	if err == nil {
+		b.failures, b.notBefore = 0, time.Time{}
+		return
+	}
+	if now.Before(b.notBefore) {
+		return // calls that fail together count once
+	}
+	b.failures++
+	wait := b.backoff(b.failures)
+	if !b.deniedAt.IsZero() && !b.stop.stopping() { // a denial lasts until a person mends it
+		wait = max(backoff.Delay(b.failures, time.Minute), min(now.Sub(b.deniedAt)/20, maxDeniedBackoff))
+	}
+	b.notBefore = now.Add(wait)
 }
 
 func (b *batcher) finishOrRetry(r *request, callErr error) {

@@ -63,6 +63,8 @@ func newSettler(cfg Config, stop *shutdown, q *queue, settings *settingsReader, 
 	return s
 }
 
+func (s *settler) holdsMessages() bool { return s.unsettled.Load() > 0 }
+
 func (s *settler) close() {
 	s.leases.close()
 	s.deletes.close()
@@ -129,17 +131,20 @@ func (d *delivery) delete() {
 }
 
 // handBack releases a message that goes back through no fault of its own.
-func (d *delivery) handBack(delay time.Duration) {
+func (d *delivery) handBack(delay time.Duration, cause error) {
 	if elapsed, stopping := d.settler.stop.elapsed(); stopping && !d.settler.settings.get().canSpareReceive(d.count) {
 		delay = max(delay, othersDroppedPolls-elapsed)
 	}
-	d.release(delay)
+	d.release(delay, cause)
 }
 
 // release makes the message visible after delay. If that fails, the end of the lease does it.
-func (d *delivery) release(delay time.Duration) {
+func (d *delivery) release(delay time.Duration, cause error) {
 	s := d.settler
-	if s.stop.stopping() { // this worker's own last polls must not take it
+	if d.onLastReceive() {
+		d.event(EventDeadLettered, d.fitDelay(delay), cause)
+		delay = 0 // no retry will follow, and on a FIFO queue its group is waiting
+	} else if s.stop.stopping() { // this worker's own last polls must not take it
 		<-s.pollsDone
 		delay = max(delay, s.stop.droppedPollsLeft())
 	}
@@ -152,7 +157,7 @@ func (d *delivery) release(delay time.Duration) {
 		<-renewing // which could land later, and overwrite the delay
 		end, _ = s.leases.remove(d.lease)
 	}
-	delay = time.Duration(seconds(max(0, min(delay, maxHidden)))) * time.Second
+	delay = d.fitDelay(delay)
 	ctx, cancel := context.WithDeadline(s.stop.flushCtx, end)
 	s.releases.add(&request{
 		batchEntry: batchEntry{receipt: d.lease.receipt, hideFor: delay},
@@ -163,7 +168,7 @@ func (d *delivery) release(delay time.Duration) {
 		},
 		done: func(err error) {
 			if err == nil {
-				d.event(EventReleased, max(0, min(delay, time.Until(d.lease.limit))), nil)
+				d.event(EventReleased, delay, nil)
 			}
 			cancel()
 			d.settled()
@@ -171,10 +176,19 @@ func (d *delivery) release(delay time.Duration) {
 	})
 }
 
+// fitDelay rounds a delay up to whole seconds, and trims it to what is left of SQS's 12 hours.
+func (d *delivery) fitDelay(delay time.Duration) time.Duration {
+	whole := time.Duration(seconds(min(max(delay, 0), maxHidden))) * time.Second
+	return max(0, min(whole, time.Until(d.lease.limit)))
+}
+
 // abandon lets the lease run out. A message is never released while its handler runs.
 func (d *delivery) abandon() {
 	d.settler.leases.remove(d.lease)
 	d.event(EventAbandoned, 0, ErrAbandoned)
+	if d.onLastReceive() {
+		d.event(EventDeadLettered, 0, ErrAbandoned)
+	}
 	d.settler.unsettled.Add(-1)
 }
 

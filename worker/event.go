@@ -38,6 +38,9 @@ const (
 	EventDeleted EventKind = "deleted"
 	// EventReleased says that the message went back, to be visible after Duration.
 	EventReleased EventKind = "released"
+	// EventDeadLettered says that the message's last receive is spent, so that SQS will move
+	// it to the dead-letter queue. Err is the cause, and Duration the retry delay that is skipped.
+	EventDeadLettered EventKind = "dead_lettered"
 	// EventLeaseLost says that the message could not be kept hidden. Err says why.
 	EventLeaseLost EventKind = "lease_lost"
 )

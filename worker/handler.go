@@ -35,15 +35,18 @@ type Message struct {
 func newMessage(raw types.Message) *Message {
 	m := &Message{
 		ID: aws.ToString(raw.MessageId), Body: aws.ToString(raw.Body), GroupID: raw.Attributes["MessageGroupId"],
-		Attributes: raw.MessageAttributes, ReceiveCount: 1, Raw: raw,
-	}
-	if n, err := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"]); err == nil {
-		m.ReceiveCount = n
+		Attributes: raw.MessageAttributes, ReceiveCount: receiveCount(raw), Raw: raw,
 	}
 	if ms, err := strconv.ParseInt(raw.Attributes["SentTimestamp"], 10, 64); err == nil {
 		m.SentAt = time.UnixMilli(ms)
 	}
 	return m
+}
+
+// receiveCount is 1 where a user's own Client leaves the count out.
+func receiveCount(raw types.Message) int {
+	n, _ := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"])
+	return max(n, 1)
 }
 
 var (
@@ -71,7 +74,8 @@ func RetryAfter(d time.Duration, err error) error { return &decision{cause: err,
 
 // Discard wraps err so that a handler that returns it has its message deleted,
 // not retried or dead-lettered. The result is never nil, and may be wrapped.
-// Of errors that are joined, all must be discards, or the message is retried.
+// Of errors that are joined, by [errors.Join] or by several %w in one [fmt.Errorf],
+// all must be discards, or the message is retried.
 func Discard(err error) error { return &decision{cause: err, discard: true} }
 
 // decision is what a handler itself chose for its message.

@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"slices"
+	"strconv"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -91,6 +92,13 @@ func (w *world) send(n int, body string) (lastID string) {
 		lastID = w.queue.Send(body)
 	}
 	return lastID
+}
+
+// sendInGroups is send for a FIFO queue. It deals the jobs to so many groups in turn.
+func (w *world) sendInGroups(n, groups int, body string) {
+	for i := range n {
+		w.queue.SendMessage(sqsemu.Message{Body: body, GroupID: strconv.Itoa(i % groups)})
+	}
 }
 
 // job is a handler that works for as long as the body says.

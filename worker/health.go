@@ -10,9 +10,9 @@ import (
 const (
 	// unhealthyAfter is longer than a blip and its first few retries.
 	unhealthyAfter = 10 * time.Second
-	// staleAfter is the longest that failures can be apart while calls are being made.
+	// pollStaleAfter is longer than failed polls can be apart while polls are being made.
 	// A worker that is full or yielding makes none, and its last one soon says nothing.
-	staleAfter = maxPollBackoff + longWait + callTimeout
+	pollStaleAfter = time.Minute
 )
 
 // Health returns an error once polls, or deletes, have failed for 10 s, and nil
@@ -24,6 +24,8 @@ func (w *Worker) Health() error {
 
 // failureStreak tracks an unbroken series of failures.
 type failureStreak struct {
+	staleAfter time.Duration // a failure this old is forgotten; zero for never
+
 	mu          sync.Mutex
 	first, last time.Time
 	err         error
@@ -34,7 +36,7 @@ func (s *failureStreak) note(err error) {
 	defer s.mu.Unlock()
 	if err != nil {
 		now := time.Now()
-		if s.err == nil || now.Sub(s.last) > staleAfter {
+		if s.err == nil || s.stale() {
 			s.first = now
 		}
 		s.last = now
@@ -42,10 +44,12 @@ func (s *failureStreak) note(err error) {
 	s.err = err
 }
 
+func (s *failureStreak) stale() bool { return s.staleAfter > 0 && time.Since(s.last) > s.staleAfter }
+
 func (s *failureStreak) check(calls string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if age := time.Since(s.first); s.err != nil && age >= unhealthyAfter && time.Since(s.last) <= staleAfter {
+	if age := time.Since(s.first); s.err != nil && age >= unhealthyAfter && !s.stale() {
 		return fmt.Errorf("worker: %s have failed for %v: %w", calls, age.Round(time.Second), s.err)
 	}
 	return nil

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"log/slog"
 	"runtime/debug"
+	"slices"
 	"sync"
 	"time"
 
@@ -27,11 +28,14 @@ type jobRunner struct {
 
 // start makes a job of each message that a poll brought.
 func (r *jobRunner) start(from poll, messages []types.Message) {
+	// Those with the fewest receives to spare get the free slots.
+	slices.SortStableFunc(messages, func(a, b types.Message) int { return receiveCount(b) - receiveCount(a) })
 	for _, raw := range messages {
 		r.unsettled.Add(1)
-		j := &job{runner: r, slot: r.slots.claim(), unprotect: func() {}, returned: make(chan struct{})}
+		j := &job{runner: r, unprotect: func() {}, returned: make(chan struct{})}
 		j.ctx, j.cancel = context.WithCancelCause(r.stop.handlerCtx)
 		j.delivery = r.settler.newDelivery(raw, from.began, j)
+		j.slot = r.slots.claim(j.delivery.onLastReceive())
 		go j.run()
 	}
 }
@@ -46,20 +50,26 @@ type job struct {
 	ctx    context.Context // ends with the lease, or at the stop's deadline
 	cancel context.CancelCauseFunc
 
-	returned chan struct{} // closed when the handler has, after setting the rest
-	err      error
-	decision *decision
-	gaveWay  bool // err is ErrShutdown
-	took     time.Duration
+	returned  chan struct{} // closed when the handler has, after setting the rest
+	err       error
+	decision  *decision
+	gaveWay   bool  // err is ErrShutdown
+	cancelled error // the cause, if the handler's context had ended
+	took      time.Duration
 }
 
 // run is a job's path: get a slot and protection, call the handler, settle the message.
 func (j *job) run() {
-	switch {
-	case !j.admit():
+	switch refusal := j.admit(); {
+	case refusal != nil:
 		j.slot.free()
-		j.delivery.handBack(unstartedDelay)
+		j.delivery.handBack(unstartedDelay, refusal)
 	case j.handle():
+		if j.err == nil {
+			j.runner.poller.jobSucceeded(j.took, j.delivery.count > 1)
+		} else if j.decision == nil || !j.decision.discard {
+			j.runner.poller.jobFailed()
+		}
 		j.slot.free()
 		j.settle()
 	default:
@@ -103,7 +113,7 @@ func (j *job) call(ctx context.Context) {
 		}
 		j.took = time.Since(began)
 		j.runner.stop.noteCutShort(ctx)
-		j.runner.poller.jobTook(j.took)
+		j.cancelled = context.Cause(ctx)
 		close(j.returned)
 	}()
 	j.err = errGoexit
@@ -127,14 +137,22 @@ func (j *job) settle() {
 		d.delete()
 	case j.decision != nil:
 		d.event(EventFailed, j.took, j.err)
-		d.release(j.decision.delay)
+		d.release(j.decision.delay, j.explain(j.err))
 	case stopped:
 		d.event(EventInterrupted, j.took, j.err)
-		d.handBack(0)
+		d.handBack(0, j.explain(j.err))
 	default:
 		d.event(EventFailed, j.took, j.err)
-		d.release(j.backoff())
+		d.release(j.backoff(), j.explain(j.err))
 	}
+}
+
+// explain adds why the handler was cancelled, which its own error often leaves out.
+func (j *job) explain(err error) error {
+	if j.cancelled == nil || errors.Is(err, j.cancelled) {
+		return err
+	}
+	return fmt.Errorf("%w: %w", j.cancelled, err)
 }
 
 func (j *job) backoff() (delay time.Duration) {

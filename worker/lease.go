@@ -4,7 +4,7 @@ import "time"
 
 // hiddenSlack is kept off SQS's 12 hours. It counts a timeout from when the call
 // reaches it, up to callTimeout after we do, and refuses one that ends too late.
-const hiddenSlack = callTimeout + 5*time.Second
+const hiddenSlack = callTimeout
 
 // lease is the time for which a message is hidden. Its renewer's mutex guards all that changes.
 type lease struct {
@@ -35,7 +35,7 @@ const (
 // took so long. Nothing tells a long wait from a late reply, so the safe answer
 // is all of that time. A lease too short to afford it gets the benefit of the doubt.
 func firstLeaseSpent(took, length time.Duration) time.Duration {
-	const keep = 30 * time.Second // what the slowest poll leaves of the default lease
+	const keep = time.Minute - longWait - callTimeout // what the slowest poll leaves of the default lease
 	return max(0, min(took, length-keep))
 }
 
@@ -57,10 +57,14 @@ func (l *lease) nextLength(now time.Time, shortest, longest time.Duration) time.
 	return min(length, l.limit.Sub(now)).Truncate(time.Second)
 }
 
-// halfOfTimeLeft is how long to wait on one try, or between two: half of what is left,
-// so that the tries come closer together as the end nears, but at least floor.
-func (l *lease) halfOfTimeLeft(now time.Time, floor time.Duration) time.Duration {
-	return max(l.expiry.Sub(now)/2, floor)
+// tryTimeout is how long to wait for a renewal: two thirds of what is left, so that a
+// call that hangs leaves time for another.
+func (l *lease) tryTimeout(now time.Time) time.Duration { return l.expiry.Sub(now) * 2 / 3 }
+
+// retryPause is the longest wait after a failed renewal: half of what is left, so that
+// the tries come closer together as the end nears.
+func (l *lease) retryPause(now time.Time) time.Duration {
+	return max(l.expiry.Sub(now)/2, minRenewPause)
 }
 
 // schedule is a [container/heap.Interface] of leases, soonest due first.

@@ -47,9 +47,9 @@ func TestAHungCallIsDroppedReportedAndMadeAgain(t *testing.T) {
 			kind worker.EventKind
 			at   time.Duration
 		}{
-			receiveCall: {worker.EventPollFailed, 30 * time.Second},
-			changeCall:  {worker.EventRenewFailed, (24 + 10) * time.Second},
-			deleteCall:  {worker.EventSettleFailed, (120 + 10) * time.Second},
+			receiveCall: {worker.EventPollFailed, (20 + 20) * time.Second},
+			changeCall:  {worker.EventRenewFailed, (24 + 20) * time.Second},
+			deleteCall:  {worker.EventSettleFailed, (120 + 20) * time.Second},
 		} {
 			t.Run(name+" to "+action, func(t *testing.T) {
 				scenario(t, sqsemu.QueueConfig{}, func(w *world) {

@@ -151,7 +151,7 @@ func TestManyQuickJobsLeaveNoGoroutinesOrMemoryBehind(t *testing.T) {
 	w, err := worker.New(source, func(context.Context, *worker.Message) error { jobs.Done(); return nil },
 		worker.Config{Queue: "http://127.0.0.1:1/123456789012/jobs", Concurrency: 64})
 	require.NoError(t, err)
-	idleGoroutines := runtime.NumGoroutine() + 10 // a Run has five
+	idleGoroutines := runtime.NumGoroutine() + 10 // a Run has a few
 	burst := func(n int) {
 		jobs.Add(n)
 		source.left.Store(int64(n))

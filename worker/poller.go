@@ -43,8 +43,9 @@ type poller struct {
 	maxPolls  int // above 1 only while there is a backlog
 	unstarted int // jobs that wait for a slot or for protection
 	prefetch  prefetch
-	failures  int       // of polls, in a row
-	failedAt  time.Time // polls that began before this tell nothing new by failing
+	roundTrip time.Duration // to SQS
+	failures  int           // of polls, in a row
+	failedAt  time.Time     // polls that began before this tell nothing new by failing
 	notBefore time.Time
 }
 
@@ -58,7 +59,7 @@ type poll struct {
 func newPoller(cfg Config, stop *shutdown, q *queue, settings *settingsReader, s *slots, report *reporter, health *failureStreak) *poller {
 	return &poller{
 		protector: cfg.Protector, lease: cfg.MinLease, stop: stop, queue: q, settings: settings, slots: s, report: report, health: health,
-		done: make(chan struct{}), maxPolls: 1, prefetch: prefetch{roundTrip: maxRoundTrip},
+		done: make(chan struct{}), maxPolls: 1, roundTrip: maxRoundTrip,
 	}
 }
 
@@ -147,7 +148,7 @@ func (p *poller) demand() demand {
 		d.most = 1
 	}
 	if p.maxPolls > 1 && p.settings.get().canSpareReceive(1) {
-		d.prefetch = p.prefetch.size(p.slots.limit)
+		d.prefetch = p.prefetch.size(p.slots.limit, p.roundTrip)
 	}
 	// While a job waits for protection, no more should join it. Among short jobs some always
 	// do for an instant, so there it counts only once all the others have finished.
@@ -205,7 +206,10 @@ func (p *poller) receive(this poll, start func(poll, []types.Message)) error {
 	}
 	p.mu.Unlock()
 	p.slots.wakePoller()
-	start(this, messages)
+	if len(messages) > 0 {
+		p.settings.markInUse()
+		start(this, messages)
+	}
 	return err
 }
 
@@ -218,21 +222,33 @@ func (p *poller) noteReply(this poll, messages []types.Message) {
 		p.maxPolls, p.notBefore = 1, this.began.Add(emptyPause)
 	case 2*n < this.room.jobs:
 		p.maxPolls = max(1, p.maxPolls/2)
-	case n >= this.room.jobs && took < 4*max(p.prefetch.roundTrip, minRoundTrip):
+	case n >= this.room.jobs && (n > 1 || took < p.promptReply()): // one message alone may be what the poll waited for
 		p.maxPolls = min(p.maxPolls+1, maxCalls) // which doubles it each round trip
 	}
 	if p.maxPolls == 1 {
-		p.prefetch.earned = 0 // the next backlog may be of another kind of job
+		p.prefetch.end() // the next backlog may be of another kind of job
 	}
 	if n > 0 {
 		bytes := 0
 		for _, m := range messages {
 			bytes += len(aws.ToString(m.Body))
+			if receiveCount(m) > 1 {
+				p.prefetch.end()
+			}
 		}
 		p.prefetch.bodySize = bytes / n
-		p.prefetch.callTook(took)
+		p.noteRoundTrip(min(took, max(p.roundTrip, maxRoundTrip))) // most of a long poll is waiting
 	}
 }
+
+// noteRoundTrip updates the estimate. Much of a slow call is waiting for the CPU or for a new
+// connection, so the estimate falls at once and rises slowly. It needs p.mu held.
+func (p *poller) noteRoundTrip(took time.Duration) {
+	p.roundTrip = min(took, p.roundTrip+(took-p.roundTrip)/smoothing)
+}
+
+// promptReply is how soon a poll is answered if a message is already waiting. It needs p.mu held.
+func (p *poller) promptReply() time.Duration { return 4 * max(p.roundTrip, minRoundTrip) }
 
 // noteFailure narrows to one poll, after a wait that grows with each round of failures. It needs p.mu held.
 func (p *poller) noteFailure(this poll) {
@@ -260,6 +276,15 @@ func (p *poller) update(change func()) {
 }
 
 func (p *poller) jobAdmitted()                { p.update(func() { p.unstarted-- }) }
-func (p *poller) jobTook(took time.Duration)  { p.update(func() { p.prefetch.jobTook(took) }) }
-func (p *poller) callTook(took time.Duration) { p.update(func() { p.prefetch.callTook(took) }) }
+func (p *poller) jobFailed()                  { p.update(p.prefetch.end) }
 func (p *poller) foundNoSlot()                { p.update(p.prefetch.foundNoSlot) }
+func (p *poller) callTook(took time.Duration) { p.update(func() { p.noteRoundTrip(took) }) }
+
+// firstCallTook starts the estimate of the round trip, which would otherwise rise only slowly.
+func (p *poller) firstCallTook(took time.Duration) {
+	p.update(func() { p.roundTrip = max(p.roundTrip, took) })
+}
+
+func (p *poller) jobSucceeded(took time.Duration, redelivered bool) {
+	p.update(func() { p.prefetch.succeeded(took, redelivered) })
+}

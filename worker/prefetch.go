@@ -21,34 +21,33 @@ const (
 
 // prefetch decides how many messages to hold beyond the slots. It does no I/O and reads no clock.
 type prefetch struct {
-	roundTrip time.Duration
-	jobTime   time.Duration // the mean; zero until a job has finished
-	bodySize  int           // the mean in the last reply
-	earned    int           // jobs finished since the backlog began
+	jobTime  time.Duration // the mean of the successes; zero until there is one
+	bodySize int           // the mean in the last reply
+
+	// successes is how many first deliveries have succeeded since the backlog began, or since
+	// the last failure or redelivery. No more than that are prefetched. Quick failures say
+	// nothing of how long the jobs take, and a redelivered message may have no receive to spare.
+	successes int
 }
 
 // size is as many messages as so many slots finish in prefetchRoundTrips.
-func (p *prefetch) size(slots int) int {
+func (p *prefetch) size(slots int, roundTrip time.Duration) int {
 	if p.jobTime >= longJob {
 		return 0
 	}
-	finishing := float64(slots) * float64(prefetchRoundTrips*max(p.roundTrip, minRoundTrip)) / float64(max(p.jobTime, time.Microsecond))
+	finishing := float64(slots) * float64(prefetchRoundTrips*min(max(roundTrip, minRoundTrip), maxRoundTrip)) / float64(max(p.jobTime, time.Microsecond))
 	most := max(maxPrefetchPerSlot*slots, 2*maxBatch) // a lone slot may fill a batch while it deletes another
-	return int(min(finishing, float64(min(p.earned, most, maxPrefetchBytes/max(1, p.bodySize)))))
+	return int(min(finishing, float64(min(p.successes, most, maxPrefetchBytes/max(1, p.bodySize)))))
 }
 
 // jobsAreShort reports whether jobs are known to take under longJob.
 func (p *prefetch) jobsAreShort() bool { return p.jobTime > 0 && p.jobTime < longJob }
 
-// callTook notes how long a call took. Most of a slow call is waiting, for a message
-// or for the CPU, so the estimate falls at once and rises slowly.
-func (p *prefetch) callTook(took time.Duration) {
-	p.roundTrip = min(took, p.roundTrip+(min(took, maxRoundTrip)-p.roundTrip)/smoothing)
-}
-
-// jobTook notes a handler that returned after took.
-func (p *prefetch) jobTook(took time.Duration) {
-	p.earned++
+// succeeded notes a job that succeeded after took.
+func (p *prefetch) succeeded(took time.Duration, redelivered bool) {
+	if !redelivered {
+		p.successes++
+	}
 	took = min(max(took, time.Microsecond), 2*longJob) // so that one long job is forgotten in time
 	if p.jobTime == 0 {
 		p.jobTime = took
@@ -56,5 +55,8 @@ func (p *prefetch) jobTook(took time.Duration) {
 	p.jobTime += (took - p.jobTime) / smoothing
 }
 
+// end stops prefetching until successes have earned it again.
+func (p *prefetch) end() { p.successes = 0 }
+
 // foundNoSlot notes that a prefetched message waited in vain: the jobs have turned slow.
-func (p *prefetch) foundNoSlot() { p.jobTime, p.earned = 2*longJob, 0 }
+func (p *prefetch) foundNoSlot() { p.jobTime, p.successes = 2*longJob, 0 }

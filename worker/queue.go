@@ -22,8 +22,9 @@ const (
 	// maxBatch is the most messages that SQS takes or gives in one call.
 	maxBatch = 10
 	// callTimeout bounds a call, beyond any time that it asks SQS to wait. The SDK
-	// has no bound of its own. It leaves room for a reply of 10 MiB.
-	callTimeout = 10 * time.Second
+	// has no bound of its own. It outlasts a link that takes 15 s a call: SQS counts
+	// a receive even if nobody waits for the reply, so a short bound dead-letters messages.
+	callTimeout = 20 * time.Second
 	// maxCalls bounds the calls of each kind in flight. At 50 ms a call it allows 25,000 messages a second.
 	maxCalls = 128
 	// Retries back off to these. A poll can wait; a lease or a finished job cannot.
@@ -49,6 +50,14 @@ func newQueue(client Client, ref queueref.Ref) *queue {
 // polls would spend, and they multiply the requests made in an outage.
 func withoutRetries(o *sqs.Options) { o.Retryer = aws.NopRetryer{} }
 
+// hostMismatch names the setting to change, if the client will not call the host in the queue's URL.
+func (q *queue) hostMismatch(ctx context.Context) string {
+	if sdk, ok := q.client.(interface{ Options() sqs.Options }); ok {
+		return q.ref.HostMismatch(ctx, sdk.Options())
+	}
+	return ""
+}
+
 func (q *queue) resolve(ctx context.Context) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
@@ -73,18 +82,23 @@ func (q *queue) receive(ctx context.Context, count int, wait, lease time.Duratio
 	if err != nil {
 		return nil, q.ref.Explain("sqs:ReceiveMessage", err)
 	}
-	return out.Messages, nil
+	return orEmpty(out).Messages, nil
+}
+
+// orEmpty takes a nil reply from a user's own Client as an empty one.
+func orEmpty[Output any](out *Output) *Output {
+	if out == nil {
+		return new(Output)
+	}
+	return out
 }
 
 const codeKMSDenied = "KMS.AccessDeniedException"
 
 // misconfigured reports whether err, at start-up, needs a person and not a retry.
 func misconfigured(err error) bool {
-	switch awserr.Code(err) {
-	case codeKMSDenied, "InvalidAddress", "InvalidClientTokenId", "UnrecognizedClientException":
-		return true
-	}
-	return awserr.Denied(err) || awserr.NoQueue(err)
+	code := awserr.Code(err)
+	return code == codeKMSDenied || code == "InvalidAddress" || awserr.BadCredentials(err) || awserr.Denied(err) || awserr.NoQueue(err)
 }
 
 // receipt is the right to hide or delete one delivery of a message.
@@ -115,6 +129,7 @@ func (q *queue) delete(ctx context.Context, batch []*batchEntry) error {
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
+	out = orEmpty(out)
 	applyBatchResults(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.DeleteMessageBatchResultEntry) *string { return e.Id })
 	return nil
 }
@@ -132,6 +147,7 @@ func (q *queue) changeVisibility(ctx context.Context, batch []*batchEntry) error
 	if err != nil {
 		return q.ref.Explain(action, err)
 	}
+	out = orEmpty(out)
 	applyBatchResults(action, batch, out.ResultMetadata, out.Failed, out.Successful, func(e types.ChangeMessageVisibilityBatchResultEntry) *string { return e.Id })
 	return nil
 }
@@ -163,7 +179,8 @@ func applyBatchResults[Done any](action string, batch []*batchEntry, reply middl
 		e := find(f.Id)
 		// SQS quotes the handle, with which whoever reads the log could delete the message.
 		reason := aws.ToString(f.Code) + ": " + strings.ReplaceAll(aws.ToString(f.Message), e.handle, "(handle)")
-		if f.SenderFault {
+		// SQS may blame the sender for throttling, and a denial can be mended while the message is held.
+		if code := aws.ToString(f.Code); f.SenderFault && !awserr.Transient(code) && !strings.HasPrefix(code, "AccessDenied") {
 			e.err = fmt.Errorf("%s %w: %s", action, errRefused, reason)
 		} else {
 			e.err = fmt.Errorf("%s: %s", action, reason)

@@ -28,6 +28,7 @@ type renewer struct {
 	schedule schedule
 	timer    *time.Timer // fires when the first of schedule is due
 	inFlight int
+	lastTook time.Duration // the last call that SQS answered
 }
 
 func newRenewer(ctx context.Context, shortest, longest time.Duration, change batchCall, report *reporter) *renewer {
@@ -105,6 +106,9 @@ func (r *renewer) renew(leases []*lease, batch []*batchEntry, start time.Time, t
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	now := time.Now()
+	if callErr == nil {
+		r.lastTook = now.Sub(start)
+	}
 	pause := backoff.Delay(leases[0].failures+1, maxSettleBackoff) // one for all, to keep the batch together
 	var failure error
 	for i, l := range leases {
@@ -118,7 +122,7 @@ func (r *renewer) renew(leases []*lease, batch []*batchEntry, start time.Time, t
 		default:
 			failure = err
 			l.failures++
-			if retry := now.Add(min(pause, l.halfOfTimeLeft(now, minRenewPause))); retry.After(l.due) {
+			if retry := now.Add(min(pause, l.retryPause(now))); retry.After(l.due) {
 				l.due = retry
 			}
 		}
@@ -138,7 +142,7 @@ func (r *renewer) renew(leases []*lease, batch []*batchEntry, start time.Time, t
 
 // dispatch starts a call for whatever is due, and sets the timer for the rest.
 func (r *renewer) dispatch() {
-	for len(r.schedule) > 0 && r.inFlight < maxCalls && r.ctx.Err() == nil {
+	for len(r.schedule) > 0 && r.inFlight < r.maxInFlight() && r.ctx.Err() == nil {
 		now := time.Now()
 		if wait := r.schedule[0].due.Sub(now); wait > 0 {
 			r.timer.Reset(wait)
@@ -151,12 +155,16 @@ func (r *renewer) dispatch() {
 			l := heap.Pop(&r.schedule).(*lease)
 			l.renewing = make(chan struct{})
 			leases[i], batch[i] = l, &batchEntry{receipt: l.receipt, hideFor: l.nextLength(now, r.shortest, r.longest)}
-			timeout = min(timeout, l.halfOfTimeLeft(now, minRenewTimeout))
+			timeout = min(timeout, max(l.tryTimeout(now), minRenewTimeout, r.lastTook*3/2))
 		}
 		r.inFlight++
 		r.calls.Go(func() { r.renew(leases, batch, now, timeout) })
 	}
 }
+
+// maxInFlight grows on a slow link, to keep up 1,280 renewals a second at up to 8 s a call.
+// The SDK allows 2,048 connections to a host.
+func (r *renewer) maxInFlight() int { return maxCalls * min(1+int(r.lastTook/time.Second), 8) }
 
 func (r *renewer) scheduleRenewal(l *lease) {
 	if l.renewable() {

@@ -28,6 +28,7 @@ var logLines = map[EventKind]struct {
 	EventDiscarded:     {slog.LevelWarn, "job discarded", true},
 	EventInterrupted:   {slog.LevelInfo, "job interrupted by the stop", true},
 	EventAbandoned:     {slog.LevelError, "handler ignores its cancellation, and keeps its slot", true},
+	EventDeadLettered:  {slog.LevelError, "message goes to the dead-letter queue", true},
 	EventLeaseLost:     {slog.LevelError, "lease lost, so the job may run again", true},
 	EventUnprotected:   {slog.LevelWarn, "job starts unprotected", false},
 	EventProtectFailed: {slog.LevelWarn, "no protection for a received message", false},
@@ -36,10 +37,11 @@ var logLines = map[EventKind]struct {
 	EventSettleFailed:  {slog.LevelWarn, "delete or release failed", false},
 }
 
-// reporter takes events to the log and to OnEvent. Both are the user's code and
-// may be slow, so they run on a goroutine that lives only while there is a backlog.
+// reporter takes events to the log and to OnEvent. Both are the user's code and may be
+// slow, so each runs on a goroutine of its own, which lives only while there is a backlog.
 type reporter struct {
-	log, jobLog *slog.Logger
+	output      *quiet.Log
+	log, jobLog *slog.Logger // each with its rate limit
 	queue       string
 	onEvent     func(Event)
 
@@ -50,12 +52,16 @@ type reporter struct {
 }
 
 func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter {
-	return &reporter{log: quiet.Logger(log), jobLog: quiet.Burst(log, jobLines), queue: queue, onEvent: onEvent}
+	output := quiet.New(log)
+	return &reporter{output: output, log: output.Limit(1), jobLog: output.Limit(jobLines), queue: queue, onEvent: onEvent}
 }
 
 // event never blocks.
 func (r *reporter) event(e Event) {
-	if r.onEvent == nil && e.Err == nil {
+	if e.Err != nil {
+		r.write(e)
+	}
+	if r.onEvent == nil {
 		return
 	}
 	e.Time, e.Queue = time.Now(), r.queue
@@ -68,12 +74,16 @@ func (r *reporter) event(e Event) {
 	r.backlog = append(r.backlog, e)
 	if r.idle == nil {
 		r.idle = make(chan struct{})
-		go r.deliver()
+		go r.deliver(nil)
 	}
 }
 
-// flush waits for the backlog to be delivered, but not for a callback that is stuck.
+// flush waits for the backlogs to be delivered, but not for a callback or a logger that is stuck.
 func (r *reporter) flush() {
+	var flushes sync.WaitGroup
+	defer flushes.Wait()
+	flushes.Go(r.output.Flush)
+
 	r.mu.Lock()
 	idle := r.idle
 	r.mu.Unlock()
@@ -85,27 +95,38 @@ func (r *reporter) flush() {
 	}
 }
 
-func (r *reporter) deliver() {
-	for {
-		r.mu.Lock()
-		events, dropped := r.backlog, r.dropped
-		r.backlog, r.dropped = nil, 0
-		if len(events) == 0 {
-			close(r.idle)
-			r.idle = nil
-			r.mu.Unlock()
-			return
+// deliver calls OnEvent for each of events, and then for the backlog.
+func (r *reporter) deliver(events []Event) {
+	finished := false
+	defer func() {
+		if p := recover(); p != nil {
+			r.log.Error("Config.OnEvent panicked", slog.Any("error", panicError(p)))
 		}
-		r.mu.Unlock()
-
-		for _, e := range events {
-			r.write(e)
-			r.notify(e)
+		if !finished { // after a panic or a runtime.Goexit
+			go r.deliver(events[1:])
 		}
-		if dropped > 0 {
-			r.log.Warn("events dropped, since Config.OnEvent or the log is too slow", slog.Int("dropped", dropped))
+	}()
+	for more := true; more; events, more = r.takeBacklog() {
+		for ; len(events) > 0; events = events[1:] {
+			r.onEvent(events[0])
 		}
 	}
+	finished = true
+}
+
+// takeBacklog returns the waiting events. If there are none, the goroutine that calls it must end.
+func (r *reporter) takeBacklog() (events []Event, ok bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.dropped > 0 {
+		r.output.Warn("events dropped, since Config.OnEvent is too slow", slog.Int("dropped", r.dropped))
+	}
+	events, r.backlog, r.dropped = r.backlog, nil, 0
+	if len(events) == 0 {
+		close(r.idle)
+		r.idle = nil
+	}
+	return events, len(events) > 0
 }
 
 func (r *reporter) write(e Event) {
@@ -121,16 +142,4 @@ func (r *reporter) write(e Event) {
 		attrs = append(attrs, slog.String("message_id", e.MessageID), slog.Int("receive_count", e.ReceiveCount))
 	}
 	log.LogAttrs(context.Background(), line.level, line.text, attrs...)
-}
-
-func (r *reporter) notify(e Event) {
-	if r.onEvent == nil {
-		return
-	}
-	defer func() {
-		if p := recover(); p != nil {
-			r.log.Error("Config.OnEvent panicked", slog.Any("error", panicError(p)))
-		}
-	}()
-	r.onEvent(e)
 }

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
-	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
@@ -15,9 +15,13 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
+// settingsMaxAge bounds how long a change of the redrive policy goes unnoticed.
+const settingsMaxAge = 5 * time.Minute
+
 // settings is what the worker knows of the queue's attributes.
 type settings struct {
-	maxReceives int // the redrive policy's maxReceiveCount; zero if none is known
+	known       bool // the attributes have been read
+	maxReceives int  // the redrive policy's maxReceiveCount; zero if none is known
 }
 
 // isLastReceive reports whether a message that goes back after this many receives is dead-lettered.
@@ -31,6 +35,7 @@ type settingsReader struct {
 	queue  *queue
 	report *reporter
 	latest atomic.Pointer[settings]
+	inUse  chan struct{} // has a value if a message has arrived since the last read
 }
 
 func (r *settingsReader) get() settings {
@@ -40,34 +45,36 @@ func (r *settingsReader) get() settings {
 	return settings{}
 }
 
-// start makes the first read. It fails only if the queue does not exist: the worker
-// can do without the settings, so after any other fault it goes on asking in the background.
-func (r *settingsReader) start(ctx context.Context, background *sync.WaitGroup) error {
-	err := r.read(ctx)
-	if awserr.NoQueue(err) {
-		return err
+func (r *settingsReader) markInUse() { signal(r.inUse) }
+
+// refresh reads the settings again and again, until ctx ends. An idle worker has
+// no use for them, so it reads only while messages arrive or are held.
+func (r *settingsReader) refresh(ctx context.Context, holdsMessages func() bool) {
+	for failures := 1; r.latest.Load() == nil && backoff.Sleep(ctx, backoff.Delay(failures, maxPollBackoff)); failures++ {
+		_ = r.read(ctx) // the worker can do without, and polls report the same faults
 	}
-	if err != nil {
-		background.Go(func() {
-			for failures := 1; backoff.Sleep(ctx, backoff.Delay(failures, maxPollBackoff)); failures++ {
-				if r.read(ctx) == nil {
-					return
-				}
-			}
-		})
+	for backoff.Sleep(ctx, settingsMaxAge) {
+		if holdsMessages() {
+			r.markInUse()
+		}
+		select {
+		case <-r.inUse:
+			_ = r.read(ctx) // the last settings stand
+		case <-ctx.Done():
+		}
 	}
-	return nil
 }
 
 // read returns an error only where another try may help.
 func (r *settingsReader) read(ctx context.Context) error {
 	s, err := r.queue.readSettings(ctx)
+	previous := r.latest.Load()
 	switch {
-	case awserr.Denied(err):
-		r.report.log.Warn("cannot read the redrive policy, so a stop may dead-letter a message that has not run", slog.Any("error", err))
-	case err != nil:
+	case err != nil && (previous != nil || !awserr.Denied(err)):
 		return err
-	case !s.canSpareReceive(1):
+	case err != nil:
+		r.report.log.Warn("cannot read the redrive policy, so a stop may dead-letter a message that has not run", slog.Any("error", err))
+	case !s.canSpareReceive(1) && (previous == nil || previous.maxReceives != s.maxReceives):
 		r.report.log.Warn("maxReceiveCount is below 3, so a stop may dead-letter a message that has not run; raise it", slog.Int("maxReceiveCount", s.maxReceives))
 	}
 	r.latest.Store(&s)
@@ -82,14 +89,14 @@ func (q *queue) readSettings(ctx context.Context) (settings, error) {
 	if err != nil {
 		return settings{}, q.ref.Explain("sqs:GetQueueAttributes", err)
 	}
-	text := out.Attributes[string(name)]
+	text := orEmpty(out).Attributes[string(name)]
 	if text == "" {
-		return settings{}, nil
+		return settings{known: true}, nil
 	}
 	var policy struct{ MaxReceiveCount json.Number } // quoted or not, as its author wrote it
 	if err := json.Unmarshal([]byte(text), &policy); err != nil {
 		return settings{}, fmt.Errorf("reading the redrive policy: %w", err)
 	}
 	n, err := policy.MaxReceiveCount.Int64()
-	return settings{maxReceives: int(n)}, err
+	return settings{known: true, maxReceives: int(n)}, err
 }

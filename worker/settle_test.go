@@ -86,15 +86,16 @@ func TestTheHandlersResultDecidesTheMessagesFate(t *testing.T) {
 }
 
 func TestTheDefaultBackoffGrowsToItsCapAndIsNeverZero(t *testing.T) {
-	scenario(t, sqsemu.QueueConfig{MaxReceives: 12}, func(w *world) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 13}, func(w *world) {
 		w.bypassSDK()
 		id := w.send(1, "not a duration")
 		w.start(worker.Config{}, nil)
 		w.drain(3 * time.Hour)
 
 		changes := w.queue.Fate(id).Changes
-		require.Len(w, changes, 12)
-		for i, change := range changes {
+		require.Len(w, changes, 13)
+		assert.Zero(w, changes[12].Timeout, "no retry follows the last receive")
+		for i, change := range changes[:12] {
 			most := min(5*time.Second<<i, 15*time.Minute)
 			assert.True(w, most/2 <= change.Timeout && change.Timeout <= most, "receive %d: %v", i+1, change.Timeout)
 		}

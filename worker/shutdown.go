@@ -93,8 +93,9 @@ func newShutdown(ctx context.Context, grace time.Duration) *shutdown {
 
 // after calls f a while after stage has ended.
 func (s *shutdown) after(stage context.Context, while time.Duration, f func()) {
-	s.stages.Go(func() {
-		<-stage.Done()
+	s.stages.Add(1)
+	context.AfterFunc(stage, func() {
+		defer s.stages.Done()
 		backoff.Sleep(s.flushCtx, while)
 		f()
 	})

@@ -79,9 +79,12 @@ func (s *slots) polled(r reservation, jobs int) {
 func (s *slots) free() int             { return s.limit - s.used.held() - s.used.reserved }
 func (s *slots) canMeet(d demand) bool { return d.most > 0 && s.free()+d.prefetch >= d.least }
 
-func (s *slots) wakePoller() {
+func (s *slots) wakePoller() { signal(s.wake) }
+
+// signal leaves a value in a channel with room for one, unless one is there already.
+func signal(c chan<- struct{}) {
 	select {
-	case s.wake <- struct{}{}:
+	case c <- struct{}{}:
 	default:
 	}
 }
@@ -94,8 +97,8 @@ type slot struct {
 	abandoned bool
 }
 
-// claim gives an active job a slot, or a place in the line for one.
-func (s *slots) claim() *slot {
+// claim gives an active job a slot, or a place in the line for one: the first place, if it is urgent.
+func (s *slots) claim(urgent bool) *slot {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	c := &slot{of: s}
@@ -105,7 +108,11 @@ func (s *slots) claim() *slot {
 		return c
 	}
 	c.granted = make(chan struct{})
-	s.waiting = append(s.waiting, c)
+	if urgent {
+		s.waiting = slices.Insert(s.waiting, 0, c)
+	} else {
+		s.waiting = append(s.waiting, c)
+	}
 	return c
 }
 

@@ -54,8 +54,9 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 	}
 	return &Worker{
 		client: client, handler: h, cfg: cfg, ref: ref,
-		report: newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
-		slots:  newSlots(cfg.Concurrency),
+		report:  newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
+		slots:   newSlots(cfg.Concurrency),
+		polling: failureStreak{staleAfter: pollStaleAfter},
 	}, nil
 }
 

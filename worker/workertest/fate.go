@@ -33,7 +33,7 @@ type Attempt struct {
 	Outcome worker.EventKind
 	// Err is what the handler returned, or its panic.
 	Err error
-	// Delay is how long SQS would then have kept the message hidden.
+	// Delay is how long SQS would then have kept the message hidden before a retry.
 	Delay time.Duration
 }
 
@@ -78,9 +78,9 @@ func (q *Queue) record(e worker.Event) (leaseLost bool) {
 		case worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventInterrupted, worker.EventAbandoned:
 			a.Outcome, a.Err = e.Kind, e.Err
 			return a.leaseLost
-		case worker.EventReleased:
+		case worker.EventDeadLettered, worker.EventReleased:
 			if !a.leaseLost { // a worker that has lost a lease has no say in the delay
-				a.Delay = e.Duration
+				a.Delay = max(a.Delay, e.Duration)
 			}
 		}
 	}
