@@ -23,7 +23,7 @@ const (
 
 	// shortestTimeout is the least that AWS allows, and is assumed where a reply gives none.
 	shortestTimeout = 30 * time.Second
-	// rereadTimeout is all that a drain waits for news of the hooks.
+	// rereadTimeout is the longest that reading the hooks again may delay a drain.
 	rereadTimeout = time.Second
 )
 
@@ -35,9 +35,9 @@ type hook struct {
 
 func (h hook) exists() bool { return h.name != "" }
 
-// expiry is the earliest time at which a wait that we have just met can reach its global timeout.
-// AWS does not say when it began. That was after notBefore, and less than a heartbeat timeout
-// ago, or it would be over. The second bound holds whatever a hibernation did to the first.
+// expiry is the earliest time at which a hook that we have just noticed can reach its global timeout.
+// AWS does not say when the hook began. It began after notBefore, and less than one heartbeat
+// timeout ago, or it would have timed out. The second bound also holds after a hibernation.
 func (h hook) expiry(notBefore time.Time) time.Time {
 	return time.Now().Add(h.global - min(time.Since(notBefore), h.timeout))
 }
@@ -55,59 +55,59 @@ func findHook(all []types.LifecycleHook, group, name, transition string) hook {
 func seconds(n *int32) time.Duration { return time.Duration(max(0, aws.ToInt32(n))) * time.Second }
 
 // readHooks notes our hooks, and returns all of the group's.
-func (m *machine) readHooks(ctx context.Context, group string) ([]types.LifecycleHook, error) {
+func (r *runner) readHooks(ctx context.Context, group string) ([]types.LifecycleHook, error) {
 	ctx, cancel := context.WithTimeout(ctx, instance.CallTimeout)
 	defer cancel()
-	out, err := m.self.API.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
+	out, err := r.self.API.DescribeLifecycleHooks(ctx, &autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &group})
 	if err != nil {
 		return nil, awserr.Explain("autoscaling:DescribeLifecycleHooks", err)
 	}
-	m.termination = findHook(out.LifecycleHooks, group, cmp.Or(m.cfg.TerminationHook, defaultTerminationHook), onTermination)
-	m.launch = findHook(out.LifecycleHooks, group, cmp.Or(m.cfg.LaunchHook, defaultLaunchHook), onLaunch)
-	m.hooksRead = time.Now()
+	r.termination = findHook(out.LifecycleHooks, group, cmp.Or(r.cfg.TerminationHook, defaultTerminationHook), onTermination)
+	r.launch = findHook(out.LifecycleHooks, group, cmp.Or(r.cfg.LaunchHook, defaultLaunchHook), onLaunch)
+	r.hooksRead = time.Now()
 	return out.LifecycleHooks, nil
 }
 
-// rereadHooks catches up with hooks that were added or changed while the process
-// ran. If it fails, those last read stand.
-func (m *machine) rereadHooks(ctx context.Context, v view) {
-	if !m.hooksRead.Before(v.changed) || v.group == "" {
+// rereadHooks picks up hooks that were added or changed while the process
+// ran. If it fails, those last read are used.
+func (r *runner) rereadHooks(ctx context.Context, s status) {
+	if !r.hooksRead.Before(s.changed) || s.group == "" {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rereadTimeout)
 	defer cancel()
-	if _, err := m.readHooks(ctx, v.group); err != nil {
-		m.faults.Warn("cannot read the group's hooks again: going by those last read", "error", err)
+	if _, err := r.readHooks(ctx, s.group); err != nil {
+		r.faultLog.Warn("cannot read the group's hooks again: going by those last read", "error", err)
 	}
 }
 
-// checkHooks finds at start-up what would otherwise show only when a job is at stake.
-func (m *machine) checkHooks(ctx context.Context, member instance.Member) error {
-	all, err := instance.Persist(ctx, func(ctx context.Context) ([]types.LifecycleHook, error) { return m.readHooks(ctx, member.Group) })
+// checkHooks finds missing hooks and permissions at start-up, and not during the first termination.
+func (r *runner) checkHooks(ctx context.Context, member instance.Member) error {
+	all, err := instance.Persist(ctx, func(ctx context.Context) ([]types.LifecycleHook, error) { return r.readHooks(ctx, member.Group) })
 	switch {
 	case err != nil:
 		return err
-	case m.cfg.TerminationHook != "" && !m.termination.exists():
-		return missingHook("TerminationHook", m.cfg.TerminationHook, onTermination, member.Group, all)
-	case m.cfg.LaunchHook != "" && !m.launch.exists():
-		return missingHook("LaunchHook", m.cfg.LaunchHook, onLaunch, member.Group, all)
+	case r.cfg.TerminationHook != "" && !r.termination.exists():
+		return missingHook("TerminationHook", r.cfg.TerminationHook, onTermination, member.Group, all)
+	case r.cfg.LaunchHook != "" && !r.launch.exists():
+		return missingHook("LaunchHook", r.cfg.LaunchHook, onLaunch, member.Group, all)
 	}
-	log := m.log.With("group", member.Group)
-	if !m.launch.exists() && m.cfg.Warmup != nil {
+	log := r.log.With("group", member.Group)
+	if !r.launch.exists() && r.cfg.Warmup != nil {
 		log.Warn("the group has no launch hook of ours, so it will not wait for Warmup: create it, or set Config.LaunchHook",
 			"hook", defaultLaunchHook, "others", hookNames(all, onLaunch))
 	}
-	if !m.termination.exists() {
+	if !r.termination.exists() {
 		log.Warn("the group has no termination hook of ours, so it will not wait for a drain: create it, or set Config.TerminationHook",
 			"hook", defaultTerminationHook, "others", hookNames(all, onTermination))
 		return nil
 	}
-	if m.cfg.PollInterval > m.termination.timeout/2 {
+	if r.cfg.PollInterval > r.termination.timeout/2 {
 		log.Warn("the termination hook may time out before it is seen: shorten Config.PollInterval, or lengthen the hook's heartbeat timeout",
-			"poll_interval", m.cfg.PollInterval, "heartbeat_timeout", m.termination.timeout)
+			"poll_interval", r.cfg.PollInterval, "heartbeat_timeout", r.termination.timeout)
 	}
 	// IAM is checked before the hook's state, so a needless heartbeat tests the permission.
-	if err := m.heartbeat(ctx, m.termination); awserr.Denied(err) {
+	if err := r.heartbeat(ctx, r.termination); awserr.Denied(err) {
 		return err
 	}
 	return nil

@@ -11,81 +11,81 @@ import (
 	"github.com/holdfast/holdfast/internal/awserr"
 )
 
-// targetPatience is how long Warmup waits for a new instance's metadata to name its kind of pool.
-const targetPatience = time.Minute
+// targetTimeout is how long Warmup waits for a new instance's metadata to name its kind of pool.
+const targetTimeout = time.Minute
 
-// meetHook answers whichever hook of ours holds an instance on which no service runs.
+// completePendingHook completes whichever hook of ours holds an instance on which no service runs.
 // The state does not say which: Warmed:Pending:Wait is the launch hook's on the way into
-// a pool, and the termination hook's on the way back. If neither is answered now,
-// the next news from the API brings another try.
-func (m *machine) meetHook(ctx context.Context, v view) error {
-	m.rereadHooks(ctx, v)
-	if m.launch.exists() {
-		switch err := m.heartbeat(ctx, m.launch); {
+// a pool, and the termination hook's on the way back. If neither is completed now,
+// the next reply from the API brings another try.
+func (r *runner) completePendingHook(ctx context.Context, s status) error {
+	r.rereadHooks(ctx, s)
+	if r.launch.exists() {
+		switch err := r.heartbeat(ctx, r.launch); {
 		case awserr.Denied(err):
-			return fmt.Errorf("lifecycle: holding hook %q: %w", m.launch.name, err)
-		case !inactive(err):
-			return m.warmUnderHook(ctx, v, err)
+			return fmt.Errorf("lifecycle: holding hook %q: %w", r.launch.name, err)
+		case !hookInactive(err):
+			return r.warmUnderHook(ctx, s, err)
 		}
 	}
-	if v.state == pendingWait || !m.termination.exists() {
+	if s.state == pendingWait || !r.termination.exists() {
 		return nil
 	}
-	_, err := m.tryAnswer(ctx, m.termination, resultContinue, v)
+	_, err := r.tryComplete(ctx, r.termination, resultContinue, s)
 	return err
 }
 
-// warmUnderHook runs Warmup, after a first heartbeat that returned beatErr, and answers the launch hook by its result.
-func (m *machine) warmUnderHook(ctx context.Context, v view, beatErr error) error {
-	hook := m.launch
-	stop := background(ctx, func(ctx context.Context) { m.keepAlive(ctx, hook, beatErr) })
-	limited, cancel := context.WithDeadline(ctx, hook.expiry(time.Time{}).Add(-margin))
-	finished, err := m.warmWhile(limited, m.destination(limited, v), func(now view) bool { return v.sameState(now) && !now.over() })
+// warmUnderHook runs Warmup, after a first heartbeat that returned heartbeatErr, and completes the launch hook by its result.
+func (r *runner) warmUnderHook(ctx context.Context, s status, heartbeatErr error) error {
+	hook := r.launch
+	stop := background(ctx, func(ctx context.Context) { r.keepHeartbeating(ctx, hook, heartbeatErr) })
+	limited, cancel := context.WithDeadline(ctx, hook.expiry(time.Time{}).Add(-deadlineMargin))
+	finished, err := r.warmWhile(limited, r.launchTarget(limited, s), func(now status) bool { return s.sameState(now) && !now.goingForGood() })
 	if !finished && ctx.Err() == nil && limited.Err() != nil {
 		err = fmt.Errorf("lifecycle: Warmup outlasted the global timeout of hook %q: lengthen its heartbeat timeout: %w", hook.name, limited.Err())
 	}
 	cancel()
 	stop()
-	defer m.watch.prompt()
+	defer r.watch.describeNow()
 	switch {
 	case err != nil:
-		return errors.Join(err, m.answer(ctx, hook, resultAbandon, v.sameState))
+		return errors.Join(err, r.completeHook(ctx, hook, resultAbandon, s.sameState))
 	case finished:
-		return m.answer(ctx, hook, resultContinue, v.sameState)
+		return r.completeHook(ctx, hook, resultContinue, s.sameState)
 	}
 	return nil // after a restart the next process takes the hook up
 }
 
-// destination is where a launch hook leads. The API says whether to a pool, and only metadata to which kind.
-func (m *machine) destination(ctx context.Context, v view) types.LifecycleState {
-	if !isWarmed(v.state) {
+// launchTarget is where a launch hook leads. The API says whether to a pool, and only metadata to which kind.
+func (r *runner) launchTarget(ctx context.Context, s status) types.LifecycleState {
+	if !isWarmed(s.state) {
 		return inService
 	}
-	if m.cfg.Warmup != nil {
-		ctx, cancel := context.WithTimeout(ctx, targetPatience)
+	if r.cfg.Warmup != nil {
+		ctx, cancel := context.WithTimeout(ctx, targetTimeout)
 		defer cancel()
-		v = m.watch.await(ctx, func(now view) bool { return isWarmed(now.target) })
+		s = r.watch.await(ctx, func(now status) bool { return isWarmed(now.target) })
 	}
-	if isWarmed(v.target) {
-		return v.target
+	if isWarmed(s.target) {
+		return s.target
 	}
 	return types.LifecycleStateWarmedPending
 }
 
 // warmWhile runs Warmup for as long as it is wanted, and reports whether it ran to a successful end.
-func (m *machine) warmWhile(ctx context.Context, target types.LifecycleState, wanted func(view) bool) (finished bool, err error) {
+func (r *runner) warmWhile(ctx context.Context, target types.LifecycleState, wanted func(status) bool) (finished bool, err error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer background(ctx, func(ctx context.Context) {
 		defer cancel()
-		m.watch.await(ctx, func(v view) bool { return !wanted(v) })
+		r.watch.await(ctx, func(s status) bool { return !wanted(s) })
 	})()
-	err = m.cfg.warmUp(ctx, target)
+	err = r.cfg.warmUp(ctx, target)
 	finished = err == nil && ctx.Err() == nil
-	m.warm = finished && target == inService
+	r.warmedUp = finished && target == inService
 	return finished, err
 }
 
-// warmUp runs Warmup, if there is one. What it returns once ctx has ended is no verdict on the instance.
+// warmUp runs Warmup, if there is one. An error after ctx has ended is ignored, since the instance is not at fault.
 func (cfg Config) warmUp(ctx context.Context, target types.LifecycleState) error {
 	if cfg.Warmup == nil || ctx.Err() != nil {
 		return nil

@@ -3,8 +3,9 @@
 //
 // [Run] answers the instance's launch and termination hooks, follows it into and
 // out of a warm pool, and watches for Spot notices. It needs no topic or queue:
-// instance metadata prompts, and DescribeAutoScalingInstances decides. Under ECS or
-// Kubernetes, or off AWS, it just runs the services, so one binary serves everywhere.
+// it polls instance metadata, and confirms each change with DescribeAutoScalingInstances.
+// Under ECS or Kubernetes, or off AWS, it just runs the services, so one binary
+// serves everywhere.
 //
 // On EC2 it needs these IAM actions, the last two only if the group has its hooks:
 //
@@ -41,7 +42,7 @@ type Service interface {
 	Run(ctx context.Context) error
 	// Drain takes no more work, and returns when the work in hand is done or ctx has
 	// ended. It is called at most once for each Run, and may come before that Run has
-	// got going. A Spot notice can move ctx's deadline earlier.
+	// got going. A Spot notice can end ctx before its Deadline: see [DrainDeadline].
 	Drain(ctx context.Context) error
 }
 
@@ -65,7 +66,8 @@ type Config struct {
 
 	// PollInterval is the time between reads of instance metadata. The default is 5 s.
 	PollInterval time.Duration
-	// Logger gets each change of state, and faults at a limited rate. The default is [slog.Default].
+	// Logger gets each change of state, and faults at a limited rate. The default is
+	// [slog.Default]. It is called on a goroutine of its own, so it cannot delay a hook.
 	Logger *slog.Logger
 }
 
@@ -85,7 +87,7 @@ type Config struct {
 //
 // Missing permission, a named hook that does not exist, and an instance's metadata
 // that is silent or withholds its token are errors. Once the services have started,
-// Run outlasts every fault of AWS's.
+// no fault at AWS ends Run.
 func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service) error {
 	if err := unit.Check("lifecycle: Config.PollInterval", cfg.PollInterval); err != nil {
 		return err
@@ -94,9 +96,12 @@ func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service
 		return fmt.Errorf("lifecycle: service %d of %d is nil", n+1, len(services))
 	}
 	cfg.TerminationHook, cfg.LaunchHook = strings.TrimSpace(cfg.TerminationHook), strings.TrimSpace(cfg.LaunchHook)
-	cfg.PollInterval, cfg.Logger = cmp.Or(cfg.PollInterval, defaultPollInterval), cmp.Or(cfg.Logger, slog.Default())
+	cfg.PollInterval = cmp.Or(cfg.PollInterval, defaultPollInterval)
+	log := quiet.New(cfg.Logger)
+	defer log.Flush()
+	cfg.Logger = log.Logger
 
-	m, err := newMachine(ctx, awsCfg, cfg, services)
+	r, err := newRunner(ctx, awsCfg, cfg, services)
 	switch {
 	case ctx.Err() != nil:
 		return nil
@@ -106,37 +111,37 @@ func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service
 	case err != nil:
 		return fmt.Errorf("lifecycle: %w", err)
 	}
-	return m.run(ctx)
+	return r.run(ctx)
 }
 
-// newMachine learns all that must be known before a service starts.
-func newMachine(ctx context.Context, awsCfg aws.Config, cfg Config, services []Service) (*machine, error) {
+// newRunner learns all that must be known before a service starts.
+func newRunner(ctx context.Context, awsCfg aws.Config, cfg Config, services []Service) (*runner, error) {
 	self, err := instance.Find(ctx, awsCfg)
 	if err != nil {
 		return nil, err
 	}
 	log := cfg.Logger.With("instance", self.ID)
-	m := &machine{cfg: cfg, services: services, self: self, log: log, faults: quiet.Logger(log)}
+	r := &runner{cfg: cfg, services: services, self: self, log: log, faultLog: quiet.New(log).Limit(1)}
 	member, err := self.FindGroup(ctx)
 	if errors.Is(err, instance.ErrNoGroup) {
 		log.Info("the instance is in no Auto Scaling group: running the services, and watching for Spot notices")
 		err = nil
 	} else if err == nil {
-		err = m.checkHooks(ctx, member)
+		err = r.checkHooks(ctx, member)
 	}
 	if err != nil {
 		return nil, err
 	}
-	m.watch = newWatcher(ctx, m, member)
-	m.hooksRead = time.Now() // so that this first view is not taken for a change since
-	return m, nil
+	r.watch = newWatcher(ctx, r, member)
+	r.hooksRead = time.Now() // so that the first status does not count as a change, and cause a second read
+	return r, nil
 }
 
 func runPlain(ctx context.Context, cfg Config, services []Service) error {
 	if err := cfg.warmUp(ctx, inService); err != nil || ctx.Err() != nil {
 		return err
 	}
-	c := startCrew(ctx, services)
-	<-c.done
-	return c.result()
+	g := startServices(ctx, services)
+	<-g.done
+	return g.result()
 }

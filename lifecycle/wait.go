@@ -31,8 +31,8 @@ func sleep(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
 	return ctx.Err() == nil
 }
 
-// outlast returns a context that ends grace after ctx does, or when stop is called.
-func outlast(ctx context.Context, grace time.Duration) (_ context.Context, stop func()) {
+// withGrace returns a context that ends grace after ctx does, or when stop is called.
+func withGrace(ctx context.Context, grace time.Duration) (_ context.Context, stop func()) {
 	late, cancel := context.WithCancel(context.WithoutCancel(ctx))
 	return late, background(late, func(live context.Context) {
 		defer cancel()

@@ -13,7 +13,7 @@ import (
 func TestOnlyAnInstanceInServiceOrLeavingItsGroupServes(t *testing.T) {
 	var serving []types.LifecycleState
 	for _, state := range types.LifecycleState("").Values() {
-		if (view{group: "workers", state: state, target: inService}).serving() {
+		if (status{group: "workers", state: state, target: inService}).serving() {
 			serving = append(serving, state)
 		}
 	}
@@ -22,14 +22,14 @@ func TestOnlyAnInstanceInServiceOrLeavingItsGroupServes(t *testing.T) {
 
 func TestReturnFromThePoolIsNotBelievedOnMetadataAlone(t *testing.T) {
 	now, member := time.Now(), instance.Member{Group: "workers", State: inService}
-	v := view{}.withMember(member, now, now).withTarget("Warmed:Hibernated", now, now).withTarget(inService, now, now)
-	assert.False(t, v.serving())
-	assert.True(t, v.withMember(member, now, now).serving())
+	s := status{}.withMember(member, now, now).withTarget("Warmed:Hibernated", now, now).withTarget(inService, now, now)
+	assert.False(t, s.serving())
+	assert.True(t, s.withMember(member, now, now).serving())
 }
 
 func TestTerminationInMetadataStandsThoughTheAPINeverAgrees(t *testing.T) {
 	now, member := time.Now(), instance.Member{Group: "workers", State: inService}
-	v := view{}.withMember(member, now, now).withTarget("Terminated", now, now).withMember(member, now, now.Add(time.Hour))
-	assert.True(t, v.over())
-	assert.True(t, v.departing())
+	s := status{}.withMember(member, now, now).withTarget("Terminated", now, now).withMember(member, now, now.Add(time.Hour))
+	assert.True(t, s.goingForGood())
+	assert.True(t, s.leavingService())
 }
