@@ -21,11 +21,16 @@ export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/testground/*/go.mod internal/testground/*/*/go.mod))
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools', which needs micromamba, or see docs/development.md"; exit 1; }
 
-.PHONY: test test-commands demo lint interop terraform adopt soak sim bench tools
+.PHONY: test test-slow test-commands demo lint compat release interop terraform adopt soak sim bench tools
 
 test: ## the tests that need only Go, under the race detector
 	go test -race ./...
 	go test -C worker/otelworker -race ./...
+
+# A test that calls testenv.Slow is skipped by `make test`. Only packages that have one are run again.
+SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testenv\.Slow(' .)))
+test-slow: ## the packages with slow scenarios, those included
+	for dir in $(SLOW); do HOLDFAST_SLOW=1 go test -C $$dir -race -timeout 30m . $(ARGS) || exit 1; done
 
 test-commands: ## the tests of the benchmark's and the simulation's commands, which have heavy dependencies
 	go test -C internal/testground/bench -race ./...
@@ -36,8 +41,16 @@ demo: ## real workers on an emulated AWS; ARGS=-unprotected shows the difference
 
 lint: ## type checks and the linter on every module, and builds for Windows and macOS
 	$(call need,golangci-lint)
-	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
+	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt,compat ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
 	for os in windows darwin; do GOOS=$$os go vet ./... && GOOS=$$os go vet -C worker/otelworker ./... || exit 1; done
+
+compat: ## nothing that a release had is gone: API, flags and variables
+	$(call need,apidiff)
+	go test -count 1 -timeout 30m -tags compat ./internal/testground/compat $(ARGS)
+
+release: ## add COMMIT to the releases that `make compat` checks against
+	git archive -o internal/testground/compat/releases/$(or $(COMMIT),$(error give COMMIT=abc1234)).tar.gz $(COMMIT) \
+		':!*_test.go' ':!*.md' ':!docs' ':!*/testdata/*' ':!internal/testground/compat'
 
 interop: ## against moto and AWS's metadata mock, which the tests start and stop
 	$(call need,moto_server)
@@ -47,6 +60,7 @@ interop: ## against moto and AWS's metadata mock, which the tests start and stop
 terraform: ## validate, test and lint the two stacks
 	$(call need,tofu)
 	$(call need,tflint)
+	$(call need,moto_server)
 	TOFU_PLUGIN_DIR=$(wildcard $(TOOLS)/tofu/plugins) examples/terraform/check.sh
 
 adopt: ## a new module installs Holdfast as the README says, and runs the common case
@@ -64,7 +78,7 @@ sim: ## a day on a simulated fleet; ARGS=-help lists the flags
 bench: ## Holdfast beside three other consumers
 	go run -C internal/testground/bench . $(ARGS)
 
-tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/ec2-metadata-mock ## install the pinned tools
+tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/ec2-metadata-mock $(TOOLS)/bin/apidiff ## install the pinned tools
 
 conda = micromamba create -q -y -p $@ -c conda-forge $(1) || { rm -rf $@; exit 1; }
 
@@ -79,3 +93,6 @@ $(TOOLS)/tofu:
 
 $(TOOLS)/bin/ec2-metadata-mock:
 	GOBIN=$(@D) go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0
+
+$(TOOLS)/bin/apidiff:
+	GOBIN=$(@D) go install golang.org/x/exp/cmd/apidiff@v0.0.0-20261121134650-e1094eeca1b5
