@@ -56,7 +56,8 @@ func onEachStack(t *testing.T, test func(*testing.T, *stack)) {
 				s := &stack{Cloud: emulator.New(), t: t, dir: dir}
 				defer s.Close()
 				receives := number(t, settingDefault(t, "max_receive_count"))
-				s.queue = sqsemu.New(s.Cloud).Create("jobs", sqsemu.QueueConfig{MaxReceives: receives})
+				queues := sqsemu.New(s.Cloud)
+				s.queue = queues.Create("jobs", sqsemu.QueueConfig{MaxReceives: receives, DeadLetters: queues.Create("jobs-dead", sqsemu.QueueConfig{})})
 				s.metrics = scalingemu.New(s.Cloud, scalingemu.Options{})
 				s.metrics.AddQueue(s.queue)
 				s.config = scaling.Config{

@@ -21,9 +21,6 @@ const (
 	defaultLaunchHook      = "holdfast-launch"
 )
 
-// minReceives allows one receive for a stop, one for a refusal of protection and one for the run.
-const minReceives = 3
-
 // CheckConfig tells [Check] what it cannot read from AWS. Zero means the default.
 type CheckConfig struct {
 	// Direct says that a [Scaler] sizes the fleet, so that a policy is a fault
@@ -32,7 +29,8 @@ type CheckConfig struct {
 	// LongestJob is what a termination hook must outlast. Without it, a hook
 	// that ends before SQS's limit of 12 hours draws a warning.
 	LongestJob time.Duration
-	// ShutdownGrace is the workers' setting of that name. The default is 20 s.
+	// ShutdownGrace is the workers' setting of that name. The default is what the
+	// task definition gives holdfast-run, or else 20 s.
 	ShutdownGrace time.Duration
 	// TerminationHook and LaunchHook are the hooks that the workers answer. The
 	// defaults are "holdfast" and "holdfast-launch".
@@ -50,17 +48,16 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 	if awsCfg, err = s.locate(awsCfg); err != nil {
 		return Report{}, err
 	}
-	opts.ShutdownGrace = cmp.Or(opts.ShutdownGrace, defaultShutdownGrace)
 	opts.TerminationHook = cmp.Or(strings.TrimSpace(opts.TerminationHook), defaultTerminationHook)
 	opts.LaunchHook = cmp.Or(strings.TrimSpace(opts.LaunchHook), defaultLaunchHook)
 
-	c := &checker{settings: s, opts: opts, findings: []Finding{}}
-	c.checkQueue(ctx, s.openQueues(awsCfg)[0])
+	c := &checker{settings: s, opts: opts, region: awsCfg.Region, findings: []Finding{}}
+	c.checkQueues(ctx, s.openQueues(awsCfg))
 	newFleet(awsCfg, s.fleet).inspect(ctx, c)
 	if ctx.Err() != nil {
 		return Report{}, fmt.Errorf("scaling: %w", ctx.Err())
 	}
-	order := []Level{LevelError, LevelUnchecked, LevelWarning}
+	order := []Level{LevelError, LevelUnchecked, LevelWarning, LevelNote}
 	slices.SortStableFunc(c.findings, func(a, b Finding) int { return slices.Index(order, a.Level) - slices.Index(order, b.Level) })
 	return Report{c.findings}, nil
 }
@@ -68,13 +65,24 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 // checker gathers the findings of one [Check].
 type checker struct {
 	settings
-	opts     CheckConfig
-	depth    *depth // nil if the queue could not be read
-	findings []Finding
+	opts      CheckConfig
+	region    string // the fleet's
+	depth     *depth // of all the queues, or nil if one could not be read
+	canBeZero bool   // the fleet's minimum is known to be 0
+	findings  []Finding
 }
 
 func (c *checker) add(level Level, kind Kind, problem, cure string) {
 	c.findings = append(c.findings, Finding{kind, level, problem, cure})
+}
+
+const (
+	deniedCure = "Allow that action, which only reads, and check again."
+	failedCure = "See that credentials are set and that AWS can be reached, and check again."
+)
+
+func unchecked(subject string, err error) string {
+	return fmt.Sprintf("Could not check %s: %v.", subject, err)
 }
 
 // read reports whether a call succeeded. If not, it notes what goes unchecked.
@@ -82,30 +90,25 @@ func (c *checker) read(subject string, err error) bool {
 	if err == nil {
 		return true
 	}
-	problem := fmt.Sprintf("Could not check %s: %v.", subject, err)
+	problem := unchecked(subject, err)
 	switch {
 	case errors.Is(err, errNoFleet), awserr.NoQueue(err):
 		c.add(LevelError, KindNotFound, problem, "Correct the name, or the Region and account of the credentials.")
 	case awserr.Denied(err):
-		c.add(LevelUnchecked, KindDenied, problem, "Allow that action, which only reads, and check again.")
+		c.add(LevelUnchecked, KindDenied, problem, deniedCure)
 	default:
-		c.add(LevelUnchecked, KindCallFailed, problem, "See that credentials are set and that AWS can be reached, and check again.")
+		c.add(LevelUnchecked, KindCallFailed, problem, failedCure)
 	}
 	return false
 }
 
-func (c *checker) checkQueue(ctx context.Context, q *queue) {
-	d, err := q.depth(ctx)
-	if !c.read("the queue", err) {
-		return
+// longestJob is the longest that the check has been told of, or 0.
+func (c *checker) longestJob() time.Duration {
+	longest := c.opts.LongestJob
+	for _, q := range c.queues {
+		longest = max(longest, q.job)
 	}
-	c.depth = &d
-	n, err := q.maxReceives(ctx)
-	if c.read("maxReceiveCount", err) && n > 0 && n < minReceives {
-		c.add(LevelError, KindMaxReceiveCount,
-			fmt.Sprintf("maxReceiveCount is %d. A stop or a refusal of protection costs a message a receive, so a job that never failed can be dead-lettered.", n),
-			fmt.Sprintf("Set maxReceiveCount to %d or more in the queue's redrive policy.", minReceives))
-	}
+	return longest
 }
 
 func (c *checker) checkBounds(fleet capacity) {
@@ -118,10 +121,15 @@ func (c *checker) checkBounds(fleet capacity) {
 	if c.opts.Direct {
 		least, most = c.bound(0, fleet), c.bound(maxCount, fleet)
 	}
+	c.canBeZero = least == 0
 	switch {
 	case most == 0:
 		c.add(LevelError, KindAtMaximum, "The maximum is 0, so no worker can start.", "Raise the maximum.")
 	case c.depth == nil:
+	case c.opts.Direct && fleet.desired == 0 && c.depth.visible > 0:
+		c.add(LevelWarning, KindNoScaler,
+			fmt.Sprintf("The desired count is 0, with %d waiting in the queue. If that lasts for a minute, no scaler is running.", c.depth.visible),
+			"Start `holdfast-scale run` or the Lambda function, and read its log.")
 	case fleet.desired >= most && c.depth.visible > 0:
 		c.add(LevelWarning, KindAtMaximum, fmt.Sprintf("The fleet is at its maximum of %d, with %d waiting in the queue.", most, c.depth.visible),
 			"Raise the maximum, unless messages may wait.")

@@ -135,7 +135,7 @@ func (c *checker) checkTerminationHook(hooks []types.LifecycleHook) {
 		return
 	}
 	allowed := cmp.Or(duration(hooks[at].GlobalTimeout), hookHeartbeats*duration(hooks[at].HeartbeatTimeout)) - hookMargin
-	level, job := LevelError, max(c.opts.LongestJob, c.Job)
+	level, job := LevelError, c.longestJob()
 	if c.opts.LongestJob == 0 && job <= allowed {
 		level, job = LevelWarning, maxJob
 	}

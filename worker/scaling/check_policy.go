@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"regexp"
 	"slices"
+	"strings"
 )
 
 const policyCure = "Put the policy from `holdfast-scale policy` in its place."
@@ -19,18 +20,33 @@ func (c *checker) checkPolicies(ctx context.Context, f fleet) ([]attachedPolicy,
 		c.checkConflicts(policies)
 		return nil, true
 	}
-	const cure = "Put a policy with `holdfast-scale policy -apply`, or run the direct scaler and say so to the check."
-	switch {
-	case !slices.ContainsFunc(policies, attachedPolicy.dynamic):
-		c.add(LevelError, KindNoPolicy, "The fleet has no dynamic scaling policy.", cure)
-	case !slices.ContainsFunc(policies, func(p attachedPolicy) bool { return p.watches(c.queues[0].Name) }):
-		// A step policy's alarm, or a metric that the user publishes, may do so out of sight.
-		c.add(LevelWarning, KindNoPolicy, fmt.Sprintf("No policy's metric math reads queue %q.", c.queues[0].Name), cure)
-	}
+	c.checkCoverage(slices.DeleteFunc(slices.Clone(policies), func(p attachedPolicy) bool { return !p.dynamic() }))
 	for _, p := range policies {
 		c.checkPolicy(p)
 	}
 	return policies, true
+}
+
+// checkCoverage looks for a queue that none of the fleet's dynamic policies answers.
+func (c *checker) checkCoverage(policies []attachedPolicy) {
+	const cure = "Put a policy with `holdfast-scale policy -apply`, or run the direct scaler and say so to the check."
+	if len(policies) == 0 {
+		c.add(LevelError, KindNoPolicy, "The fleet has no dynamic scaling policy.", cure)
+		return
+	}
+	// Scaling on CPU or memory can serve, but not from zero. A policy on the wrong queue is a slip.
+	level := LevelWarning
+	if (c.canBeZero || slices.ContainsFunc(policies, attachedPolicy.readsSQS)) && !slices.ContainsFunc(policies, attachedPolicy.opaque) {
+		level = LevelError
+	}
+	for _, q := range c.queues {
+		switch {
+		case !slices.ContainsFunc(policies, func(p attachedPolicy) bool { return p.watches(q.Name) }):
+			c.add(level, KindNoPolicy, fmt.Sprintf("No policy's metrics name queue %q.", q.Name), cure)
+		case !agree(q.Region, c.region):
+			c.add(level, KindNoPolicy, fmt.Sprintf("Queue %q is in %s, and a policy reads only the metrics of %s.", q.Name, q.Region, c.region), "Use the direct scaler.")
+		}
+	}
 }
 
 func (c *checker) checkConflicts(policies []attachedPolicy) {
@@ -50,6 +66,7 @@ func (c *checker) checkPolicy(p attachedPolicy) {
 		c.add(LevelWarning, KindScaleInDisabled, fmt.Sprintf("Policy %q has DisableScaleIn, so it never removes a worker.", p.name),
 			"Clear DisableScaleIn, unless another policy scales in.")
 	}
+	c.checkWorkerCount(p)
 	if count, ok := p.metric(tasksMetric, instancesMetric); ok && !p.fills(count.id) {
 		c.add(LevelError, KindNoFill,
 			fmt.Sprintf("Policy %q reads %s without FILL. At zero workers it can have no value, and then nothing scales.", p.name, count.name), policyCure)
@@ -65,6 +82,25 @@ func (c *checker) checkPolicy(p attachedPolicy) {
 	if visible.stat == "Sum" || inFlight.stat == "Sum" {
 		c.add(LevelWarning, KindSumStatistic, fmt.Sprintf("Policy %q takes the Sum of the queue's depth, which doubles when two samples share a minute.", p.name),
 			"Use Average.")
+	}
+}
+
+// checkWorkerCount looks for a policy that was copied from another fleet, and still counts that one.
+func (c *checker) checkWorkerCount(p attachedPolicy) {
+	own := c.fleet.workerCount().dimensions
+	level, other := LevelError, ""
+	for _, q := range p.queries {
+		if !q.countsWorkers() {
+			continue
+		}
+		if slices.ContainsFunc(q.dimensions, func(d [2]string) bool { return !slices.Contains(own, d) }) {
+			other = fmt.Sprintf("%s for %q", q.name, q.dimensions)
+		} else {
+			level = LevelWarning // it may count both, as two fleets on one queue might
+		}
+	}
+	if other != "" {
+		c.add(level, KindOtherFleet, fmt.Sprintf("Policy %q reads %s, which is not the size of %v.", p.name, other, c.fleet), policyCure)
 	}
 }
 
@@ -93,6 +129,24 @@ func (p attachedPolicy) metric(names ...string) (query, bool) {
 
 func (p attachedPolicy) watches(queue string) bool {
 	return slices.ContainsFunc(p.queries, func(q query) bool { return slices.Contains(q.dimensions, [2]string{"QueueName", queue}) })
+}
+
+func (p attachedPolicy) readsSQS() bool {
+	return slices.ContainsFunc(p.queries, func(q query) bool { return q.namespace == sqsNamespace })
+}
+
+// opaque reports whether p may follow a queue out of the check's sight: through
+// a step policy's alarm, or a metric that is about neither queues nor fleets.
+func (p attachedPolicy) opaque() bool {
+	known := []string{sqsNamespace, serviceNamespace, groupNamespace, "AWS/ECS", "AWS/EC2"}
+	return p.kind != targetTracking || slices.ContainsFunc(p.queries, func(q query) bool {
+		return q.expression == "" && !slices.Contains(known, q.namespace)
+	})
+}
+
+// countsWorkers reports whether q is one of the metrics that give a service's or a group's size.
+func (q query) countsWorkers() bool {
+	return q.namespace == groupNamespace || q.namespace == serviceNamespace && strings.HasSuffix(q.name, "TaskCount")
 }
 
 func (p attachedPolicy) fills(id string) bool {

@@ -1,22 +1,15 @@
 package scaling
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	apptypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
-)
-
-const (
-	defaultStopTimeout = 30 * time.Second // ECS's own
-	handBackTime       = 9 * time.Second  // the most that a worker takes, after the grace, to release its messages
 )
 
 func (s service) inspect(ctx context.Context, c *checker) {
@@ -39,8 +32,8 @@ func (s service) inspect(ctx context.Context, c *checker) {
 	s.inspectProviders(ctx, c, described)
 	definition, err := call(ctx, "ecs:DescribeTaskDefinition", s.ecs.DescribeTaskDefinition,
 		&ecs.DescribeTaskDefinitionInput{TaskDefinition: described.TaskDefinition})
-	if c.read("stopTimeout", err) && definition.TaskDefinition != nil {
-		c.checkStopTimeout(definition.TaskDefinition.ContainerDefinitions)
+	if c.read("the task definition", err) && definition.TaskDefinition != nil {
+		c.checkContainers(definition.TaskDefinition.ContainerDefinitions)
 	}
 }
 
@@ -124,6 +117,9 @@ func (c *checker) checkTasks(s *types.Service) {
 // checkLaunches is for a deployment that is short of tasks. events has the newest first.
 func (c *checker) checkLaunches(d types.Deployment, events []types.ServiceEvent) {
 	const cure = "Mend what the service's events and its stopped tasks give as the reason."
+	events = slices.DeleteFunc(slices.Clone(events), func(e types.ServiceEvent) bool {
+		return strings.Contains(aws.ToString(e.Message), "unable to scale in") // protection at work
+	})
 	switch {
 	case len(events) > 0 && strings.Contains(aws.ToString(events[0].Message), "unable to"):
 		c.add(LevelError, KindLaunchFailing, fmt.Sprintf("Tasks do not start: %q.", aws.ToString(events[0].Message)), cure)
@@ -143,26 +139,4 @@ func (c *checker) checkDeploymentRoom(limits *types.DeploymentConfiguration) {
 	case percent < 200: // ECS rounds the limit down
 		c.add(LevelWarning, KindDeploymentRoom, fmt.Sprintf("maximumPercent is %d, which leaves a deployment no room while the service has %d or fewer tasks.", percent, 99/(percent-100)), cure)
 	}
-}
-
-// checkStopTimeout cannot tell which container is the worker, so it is sure only if all that could be fall short.
-func (c *checker) checkStopTimeout(containers []types.ContainerDefinition) {
-	containers = slices.DeleteFunc(containers, func(d types.ContainerDefinition) bool { return d.Essential != nil && !*d.Essential })
-	need := c.opts.ShutdownGrace + handBackTime
-	var short []string
-	for _, d := range containers {
-		if timeout := cmp.Or(duration(d.StopTimeout), defaultStopTimeout); timeout < need {
-			short = append(short, fmt.Sprintf("%q after %v", aws.ToString(d.Name), timeout))
-		}
-	}
-	if len(short) == 0 {
-		return
-	}
-	level := LevelWarning
-	if len(short) == len(containers) {
-		level = LevelError
-	}
-	c.add(level, KindStopTimeout,
-		fmt.Sprintf("ECS kills container %s, before a shutdown grace of %v has ended and messages are handed back.", strings.Join(short, " and "), c.opts.ShutdownGrace),
-		fmt.Sprintf("Set the worker's stopTimeout to %v or more (Fargate allows 2m0s), or shorten the grace.", need))
 }

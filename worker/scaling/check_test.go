@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/http"
 	"slices"
 	"strings"
 	"testing"
@@ -20,6 +21,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -73,12 +75,25 @@ func TestCheckFindsWhatEitherFleetCanHaveWrong(t *testing.T) {
 	for _, c := range []checkCase{
 		{name: "sound"},
 		{name: "sound, under the scaler", bare: true, opts: direct},
-		{name: "no queue", then: func(r *rig) { r.cfg.Queue = "other" }, want: "error not-found, warning no-policy"},
+		{name: "no queue", then: func(r *rig) { r.cfg.Queue = "other" }, want: "error not-found, error no-policy"},
 		{name: "no fleet", want: "error not-found", then: func(r *rig) {
 			r.cfg.ECS, r.cfg.ASG = strings.ToUpper(r.cfg.ECS), strings.ToUpper(r.cfg.ASG)
 		}},
 		{name: "two receives", setup: setup{maxReceives: 2}, want: "error max-receive-count", says: "3 or more"},
-		{name: "no redrive", setup: setup{maxReceives: -1}},
+		{name: "no redrive", setup: setup{maxReceives: -1}, want: "warning no-dead-letter-queue"},
+		{name: "redrive to nowhere", then: func(r *rig) { r.queue.SetRedrive(3, nil) }, want: "warning no-dead-letter-queue", says: "does not exist"},
+		{name: "dead letters", then: func(r *rig) { r.sqs.Queue("dead").Send("job") }, want: "warning dead-letters", says: `"dead" holds 1`},
+		{name: "job outlasts retention", setup: setup{retention: time.Minute}, want: "error retention", then: func(r *rig) {
+			r.cfg.Wait, r.cfg.Job = 0, 30*time.Minute
+		}},
+		{name: "wait outlasts retention", setup: setup{retention: time.Minute}, want: "error retention"},
+		{name: "retries outlast retention", setup: setup{retention: time.Hour}, opts: scaling.CheckConfig{LongestJob: 30 * time.Minute}, want: "warning retention"},
+		{name: "no scaler", bare: true, opts: direct, then: func(r *rig) { r.send(3, time.Second) }, want: "warning no-scaler", says: "3 waiting"},
+		{name: "another fleet's workers", policy: reword("worker", "web", "workers", "web"), want: "error other-fleet", says: "web"},
+		{name: "another queue's policy", policy: reword("jobs", "mail"), want: "error no-policy"},
+		{name: "a second queue without a policy", then: addQueue("mail"), want: "error no-policy", says: `"mail"`},
+		{name: "a policy for two queues", bare: true, then: func(r *rig) { addQueue("mail")(r); r.applyPolicy() }},
+		{name: "the user's own metric", policy: reword("jobs", "mail", "AWS/SQS", "Shop"), want: "warning no-policy"},
 		{name: "maximum of zero", then: func(r *rig) { r.setBounds(0, 0) }, want: "error at-maximum"},
 		{name: "at maximum", then: func(r *rig) { r.SetDesired(50); r.send(7, time.Second) }, want: "warning at-maximum", says: "50, with 7 waiting"},
 		{name: "at the scaler's maximum", bare: true, opts: direct, want: "warning at-maximum", then: func(r *rig) {
@@ -112,26 +127,35 @@ func TestCheckFindsWhatEitherFleetCanHaveWrong(t *testing.T) {
 
 var noWorkerCount = setup{cluster: ecsemu.Options{ContainerInsights: "disabled"}, group: func(g *asgemu.GroupConfig) { g.EnabledMetrics = nil }}
 
-// reword replaces a whole expression, metric name or statistic in a policy.
-func reword(old, replacement string) func(*scaling.Policy) {
+// reword replaces whole texts in a policy's metric math. It takes pairs of old and new.
+func reword(pairs ...string) func(*scaling.Policy) {
 	return func(p *scaling.Policy) {
 		var texts []*string
 		if p.ECS != nil {
 			for _, m := range p.ECS.TargetTrackingScalingPolicyConfiguration.CustomizedMetricSpecification.Metrics {
 				if texts = append(texts, m.Expression); m.MetricStat != nil {
-					texts = append(texts, m.MetricStat.Stat, m.MetricStat.Metric.MetricName)
+					texts = append(texts, m.MetricStat.Stat, m.MetricStat.Metric.MetricName, m.MetricStat.Metric.Namespace)
+					for _, d := range m.MetricStat.Metric.Dimensions {
+						texts = append(texts, d.Value)
+					}
 				}
 			}
 		} else {
 			for _, m := range p.ASG.TargetTrackingConfiguration.CustomizedMetricSpecification.Metrics {
 				if texts = append(texts, m.Expression); m.MetricStat != nil {
-					texts = append(texts, m.MetricStat.Stat, m.MetricStat.Metric.MetricName)
+					texts = append(texts, m.MetricStat.Stat, m.MetricStat.Metric.MetricName, m.MetricStat.Metric.Namespace)
+					for _, d := range m.MetricStat.Metric.Dimensions {
+						texts = append(texts, d.Value)
+					}
 				}
 			}
 		}
 		for _, text := range texts {
-			if text != nil && *text == old {
-				*text = replacement
+			for pair := range slices.Chunk(pairs, 2) {
+				if text != nil && *text == pair[0] {
+					*text = pair[1]
+					break
+				}
 			}
 		}
 	}
@@ -199,6 +223,30 @@ func TestCheckFindsWhatAGroupCanHaveWrong(t *testing.T) {
 		c.asg = true
 		t.Run(c.name, c.check)
 	}
+}
+
+// addQueue gives the fleet another queue, which is as sound as its first.
+func addQueue(name string) func(*rig) {
+	return func(r *rig) {
+		r.metrics.AddQueue(r.sqs.Create(name, sqsemu.QueueConfig{MaxReceives: 3, DeadLetters: r.sqs.Queue("dead")}))
+		r.cfg.Queues = &[]scaling.QueueConfig{{Queue: name}}
+	}
+}
+
+func TestAPolicyOnCPUIsAnErrorOnlyWhereTheFleetCanReachZero(t *testing.T) {
+	onCPU := func(p *scaling.Policy) {
+		config := p.ECS.TargetTrackingScalingPolicyConfiguration
+		config.CustomizedMetricSpecification = nil
+		config.PredefinedMetricSpecification = &apptypes.PredefinedMetricSpecification{PredefinedMetricType: "ECSServiceAverageCPUUtilization"}
+	}
+	checkCase{policy: onCPU, want: "error no-policy"}.check(t)
+	checkCase{policy: onCPU, then: func(r *rig) { r.setBounds(1, 50); r.send(1, time.Second) }, want: "warning no-policy"}.check(t)
+}
+
+func TestADeadLetterQueueThatMayNotBeReadIsOnlyANote(t *testing.T) {
+	checkCase{want: "note denied", says: "allow sqs:GetQueueAttributes", then: func(r *rig) {
+		r.answer(`/dead"`, http.StatusBadRequest, `{"__type": "AccessDeniedException"}`)
+	}}.check(t)
 }
 
 func schedule(least, desired int32) func(*rig) {

@@ -75,12 +75,15 @@ func ExampleCheck() {
 	// passed: false
 	// Termination hook "holdfast" gives jobs 49m45s, and one may take 1h0m0s.
 	// Set its heartbeat timeout to 37s or more: a hook lasts for 100 of them.
+	// The desired count is 0, with 100 waiting in the queue. If that lasts for a minute, no scaler is running.
+	// Start `holdfast-scale run` or the Lambda function, and read its log.
 }
 
 // exampleAccount emulates a queue of 100 messages and a group at zero.
 func exampleAccount() (awsCfg aws.Config, done func()) {
 	cloud := emulator.New()
-	queue := sqsemu.New(cloud).Create("jobs", sqsemu.QueueConfig{})
+	queues := sqsemu.New(cloud)
+	queue := queues.Create("jobs", sqsemu.QueueConfig{MaxReceives: 5, DeadLetters: queues.Create("jobs-dead", sqsemu.QueueConfig{})})
 	for range 100 {
 		queue.Send("job")
 	}

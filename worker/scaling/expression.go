@@ -29,7 +29,10 @@ const statistic = "Average"
 
 // The metrics that a policy reads.
 const (
-	sqsNamespace    = "AWS/SQS"
+	sqsNamespace     = "AWS/SQS"
+	serviceNamespace = "ECS/ContainerInsights"
+	groupNamespace   = "AWS/AutoScaling"
+
 	visibleMetric   = "ApproximateNumberOfMessagesVisible"
 	inFlightMetric  = "ApproximateNumberOfMessagesNotVisible"
 	tasksMetric     = "RunningTaskCount"
@@ -87,10 +90,10 @@ func (q queueSettings) metric(id, name string) query {
 // workerCount is the metric that has the fleet's size.
 func (r fleetRef) workerCount() query {
 	if r.group != "" {
-		return query{id: "workers", namespace: "AWS/AutoScaling", name: instancesMetric, stat: statistic,
+		return query{id: "workers", namespace: groupNamespace, name: instancesMetric, stat: statistic,
 			dimensions: [][2]string{{"AutoScalingGroupName", r.group}}}
 	}
-	return query{id: "workers", namespace: "ECS/ContainerInsights", name: tasksMetric, stat: statistic,
+	return query{id: "workers", namespace: serviceNamespace, name: tasksMetric, stat: statistic,
 		dimensions: [][2]string{{"ClusterName", r.cluster}, {"ServiceName", r.service}}}
 }
 

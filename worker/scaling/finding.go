@@ -4,11 +4,11 @@ import "slices"
 
 // Report is the result of [Check].
 type Report struct {
-	// Findings has the errors first, then what could not be checked, then the warnings.
+	// Findings has the errors first, then what could not be checked, then the warnings, then the notes.
 	Findings []Finding `json:"findings"`
 }
 
-// Passed reports whether every check ran and none found an error.
+// Passed reports whether every required check ran and none found an error.
 func (r Report) Passed() bool { return !r.Has(LevelError) && !r.Has(LevelUnchecked) }
 
 // Has reports whether there is a finding of that level.
@@ -33,6 +33,7 @@ const (
 	LevelError     Level = "error"     // the fleet will not scale, or will lose jobs
 	LevelUnchecked Level = "unchecked" // a call was denied or failed, so a check did not run
 	LevelWarning   Level = "warning"   // it may be intended, or may pass by itself
+	LevelNote      Level = "note"      // an optional check did not run
 )
 
 // Kind names the cause of a finding. More may be added.
@@ -52,6 +53,9 @@ const (
 	KindIdleProtected Kind = "idle-protected" // workers without a job are not scaled in
 
 	KindNoPolicy        Kind = "no-policy"         // nothing scales the fleet on this queue
+	KindNoScaler        Kind = "no-scaler"         // messages wait, and the direct scaler has started no worker
+	KindOtherFleet      Kind = "other-fleet"       // a policy divides by another fleet's workers
+	KindOtherQueue      Kind = "other-queue"       // the workers and the scaling read different queues
 	KindPolicyConflict  Kind = "policy-conflict"   // a policy and the direct scaler share the fleet
 	KindScaleInDisabled Kind = "scale-in-disabled" // a policy has DisableScaleIn
 	KindNoFill          Kind = "no-fill"           // a policy has no value at zero workers
@@ -65,8 +69,12 @@ const (
 	KindNoManagedScaling Kind = "no-managed-scaling" // nothing adds EC2 instances for new tasks
 	KindScheduledDesired Kind = "scheduled-desired"  // a schedule raises the desired count and not the minimum
 
-	KindMaxReceiveCount Kind = "max-receive-count" // a job can be dead-lettered without having failed
-	KindStopTimeout     Kind = "stop-timeout"      // ECS kills a task before its grace ends
-	KindTerminationHook Kind = "termination-hook"  // the hook is missing, or ends before the longest job
-	KindDeploymentRoom  Kind = "deployment-room"   // new tasks cannot start beside protected ones
+	KindMaxReceiveCount   Kind = "max-receive-count"    // a job can be dead-lettered without having failed
+	KindNoDeadLetterQueue Kind = "no-dead-letter-queue" // a message that always fails is retried until it expires
+	KindDeadLetters       Kind = "dead-letters"         // the dead-letter queue has messages
+	KindRetention         Kind = "retention"            // SQS can drop a message before its job is done
+	KindProtectionOff     Kind = "protection-off"       // the task definition turns scale-in protection off
+	KindStopTimeout       Kind = "stop-timeout"         // ECS kills a task before its grace ends
+	KindTerminationHook   Kind = "termination-hook"     // the hook is missing, or ends before the longest job
+	KindDeploymentRoom    Kind = "deployment-room"      // new tasks cannot start beside protected ones
 )

@@ -48,7 +48,7 @@ type deployment struct {
 // attachedPolicy is a scaling policy that a fleet already has.
 type attachedPolicy struct {
 	name, kind     string
-	queries        []query // of a target-tracking policy that uses metric math
+	queries        []query // of a target-tracking policy on a customized metric
 	disableScaleIn bool
 	warmup         *int32 // a group's only
 }

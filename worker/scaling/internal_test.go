@@ -65,7 +65,7 @@ func TestHistoryDoesNotGrow(t *testing.T) {
 
 func TestAShortStopTimeoutOnOneOfSeveralContainersIsAWarning(t *testing.T) {
 	c := &checker{opts: CheckConfig{ShutdownGrace: 100 * time.Second}}
-	c.checkStopTimeout([]types.ContainerDefinition{
+	c.checkContainers([]types.ContainerDefinition{
 		{Name: new("worker"), StopTimeout: new(int32(120))}, {Name: new("logs")}, {Name: new("init"), Essential: new(false)},
 	})
 	require.Len(t, c.findings, 1)

@@ -7,7 +7,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -189,8 +188,7 @@ func (s settings) findQueues(ctx context.Context, awsCfg aws.Config) error {
 	defer log.Flush()
 	for _, q := range s.openQueues(awsCfg) {
 		_, err := q.depth(ctx)
-		// SQS has been seen to refuse a caller with the same code, and these words added.
-		if awserr.NoQueue(err) && !strings.Contains(err.Error(), "do not have access") {
+		if certainlyMissing(err) {
 			return err
 		}
 		if err != nil {

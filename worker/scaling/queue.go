@@ -5,12 +5,15 @@ import (
 	"encoding/json"
 	"fmt"
 	"strconv"
+	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/queueref"
 )
 
@@ -48,18 +51,47 @@ func (q *queue) attributes(ctx context.Context, names ...types.QueueAttributeNam
 	return out.Attributes, nil
 }
 
-// maxReceives returns the queue's maxReceiveCount, or 0 if it has no dead-letter queue.
-func (q *queue) maxReceives(ctx context.Context) (int, error) {
-	attributes, err := q.attributes(ctx, types.QueueAttributeNameRedrivePolicy)
+// keeping is how long a queue keeps a message.
+type keeping struct {
+	retention   time.Duration // 0 if SQS did not say
+	maxReceives int           // 0 without a dead-letter queue
+	deadLetters string        // that queue's name
+}
+
+func (q *queue) keeping(ctx context.Context) (keeping, error) {
+	attributes, err := q.attributes(ctx, types.QueueAttributeNameRedrivePolicy, types.QueueAttributeNameMessageRetentionPeriod)
+	if err != nil {
+		return keeping{}, err
+	}
+	retention, _ := strconv.Atoi(attributes[string(types.QueueAttributeNameMessageRetentionPeriod)])
+	k := keeping{retention: time.Duration(retention) * time.Second}
 	text := attributes[string(types.QueueAttributeNameRedrivePolicy)]
 	if text == "" {
-		return 0, err
+		return k, nil
 	}
-	var policy struct{ MaxReceiveCount json.Number } // a number or a string, as it was set
+	var policy struct {
+		MaxReceiveCount     json.Number // a number or a string, as it was set
+		DeadLetterTargetARN string
+	}
 	if err := json.Unmarshal([]byte(text), &policy); err != nil {
-		return 0, fmt.Errorf("queue %q: reading its RedrivePolicy: %w", q.ref.Name, err)
+		return keeping{}, fmt.Errorf("queue %q: reading its RedrivePolicy: %w", q.ref.Name, err)
 	}
-	return strconv.Atoi(policy.MaxReceiveCount.String())
+	k.deadLetters = policy.DeadLetterTargetARN[strings.LastIndex(policy.DeadLetterTargetARN, ":")+1:]
+	k.maxReceives, err = strconv.Atoi(policy.MaxReceiveCount.String())
+	return k, err
+}
+
+// sibling returns another queue of the same account and Region. q must have been read.
+func (q *queue) sibling(name string) *queue {
+	ref := q.ref
+	ref.Name, ref.URL = name, strings.TrimSuffix(ref.URL, ref.Name)+name
+	return &queue{q.client, ref}
+}
+
+// certainlyMissing reports whether SQS says that a queue does not exist. It
+// refuses some callers with the same code, and then adds these words.
+func certainlyMissing(err error) bool {
+	return awserr.NoQueue(err) && !strings.Contains(err.Error(), "do not have access")
 }
 
 // readDepths fails if any queue does, since a fleet sized for the rest would be too small.

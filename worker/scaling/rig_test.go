@@ -1,13 +1,19 @@
 package scaling_test
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"io"
 	"log/slog"
+	"net/http"
+	"net/http/httputil"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	aas "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -39,6 +45,7 @@ type setup struct {
 	unbounded   bool // the service is not a scalable target
 	slots       int  // of one worker: 1
 	maxReceives int
+	retention   time.Duration
 	cluster     ecsemu.Options
 	service     ecsemu.ServiceConfig
 	group       func(*asgemu.GroupConfig)
@@ -56,6 +63,7 @@ type rig struct {
 	program emulator.Program
 	metrics *scalingemu.Service
 	ledger  ledger.Ledger
+	canned  *cannedReply
 
 	cluster *ecsemu.Cluster
 	service *ecsemu.Service
@@ -83,7 +91,9 @@ func (s setup) run(t *testing.T, test func(*testing.T, *rig)) {
 		r := &rig{Cloud: emulator.New(), t: t}
 		t.Cleanup(r.Close)
 		r.sqs = sqsemu.New(r.Cloud)
-		r.queue = r.sqs.Create(cmp.Or(s.queue, "jobs"), sqsemu.QueueConfig{MaxReceives: cmp.Or(s.maxReceives, 3)})
+		r.queue = r.sqs.Create(cmp.Or(s.queue, "jobs"), sqsemu.QueueConfig{
+			MaxReceives: cmp.Or(s.maxReceives, 3), DeadLetters: r.sqs.Create("dead", sqsemu.QueueConfig{}), Retention: s.retention,
+		})
 		r.cfg = scaling.Config{Queue: r.queue.Name, Wait: 120 * time.Second, Job: 4 * time.Second, Concurrency: s.slots, Logger: r.logs.Logger()}
 		r.metrics = scalingemu.New(r.Cloud, s.metrics)
 		r.metrics.AddQueue(r.queue)
@@ -146,6 +156,34 @@ func (r *rig) newProgram(s setup) emulator.Program {
 		}
 		return w.Run(ctx)
 	}
+}
+
+// cannedReply answers the requests that match, and passes the rest to the emulator.
+type cannedReply struct {
+	next        aws.HTTPClient
+	match, body string
+	status      int
+}
+
+func (c *cannedReply) Do(request *http.Request) (*http.Response, error) {
+	text, err := httputil.DumpRequest(request, true)
+	if err != nil || !bytes.Contains(text, []byte(c.match)) {
+		return c.next.Do(request)
+	}
+	return &http.Response{StatusCode: c.status, Body: io.NopCloser(strings.NewReader(c.body))}, nil
+}
+
+// answer gives a reply that the emulator cannot, to every request that contains match.
+func (r *rig) answer(match string, status int, body string) {
+	r.canned = &cannedReply{r.Cloud.Config().HTTPClient, match, body, status}
+}
+
+func (r *rig) Config() aws.Config {
+	cfg := r.Cloud.Config()
+	if r.canned != nil {
+		cfg.HTTPClient = r.canned
+	}
+	return cfg
 }
 
 // setBounds changes the fleet's bounds, as a scheduled action does.

@@ -111,13 +111,21 @@ func readServicePolicy(p apptypes.ScalingPolicy) attachedPolicy {
 		return policy
 	}
 	policy.disableScaleIn = aws.ToBool(tracking.DisableScaleIn)
-	if tracking.CustomizedMetricSpecification == nil {
+	spec := tracking.CustomizedMetricSpecification
+	if spec == nil {
 		return policy
 	}
-	for _, m := range tracking.CustomizedMetricSpecification.Metrics {
+	if spec.MetricName != nil { // one metric, without math
+		q := query{namespace: aws.ToString(spec.Namespace), name: *spec.MetricName, stat: string(spec.Statistic)}
+		for _, d := range spec.Dimensions {
+			q.dimensions = append(q.dimensions, [2]string{aws.ToString(d.Name), aws.ToString(d.Value)})
+		}
+		policy.queries = []query{q}
+	}
+	for _, m := range spec.Metrics {
 		q := query{id: aws.ToString(m.Id), expression: aws.ToString(m.Expression)}
 		if stat := m.MetricStat; stat != nil && stat.Metric != nil {
-			q.name, q.stat = aws.ToString(stat.Metric.MetricName), aws.ToString(stat.Stat)
+			q.namespace, q.name, q.stat = aws.ToString(stat.Metric.Namespace), aws.ToString(stat.Metric.MetricName), aws.ToString(stat.Stat)
 			for _, d := range stat.Metric.Dimensions {
 				q.dimensions = append(q.dimensions, [2]string{aws.ToString(d.Name), aws.ToString(d.Value)})
 			}
