@@ -5,33 +5,35 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/holdfast/holdfast/internal/scaleflags"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-func (a app) check(ctx context.Context, args []string) error {
-	f := newFlags("check", `[flags]
+const checkSynopsis = `[flags]
 
 Explains why the fleet will not scale, or will lose jobs. It only reads.
-Give it the same sizing flags as policy or run.`)
-	f.sizing()
-	f.startup()
-	f.bounds()
+Give it the same sizing flags as policy or run.`
+
+func (a app) check(ctx context.Context, args []string) error {
+	f := scaleflags.New("check")
+	f.AddStartup()
+	f.AddBounds()
 	var opts scaling.CheckConfig
 	f.BoolVar(&opts.Direct, "direct", false, "the direct scaler sizes this fleet, not a policy")
-	f.duration(&opts.LongestJob, "longest-job", "the `time` that a termination hook must outlast")
-	f.duration(&opts.ShutdownGrace, "shutdown-grace", "the workers' ShutdownGrace, a `time` (default 20s)")
-	f.StringVar(&opts.TerminationHook, "termination-hook", "", "the `name` of the termination hook that workers answer (default holdfast)")
-	f.StringVar(&opts.LaunchHook, "launch-hook", "", "the `name` of the launch hook that workers answer (default holdfast-launch)")
+	f.Time(&opts.LongestJob, "longest-job", "the `time` that a termination hook must outlast")
+	f.Delay(&opts.ShutdownGrace, "shutdown-grace", "the workers' ShutdownGrace, a `time` (default: the task definition's, or 20s)")
+	f.Text(&opts.TerminationHook, "termination-hook", "the `name` of the termination hook that workers answer (default holdfast)")
+	f.Text(&opts.LaunchHook, "launch-hook", "the `name` of the launch hook that workers answer (default holdfast-launch)")
 	strict := f.Bool("strict", false, "fail on warnings too")
 	asJSON := f.Bool("json", false, "print the findings as JSON")
-	if err := f.parse(args, a.stdout); err != nil {
+	if err := a.parse(f, args, checkSynopsis); err != nil {
 		return err
 	}
 	awsCfg, err := a.loadAWS(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := scaling.Check(ctx, awsCfg, f.cfg, opts)
+	report, err := scaling.Check(ctx, awsCfg, f.Config, opts)
 	if err != nil {
 		return err
 	}

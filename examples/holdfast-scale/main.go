@@ -1,4 +1,4 @@
-// Holdfast-scale makes a fleet of SQS workers follow its queue, from zero and back.
+// Holdfast-scale makes a fleet of SQS workers follow its queues, from zero and back.
 //
 // Usage:
 //
@@ -23,6 +23,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
+	"github.com/holdfast/holdfast/internal/scaleflags"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -40,11 +42,12 @@ const usage = `Usage: holdfast-scale policy|run|check -queue QUEUE (-ecs CLUSTER
   run     set the desired count from the queue, in place of a policy
   check   explain why the fleet will not scale, or will lose jobs
 
-"holdfast-scale SUBCOMMAND -h" lists the flags.
+"holdfast-scale SUBCOMMAND -h" lists the flags, and --version prints the version.
+Repeat -queue for a fleet that works on several.
 
 Exit codes:
   0  success
-  1  a call to AWS failed, or the scaler found a policy
+  1  a call to AWS failed, a queue or the fleet is missing, or the scaler found a policy
   2  a flag is wrong or missing
   3  check found an error (or, with -strict, a warning)
   4  check found none, but could not check everything
@@ -84,7 +87,7 @@ func (a app) main(ctx context.Context, args []string) int {
 		return exitOK
 	}
 	if bad, ok := errors.AsType[*scaling.ConfigError](err); ok {
-		err = usageError("%s", inFlags(bad))
+		err = usageError("%s", scaleflags.Explain(bad, func(name string) string { return "-" + name }))
 	}
 	fmt.Fprintln(a.stderr, "holdfast-scale:", strings.TrimPrefix(err.Error(), "scaling: "))
 	if exit, ok := errors.AsType[exitError](err); ok {
@@ -104,6 +107,9 @@ func (a app) dispatch(ctx context.Context, args []string) error {
 		return a.run(ctx, args[1:])
 	case "check":
 		return a.check(ctx, args[1:])
+	case "version", "-version", "--version":
+		_, err := fmt.Fprintln(a.stdout, "holdfast-scale", setting.Version())
+		return err
 	case "help", "-h", "-help", "--help":
 		_, err := io.WriteString(a.stdout, usage)
 		return err

@@ -42,12 +42,15 @@ func execute(ctx context.Context, cloud *emulator.Cloud, line string) result {
 	return result{code, stdout.String(), stderr.String()}
 }
 
-// inAccount runs test with a message in queue jobs, and a sound group workers at zero.
+// inAccount runs test with a message in each of queues jobs and mail, and a sound group workers at zero.
 func inAccount(t *testing.T, test func(*testing.T, *emulator.Cloud, *asgemu.Group)) {
 	synctest.Test(t, func(t *testing.T) {
 		cloud := emulator.New()
 		defer cloud.Close()
-		sqsemu.New(cloud).Create("jobs", sqsemu.QueueConfig{}).Send("job")
+		queues := sqsemu.New(cloud)
+		redrive := sqsemu.QueueConfig{MaxReceives: 5, DeadLetters: queues.Create("dead", sqsemu.QueueConfig{})}
+		queues.Create("jobs", redrive).Send("job")
+		queues.Create("mail", redrive).Send("job")
 		groups := asgemu.New(cloud, asgemu.Config{})
 		group := groups.Create("workers", asgemu.GroupConfig{
 			EnabledMetrics: []string{"GroupInServiceInstances"}, HealthCheckGrace: time.Hour, Hooks: []asgemu.Hook{{Name: "holdfast"}},
@@ -59,9 +62,11 @@ func inAccount(t *testing.T, test func(*testing.T, *emulator.Cloud, *asgemu.Grou
 
 func TestPolicyPrintsItsJSONWithoutAWS(t *testing.T) {
 	for line, target := range map[string]float64{
-		"policy -queue jobs -ecs CLUSTER/SERVICE -wait 120s -job 4s":           31,
-		"policy -queue jobs -asg NAME -wait 60s -job 3s":                       21,
-		"Policy --queue=jobs --asg=NAME -wait 2M -job 4s -concurrency 8 -json": 248,
+		"policy -queue jobs -ecs CLUSTER/SERVICE -wait 120s -job 4s":                31,
+		"policy -queue jobs -asg NAME -wait 60s -job 3s":                            21,
+		"Policy --queue=jobs --asg=NAME -wait 2M -job 4s -concurrency 8 -json":      248,
+		`policy -queue "jobs" -asg 'NAME' -wait 1d -job 5min -concurrency "2"`:      578,
+		"policy -queue mail,JOB=3s,wait=60s -queue jobs -asg NAME -wait 1h -job 1h": 21,
 	} {
 		r := execute(t.Context(), nil, line)
 		require.Equal(t, result{stdout: r.stdout}, r)
@@ -79,29 +84,36 @@ func TestBadInputNamesTheFlag(t *testing.T) {
 	const twoRegions = "-asg= -queue arn:aws:sqs:eu-west-1:123456789012:jobs -ecs arn:aws:ecs:us-east-1:123456789012:service/a/b"
 	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
 		for line, want := range map[string]string{
-			"":                                       "a subcommand is required",
-			"scale":                                  `"scale" is not a subcommand`,
-			"policy":                                 "-queue is empty",
-			"policy -queue jobs":                     "-ecs or -asg is required",
-			"policy -queue jobs -asg a -job 4s":      "-wait must be more than zero",
-			"policy" + sized + "-ecs a/b":            "-ecs and -asg are both set",
-			"policy" + sized + "-wait 0s":            "-wait: it must be more than zero",
-			"policy" + sized + "-job -4s":            "-job: it must be more than zero",
-			"policy" + sized + "-wait 120":           "-wait: want a time with its unit",
-			"policy" + sized + "-concurrency 0":      "-concurrency: want a whole number, 1 or more",
-			"policy" + sized + "-queue a;b":          `-queue "a;b" is not a queue name`,
-			"policy" + sized + "-asg a:b":            `-asg "a:b" is not a group`,
-			"policy" + sized + "-asg= -ecs worker":   `-ecs "worker" is not a service`,
-			"policy" + sized + twoRegions:            "-queue is in eu-west-1 and the fleet in us-east-1",
-			"policy" + sized + "-groups 2":           "-groups is set",
-			"policy" + sized + "-apply false":        `unexpected argument "false"`,
-			"policy" + sized + "-fast":               "not defined: -fast; see holdfast-scale policy -h",
-			"run" + sized + "-min 5 -max 2":          "-min is 5, above the maximum of 2",
-			"run" + sized + "-max 0":                 "-max: want a whole number, 1 or more",
-			"run" + sized + "-scale-in-delay 2h":     "-scale-in-delay is 2h0m0s",
-			"run" + sized + "-interval 10ms":         "-interval is 10ms",
-			"check" + sized + "-longest-job 13h":     "-longest-job is 13h0m0s",
-			"check" + sized + "-shutdown-grace 100h": "-shutdown-grace is 100h0m0s",
+			"":                                         "a subcommand is required",
+			"scale":                                    `"scale" is not a subcommand`,
+			"policy":                                   "-queue is empty",
+			"policy -queue jobs":                       "-ecs or -asg is required",
+			"policy -queue jobs -asg a -job 4s":        "-wait must be more than zero",
+			"policy" + sized + "-ecs a/b":              "-ecs and -asg are both set",
+			"policy" + sized + "-wait 0s":              "-wait: it must be more than zero",
+			"policy" + sized + "-job -4s":              "-job: it must be more than zero",
+			"policy" + sized + "-wait 120":             "-wait: want a time with its unit",
+			"policy" + sized + "-concurrency 0":        "-concurrency: want a whole number, 1 or more",
+			"policy" + sized + "-queue a;b":            `-queue "a;b" is not a queue name`,
+			"policy" + sized + "-asg a:b":              `-asg "a:b" is not a group`,
+			"policy" + sized + "-asg= -ecs worker":     `-ecs "worker" is not a service`,
+			"policy" + sized + twoRegions:              "-queue is in eu-west-1 and the fleet in us-east-1",
+			"policy" + sized + "-queue b,c,d,e":        "use the direct scaler",
+			"policy" + sized + "-queue b -job 1m":      "-queue NAME,job=VALUE",
+			"policy" + sized + "-queue jobs,job=1m":    `-queue "jobs" is given twice`,
+			"policy" + sized + "-queue b,job=60":       `option "job": want a time with its unit`,
+			"policy" + sized + "-queue b,groups=2":     `"b" is not a FIFO queue`,
+			"policy" + sized + "-queue b,wait=15d":     "-wait is 360h0m0s",
+			"policy -asg a -wait 1m -queue a,job=1s,b": `a job of "b" takes`,
+			"policy" + sized + "-groups 2":             "-groups is set",
+			"policy" + sized + "-apply false":          `unexpected argument "false"`,
+			"policy" + sized + "-fast":                 "not defined: -fast; see holdfast-scale policy -h",
+			"run" + sized + "-min 5 -max 2":            "-min is 5, above the maximum of 2",
+			"run" + sized + "-max 0":                   "-max: want a whole number, 1 or more",
+			"run" + sized + "-scale-in-delay 2h":       "-scale-in-delay is 2h0m0s",
+			"run" + sized + "-interval 10ms":           "-interval is 10ms",
+			"check" + sized + "-longest-job 13h":       "-longest-job is 13h0m0s",
+			"check" + sized + "-shutdown-grace 100h":   "-shutdown-grace is 100h0m0s",
 		} {
 			r := execute(t.Context(), cloud, line)
 			assert.Equal(t, result{code: exitUsage, stderr: r.stderr}, r, line)
@@ -112,7 +124,9 @@ func TestBadInputNamesTheFlag(t *testing.T) {
 }
 
 func TestHelpGoesToStandardOutput(t *testing.T) {
-	for line, want := range map[string]string{"-h": "Exit codes", "policy -h": "-apply", "run --help": "-once", "check -h": "-strict"} {
+	for line, want := range map[string]string{
+		"-h": "Exit codes", "policy -h": "-apply", "run --help": "-once", "check -h": "-strict", "--version": "holdfast-scale (devel)",
+	} {
 		r := execute(t.Context(), nil, line)
 		assert.Equal(t, result{stdout: r.stdout}, r)
 		assert.Contains(t, r.stdout, want)
@@ -133,6 +147,20 @@ func TestRunScalesUntilItIsInterrupted(t *testing.T) {
 	})
 }
 
+func TestEveryQueueCountsOnce(t *testing.T) {
+	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
+		for _, queues := range []string{"-queue mail", "-queue mail,jobs", "-queue mail -queue arn:aws:sqs:us-east-1:123456789012:mail"} {
+			assert.Contains(t, execute(t.Context(), cloud, "run"+sized+"-once "+queues).stdout, "2 visible, 0 in flight: desired count 1,", queues)
+		}
+	})
+}
+
+func TestARepeatedFlagSaysThatTheLastCounts(t *testing.T) {
+	r := execute(t.Context(), nil, "policy"+sized+"-asg others")
+	assert.Equal(t, result{stdout: r.stdout, stderr: "holdfast-scale: -asg is given twice, and only the last counts\n"}, r)
+	assert.Contains(t, r.stdout, `"others"`)
+}
+
 func TestExitCodesTellTheOutcomesApart(t *testing.T) {
 	inAccount(t, func(t *testing.T, cloud *emulator.Cloud, _ *asgemu.Group) {
 		expect := func(line string, code int, says string) result {
@@ -143,8 +171,10 @@ func TestExitCodesTellTheOutcomesApart(t *testing.T) {
 			return r
 		}
 		expect("check -queue jobs -asg workers", exitFindings, "error [no-policy]")
-		expect("check"+sized+"-direct", exitOK, "No findings.")
+		expect("check"+sized+"-direct -strict", exitFindings, "warning [no-scaler]")
+		expect("policy"+sized+"-queue mial -apply", exitFailed, `queue "mial" does not exist`)
 		expect("policy"+sized+"-apply", exitOK, "The policy is in place")
+		expect("check"+sized+"-shutdown-grace 0s", exitOK, "No findings.")
 		expect("check"+sized+"-json", exitOK, `{"findings":[]}`)
 		expect("run"+sized, exitFailed, "dynamic scaling policy")
 		expect("check"+sized+"-termination-hook drain", exitOK, "warning [termination-hook]")

@@ -3,23 +3,27 @@ package main
 import (
 	"context"
 	"fmt"
+	"log/slog"
 
+	"github.com/holdfast/holdfast/internal/scaleflags"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-func (a app) policy(ctx context.Context, args []string) error {
-	f := newFlags("policy", `-wait TIME -job TIME [flags]
+const policySynopsis = `-wait TIME -job TIME [flags]
 
 Prints the target-tracking configuration that the AWS CLI's put-scaling-policy
-takes. It calls nothing without -apply.`)
-	f.sizing()
-	f.startup()
-	apply := f.Bool("apply", false, "also put the policy, as holdfast-QUEUE")
+takes. It calls nothing without -apply.`
+
+func (a app) policy(ctx context.Context, args []string) error {
+	f := scaleflags.New("policy")
+	f.AddStartup()
+	apply := f.Bool("apply", false, "also put the policy, as holdfast-QUEUE after the first queue")
 	f.Bool("json", true, "accepted as on the other subcommands: the output is always JSON")
-	if err := f.parse(args, a.stdout); err != nil {
+	if err := a.parse(f, args, policySynopsis); err != nil {
 		return err
 	}
-	policy, err := scaling.NewPolicy(f.cfg)
+	f.Config.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
+	policy, err := scaling.NewPolicy(f.Config)
 	if err != nil {
 		return err
 	}

@@ -6,32 +6,34 @@ import (
 	"fmt"
 	"log/slog"
 
+	"github.com/holdfast/holdfast/internal/scaleflags"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-func (a app) run(ctx context.Context, args []string) error {
-	f := newFlags("run", `-wait TIME -job TIME [flags]
+const runSynopsis = `-wait TIME -job TIME [flags]
 
-Sets the fleet's desired count from the queue until it is interrupted. Run it
-outside the fleet, and without a scaling policy.`)
-	f.sizing()
-	f.bounds()
-	f.duration(&f.cfg.Interval, "interval", "the `time` between readings (default 10s)")
-	f.duration(&f.cfg.ScaleInDelay, "scale-in-delay", "the `time` for which every reading must call for fewer workers (default 30s)")
-	once := f.Bool("once", false, "take one step and print it; a scale-in takes about a minute to confirm")
+Sets the fleet's desired count from its queues until it is interrupted. Run it
+outside the fleet, and without a scaling policy.`
+
+func (a app) run(ctx context.Context, args []string) error {
+	f := scaleflags.New("run")
+	f.AddBounds()
+	f.AddPace()
+	once := f.Bool("once", false, "take one step and print it; a scale-in takes up to 90s to confirm")
 	asJSON := f.Bool("json", false, "write the log and the step as JSON")
-	if err := f.parse(args, a.stdout); err != nil {
+	if err := a.parse(f, args, runSynopsis); err != nil {
 		return err
 	}
-	f.cfg.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
+	f.Config.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
 	if *asJSON {
-		f.cfg.Logger = slog.New(slog.NewJSONHandler(a.stderr, nil))
+		f.Config.Logger = slog.New(slog.NewJSONHandler(a.stderr, &slog.HandlerOptions{ReplaceAttr: setting.DurationsAsText}))
 	}
 	awsCfg, err := a.loadAWS(ctx)
 	if err != nil {
 		return err
 	}
-	scaler, err := scaling.NewScaler(awsCfg, f.cfg)
+	scaler, err := scaling.NewScaler(awsCfg, f.Config)
 	if err != nil {
 		return err
 	}

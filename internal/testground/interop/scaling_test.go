@@ -3,7 +3,17 @@
 package interop_test
 
 import (
+	"io"
 	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -69,6 +79,78 @@ func TestScalingRoundTripsThroughMoto(t *testing.T) {
 	}
 }
 
+func TestTwoQueuesOnMotoAreAddedUpAndRoundedOnce(t *testing.T) {
+	dir := t.TempDir()
+	built, err := exec.CommandContext(t.Context(), "go", "build", "-o", dir,
+		"../../../examples/holdfast-scale", "../../../examples/holdfast-scale-lambda").CombinedOutput()
+	require.NoError(t, err, "%s", built)
+
+	awsCfg := moto(t)
+	for name, messages := range map[string]int{"a": 5, "b": 11} {
+		(&probe{sqs.NewFromConfig(awsCfg), t, name}).queue("", nil, slices.Repeat([]string{"job"}, messages)...)
+	}
+	fleet := motoGroup(t, awsCfg, new(scaling.Config))
+	reset := func() {
+		_, err := autoscaling.NewFromConfig(awsCfg).UpdateAutoScalingGroup(t.Context(), &autoscaling.UpdateAutoScalingGroupInput{
+			AutoScalingGroupName: new("workers"), MaxSize: new(int32(20)), DesiredCapacity: new(int32(0)),
+		})
+		require.NoError(t, err)
+	}
+	command := func(program, args string, variables ...string) *exec.Cmd {
+		cmd := exec.CommandContext(t.Context(), filepath.Join(dir, program), strings.Fields(args)...)
+		cmd.Env = slices.Concat(os.Environ(), []string{"AWS_ENDPOINT_URL=" + *awsCfg.BaseEndpoint}, variables)
+		cmd.Stderr = t.Output()
+		return cmd
+	}
+	const flags = " -queue a -queue b -asg workers -wait 60s -job 60s"
+
+	reset()
+	out, err := command("holdfast-scale", "run -once"+flags).Output()
+	require.NoError(t, err)
+	assert.Equal(t, "16 visible, 0 in flight: desired count 8, was 0\n", string(out))
+	assert.EqualValues(t, 8, fleet.desired())
+
+	reset()
+	address, replies := invokeOnce(t)
+	function := command("holdfast-scale-lambda", "", "AWS_LAMBDA_RUNTIME_API="+address,
+		"HOLDFAST_QUEUE=a,b", "HOLDFAST_ASG=workers", "HOLDFAST_WAIT=60s", "HOLDFAST_JOB=60s")
+	require.Error(t, function.Run(), "it ends when Lambda has nothing more for it")
+	require.Len(t, replies, 1)
+	assert.JSONEq(t, `{"visible": 16, "in_flight": 0, "wanted": 8, "previous": 0, "desired": 8}`, <-replies)
+	assert.EqualValues(t, 8, fleet.desired())
+
+	sent, err := command("holdfast-scale", "policy -apply"+flags).Output()
+	require.NoError(t, err)
+	stored, err := fleet.policy().JSON()
+	require.NoError(t, err)
+	assert.JSONEq(t, string(sent), string(stored))
+	assert.Error(t, command("holdfast-scale", "policy -apply -queue missing"+flags).Run())
+}
+
+// invokeOnce serves as much of Lambda's runtime API as one invocation needs.
+func invokeOnce(t *testing.T) (address string, replies chan string) {
+	replies = make(chan string, 1)
+	var invoked atomic.Bool
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /2018-06-01/runtime/invocation/next", func(w http.ResponseWriter, _ *http.Request) {
+		if invoked.Swap(true) {
+			w.WriteHeader(http.StatusGone)
+			return
+		}
+		w.Header().Set("Lambda-Runtime-Aws-Request-Id", "1")
+		w.Header().Set("Lambda-Runtime-Deadline-Ms", strconv.FormatInt(time.Now().Add(patience).UnixMilli(), 10))
+		_, _ = io.WriteString(w, `{"source": "aws.events"}`)
+	})
+	mux.HandleFunc("POST /2018-06-01/runtime/invocation/1/response", func(w http.ResponseWriter, r *http.Request) {
+		reply, _ := io.ReadAll(r.Body)
+		replies <- string(reply)
+		w.WriteHeader(http.StatusAccepted)
+	})
+	server := httptest.NewServer(mux)
+	t.Cleanup(server.Close)
+	return server.Listener.Addr().String(), replies
+}
+
 // motoFleet reads back a fleet of 0 to 3 workers.
 type motoFleet struct {
 	desired  func() int32
@@ -96,7 +178,7 @@ func motoService(t *testing.T, awsCfg aws.Config, cfg *scaling.Config) motoFleet
 	require.NoError(t, err)
 
 	return motoFleet{
-		findings: []scaling.Kind{scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindStopTimeout},
+		findings: []scaling.Kind{scaling.KindNoDeadLetterQueue, scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindStopTimeout},
 		desired: func() int32 {
 			out, err := client.DescribeServices(t.Context(), &ecs.DescribeServicesInput{Cluster: cluster, Services: []string{*name}})
 			require.NoError(t, err)
@@ -127,7 +209,7 @@ func motoGroup(t *testing.T, awsCfg aws.Config, cfg *scaling.Config) motoFleet {
 	require.NoError(t, err)
 
 	return motoFleet{
-		findings: []scaling.Kind{scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindTerminationHook},
+		findings: []scaling.Kind{scaling.KindNoDeadLetterQueue, scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindTerminationHook},
 		desired: func() int32 {
 			out, err := client.DescribeAutoScalingGroups(t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{*name}})
 			require.NoError(t, err)
