@@ -2,6 +2,7 @@ package scaling
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -56,7 +57,7 @@ type Policy struct {
 	ECS *applicationautoscaling.PutScalingPolicyInput
 	ASG *autoscaling.PutScalingPolicyInput
 
-	settings settings
+	settings *settings // a pointer, so that a Policy can be compared with ==
 }
 
 // NewPolicy works out the policy for cfg. It calls nothing. An error is a [*ConfigError].
@@ -71,7 +72,7 @@ func NewPolicy(cfg Config) (*Policy, error) {
 	if err := s.queuesAreIn(s.fleet.region); err != nil {
 		return nil, err
 	}
-	p := &Policy{Waiting: s.queues[0].waiting(), Target: s.target(), settings: s}
+	p := &Policy{Waiting: s.queues[0].waiting(), Target: s.target(), settings: &s}
 	if s.fleet.group != "" {
 		p.ASG = s.groupPolicy()
 	} else {
@@ -158,14 +159,15 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 	if p.ECS == nil && p.ASG == nil {
 		return errEmptyPolicy
 	}
-	awsCfg, err := p.settings.locate(awsCfg)
+	s := cmp.Or(p.settings, &settings{}) // a Policy can be made by hand
+	awsCfg, err := s.locate(awsCfg)
 	if err != nil {
 		return err
 	}
-	if err := p.settings.queuesAreIn(awsCfg.Region); err != nil {
+	if err := s.queuesAreIn(awsCfg.Region); err != nil {
 		return err
 	}
-	if err := p.settings.findQueues(ctx, awsCfg); err != nil {
+	if err := s.findQueues(ctx, awsCfg); err != nil {
 		return fmt.Errorf("scaling: %w", err)
 	}
 	if p.ECS != nil {

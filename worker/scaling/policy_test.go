@@ -227,3 +227,10 @@ func TestApplyNeedsNoAccessToSQS(t *testing.T) {
 		})
 	}
 }
+
+func TestAPolicyThatWasMadeByHandCanBeApplied(t *testing.T) {
+	setup{}.run(t, func(t *testing.T, r *rig) {
+		policy := scaling.Policy{ECS: newPolicy(t, func(c *scaling.Config) { *c = r.cfg }).ECS}
+		assert.NoError(t, policy.Apply(t.Context(), r.Config()))
+	})
+}
