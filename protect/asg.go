@@ -31,10 +31,11 @@ type asgMember struct {
 	*instance.Instance
 	group string
 
-	outOfService bool // the keeper's: the last call was refused
+	outOfService bool // the last call was refused; only syncFlag uses this
 
-	refresh refreshSighting // the watcher's, as is peers
-	peers   []string
+	// Only the surveyor uses these.
+	refresh seenRefresh
+	peerIDs []string
 }
 
 // findMember describes the instance that this process runs on.
@@ -81,19 +82,19 @@ func (m *asgMember) set(ctx context.Context, protected bool) error {
 	return err
 }
 
-// watchPool calls doubt whenever the instance may have left service. One that
+// watchPool calls markUnknown whenever the instance may have left service. One that
 // comes back from a warm pool inherits the group's protection setting, with
 // this process still running.
-func (m *asgMember) watchPool(ctx context.Context, doubt func()) {
+func (m *asgMember) watchPool(ctx context.Context, markUnknown func()) {
 	// Round(0) reads the wall clock, which unlike the monotonic one counts hibernation.
 	answered := time.Now().Round(0)
 	for backoff.Sleep(ctx, poolInterval) {
 		target, err := m.Target(ctx)
 		if err != nil {
-			continue // and the gap is doubted once it ends
+			continue // the next answer comes late, and marks the flag unknown
 		}
 		if leavesService(target) || time.Since(answered) > poolInterval*3/2 {
-			doubt()
+			markUnknown()
 		}
 		answered = time.Now().Round(0)
 	}

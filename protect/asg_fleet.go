@@ -17,8 +17,8 @@ import (
 	"github.com/holdfast/holdfast/internal/awserr"
 )
 
-// refreshSighting is what was learned on first seeing an instance refresh.
-type refreshSighting struct {
+// seenRefresh is what was learned on first seeing an instance refresh.
+type seenRefresh struct {
 	id       string
 	launched time.Time // this instance's launch
 	// old is who was in service then. No call lists the instances that a refresh will replace.
@@ -29,7 +29,7 @@ type refreshSighting struct {
 // the whole group, and Auto Scaling publishes no limit.
 func (*asgMember) surveySpacing() time.Duration { return 300 * time.Millisecond }
 
-func (m *asgMember) cohort(context.Context) ([]string, error) { return m.peers, nil }
+func (m *asgMember) peers(context.Context) ([]string, error) { return m.peerIDs, nil }
 
 func (m *asgMember) survey(ctx context.Context) (fleet, error) {
 	groups, err := m.API.DescribeAutoScalingGroups(ctx, &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{m.group}})
@@ -48,9 +48,9 @@ func (m *asgMember) survey(ctx context.Context) (fleet, error) {
 	group := groups.AutoScalingGroups[0]
 	serving, desired := capacity(group)
 	f := fleet{self: m.ID, desired: desired, size: len(group.Instances), current: len(serving)}
-	m.peers = nil
-	if len(serving) <= maxCohort {
-		m.peers = serving
+	m.peerIDs = nil
+	if len(serving) <= maxListed {
+		m.peerIDs = serving
 	}
 	if len(refreshes.InstanceRefreshes) == 0 || !underWay(refreshes.InstanceRefreshes[0]) {
 		return f, nil
@@ -62,17 +62,17 @@ func (m *asgMember) survey(ctx context.Context) (fleet, error) {
 		if err != nil {
 			return fleet{}, err
 		}
-		m.refresh = refreshSighting{id, launched, slices.Clone(m.peers)}
+		m.refresh = seenRefresh{id, launched, slices.Clone(m.peerIDs)}
 	}
 	return m.duringRefresh(f, group, refresh), nil
 }
 
-// duringRefresh splits the fleet into old and current, and narrows m.peers to this instance's part.
+// duringRefresh splits the fleet into old and current, and narrows m.peerIDs to this instance's part.
 func (m *asgMember) duringRefresh(f fleet, group types.AutoScalingGroup, refresh types.InstanceRefresh) fleet {
-	f.rollout, f.old = m.refresh.id, min(f.current, toUpdate(refresh))
+	f.deployment, f.old = m.refresh.id, min(f.current, toUpdate(refresh))
 	isOld := m.replacedBy(group, refresh)
 	var old, current []string
-	for _, id := range m.peers {
+	for _, id := range m.peerIDs {
 		if id == m.ID && isOld || id != m.ID && slices.Contains(m.refresh.old, id) {
 			old = append(old, id)
 		} else {
@@ -80,12 +80,12 @@ func (m *asgMember) duringRefresh(f fleet, group types.AutoScalingGroup, refresh
 		}
 	}
 	switch {
-	case m.peers == nil || len(old) > f.old: // the first sighting came too late to tell them apart
-		m.peers = nil
+	case m.peerIDs == nil || len(old) > f.old: // this instance first saw the refresh too late to tell them apart
+		m.peerIDs = nil
 	case isOld:
-		m.peers, f.old = old, len(old)
+		m.peerIDs, f.old = old, len(old)
 	default:
-		m.peers = current
+		m.peerIDs = current
 	}
 	f.current -= f.old
 
@@ -96,15 +96,15 @@ func (m *asgMember) duringRefresh(f fleet, group types.AutoScalingGroup, refresh
 	if isOld && !f.superseded {
 		f.current = 0 // any surplus is among the others
 	}
-	f.floor = percentUp(f.desired, *cmp.Or(prefs.MinHealthyPercentage, policy.MinHealthyPercentage, aws.Int32(90)))
-	f.ceiling = f.desired * int(*cmp.Or(prefs.MaxHealthyPercentage, policy.MaxHealthyPercentage, aws.Int32(100))) / 100
-	f.ceiling = max(f.ceiling, f.floor+1) // where the bounds leave no room, a refresh breaks one of them
+	f.minHealthy = percentUp(f.desired, *cmp.Or(prefs.MinHealthyPercentage, policy.MinHealthyPercentage, aws.Int32(90)))
+	f.maxSize = f.desired * int(*cmp.Or(prefs.MaxHealthyPercentage, policy.MaxHealthyPercentage, aws.Int32(100))) / 100
+	f.maxSize = max(f.maxSize, f.minHealthy+1) // where the bounds leave no room, a refresh breaks one of them
 	f.warmUp = time.Duration(aws.ToInt32(cmp.Or(prefs.InstanceWarmup, group.DefaultInstanceWarmup, group.HealthCheckGracePeriod))) * time.Second
-	f.headroom = max(0, f.ceiling-staying(group))
+	f.headroom = max(0, f.maxSize-staying(group))
 	return f
 }
 
-// staying counts the instances that a refresh's ceiling applies to: those in service or pending.
+// staying counts the instances that a refresh's maximum applies to: those in service or pending.
 func staying(group types.AutoScalingGroup) (n int) {
 	for _, i := range group.Instances {
 		if i.LifecycleState == types.LifecycleStateInService || strings.HasPrefix(string(i.LifecycleState), "Pending") {

@@ -15,8 +15,8 @@ import (
 
 var noon = time.Date(2026, 1, 1, 12, 0, 0, 0, time.UTC)
 
-func rollout(desired, old, current, floor, ceiling int) fleet {
-	return fleet{desired: desired, rollout: "new", superseded: true, old: old, current: current, floor: floor, ceiling: ceiling}
+func rolling(desired, old, current, minHealthy, maxSize int) fleet {
+	return fleet{desired: desired, deployment: "new", superseded: true, old: old, current: current, minHealthy: minHealthy, maxSize: maxSize}
 }
 
 func unlisted() []string { return nil }
@@ -29,15 +29,15 @@ func TestAsManyYieldAsTheSchedulerCanTake(t *testing.T) {
 		"steady":                            {fleet{desired: 10, current: 10}, 0},
 		"growing":                           {fleet{desired: 20, current: 10}, 0},
 		"surplus":                           {fleet{desired: 7, current: 10}, 3},
-		"100-200 before any new task runs":  {rollout(10, 10, 0, 10, 20), 0},
-		"100-200 with some running":         {rollout(10, 10, 4, 10, 20), 4},
-		"100-200 with all running":          {rollout(10, 10, 10, 10, 20), 10},
-		"100-200 with no room for new ones": {rollout(3, 10, 0, 3, 6), 10},
-		"90-100 at the start":               {rollout(10, 10, 0, 9, 10), 1},
-		"90-100 while one is replaced":      {rollout(10, 9, 0, 9, 10), 0},
-		"scaled to zero":                    {rollout(0, 2, 0, 0, 0), 2},
+		"100-200 before any new task runs":  {rolling(10, 10, 0, 10, 20), 0},
+		"100-200 with some running":         {rolling(10, 10, 4, 10, 20), 4},
+		"100-200 with all running":          {rolling(10, 10, 10, 10, 20), 10},
+		"100-200 with no room for new ones": {rolling(3, 10, 0, 3, 6), 10},
+		"90-100 at the start":               {rolling(10, 10, 0, 9, 10), 1},
+		"90-100 while one is replaced":      {rolling(10, 9, 0, 9, 10), 0},
+		"scaled to zero":                    {rolling(0, 2, 0, 0, 0), 2},
 	} {
-		n, _ := tc.takeable(true)
+		n, _ := tc.stoppable(true)
 		assert.Equal(t, tc.want, n, name)
 	}
 }
@@ -75,14 +75,14 @@ func TestMoreAreDrawnWhenThoseChosenDoNotGo(t *testing.T) {
 	choosers, list := newChoosers(100)
 	f := fleet{desired: 50, current: 100}
 	assert.Equal(t, 50, chosen(choosers, noon, f, list))
-	assert.Equal(t, 50, chosen(choosers, noon.Add(round-time.Second), f, list))
-	assert.Greater(t, chosen(choosers, noon.Add(round), f, list), 50)
+	assert.Equal(t, 50, chosen(choosers, noon.Add(redrawInterval-time.Second), f, list))
+	assert.Greater(t, chosen(choosers, noon.Add(redrawInterval), f, list), 50)
 }
 
 func TestACrashLoopCallsAYieldOffUntilTheReleaseIsSteady(t *testing.T) {
 	var c chooser
 	yields := func(minute time.Duration, running int) bool {
-		return c.choose(noon.Add(minute*time.Minute), rollout(10, 10, running, 10, 20), unlisted).cause != ""
+		return c.choose(noon.Add(minute*time.Minute), rolling(10, 10, running, 10, 20), unlisted).cause != ""
 	}
 	assert.True(t, yields(0, 10))
 	assert.False(t, yields(1, 0))
@@ -92,29 +92,29 @@ func TestACrashLoopCallsAYieldOffUntilTheReleaseIsSteady(t *testing.T) {
 
 func TestARaisedDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
 	var c chooser
-	assert.NotZero(t, c.choose(noon, rollout(10, 10, 10, 10, 20), unlisted))
-	assert.NotZero(t, c.choose(noon.Add(time.Minute), rollout(50, 10, 10, 50, 100), unlisted))
-	assert.Zero(t, c.choose(noon.Add(resolve), rollout(50, 10, 10, 50, 100), unlisted), "the new tasks never came")
+	assert.NotZero(t, c.choose(noon, rolling(10, 10, 10, 10, 20), unlisted))
+	assert.NotZero(t, c.choose(noon.Add(time.Minute), rolling(50, 10, 10, 50, 100), unlisted))
+	assert.Zero(t, c.choose(noon.Add(minYield), rolling(50, 10, 10, 50, 100), unlisted), "the new tasks never came")
 }
 
 func TestAFallingDesiredCountDoesNotInterruptADeploymentsYield(t *testing.T) {
 	choosers, list := newChoosers(10)
 	for desired := 10; desired > 0; desired-- {
-		f := rollout(desired, 10, 0, desired, 2*desired)
-		f.headroom = max(0, f.ceiling-f.old)
-		assert.Equal(t, 10, chosen(choosers, noon.Add(time.Duration(10-desired)*resolve), f, list), "with %d desired", desired)
+		f := rolling(desired, 10, 0, desired, 2*desired)
+		f.headroom = max(0, f.maxSize-f.old)
+		assert.Equal(t, 10, chosen(choosers, noon.Add(time.Duration(10-desired)*minYield), f, list), "with %d desired", desired)
 	}
 }
 
 func TestAScaleInThatTakesTheNewMachinesIsNoCrashLoop(t *testing.T) {
 	var c chooser
-	assert.NotZero(t, c.choose(noon, rollout(3, 4, 2, 3, 6), unlisted))
-	assert.NotZero(t, c.choose(noon.Add(time.Minute), rollout(3, 3, 0, 3, 6), unlisted))
+	assert.NotZero(t, c.choose(noon, rolling(3, 4, 2, 3, 6), unlisted))
+	assert.NotZero(t, c.choose(noon.Add(time.Minute), rolling(3, 3, 0, 3, 6), unlisted))
 }
 
 func TestAnOldMachineOnItsWayOutIsNoCrashedReplacement(t *testing.T) {
 	var c chooser
-	for minute, f := range []fleet{rollout(1, 3, 0, 1, 2), rollout(1, 1, 1, 1, 2), rollout(1, 1, 0, 1, 2)} {
+	for minute, f := range []fleet{rolling(1, 3, 0, 1, 2), rolling(1, 1, 1, 1, 2), rolling(1, 1, 0, 1, 2)} {
 		assert.NotZero(t, c.choose(noon.Add(time.Duration(minute)*time.Minute), f, unlisted), "minute %d", minute)
 	}
 }
@@ -123,7 +123,7 @@ func TestAYieldLastsWhileReplacementsKeepArriving(t *testing.T) {
 	var c chooser
 	_, list := newChoosers(10)
 	refresh := func(current, starting int) fleet {
-		f := rollout(10, 10, current, 10, 20)
+		f := rolling(10, 10, current, 10, 20)
 		f.self, f.headroom = machineID(9), 10-current-starting
 		return f
 	}
@@ -139,39 +139,39 @@ func TestAFreeMachineWaitsItsTurnWhileTheReleaseGrows(t *testing.T) {
 	for minute := range 15 {
 		now, current := noon.Add(time.Duration(minute)*time.Minute), 1+minute
 		desired := 1 + 2*minute // which stays ahead, so the scheduler cannot spare the old machine
-		verdict := c.choose(now, rollout(desired, 1, current, desired, 2*desired), unlisted)
-		s.see(outlook{verdict: verdict, progressed: c.progressed})
-		s.reconsider(now)
+		why := c.choose(now, rolling(desired, 1, current, desired, 2*desired), unlisted)
+		s.applySurvey(fleetState{reason: why, progressed: c.progressed})
+		s.updateYield(now)
 		assert.Equal(t, noon, s.yield.began, "minute %d", minute)
 	}
 }
 
 func TestAMachineThatIsNotTakenRestsLongerEachTime(t *testing.T) {
-	s := state{flag: off, outlook: outlook{verdict: verdict{surplus, "5"}}}
+	s := state{flag: off, fleetState: fleetState{reason: reason{surplus, "5"}}}
 	var began []time.Duration
 	for elapsed := time.Duration(0); elapsed < 2*time.Hour; elapsed += time.Minute {
 		now := noon.Add(elapsed)
-		if s.reconsider(now); s.yield.began.Equal(now) {
+		if s.updateYield(now); s.yield.began.Equal(now) {
 			began = append(began, elapsed/time.Minute)
 		}
 	}
 	assert.Equal(t, []time.Duration{0, 12, 34, 66, 108}, began)
 
-	s.outlook.verdict = verdict{superseded, "a fix"}
-	s.reconsider(noon.Add(2 * time.Hour))
+	s.fleetState.reason = reason{superseded, "a fix"}
+	s.updateYield(noon.Add(2 * time.Hour))
 	assert.False(t, s.ready(), "a new reason does not wait for the rest to end")
 }
 
 func TestALargeFleetLingersLongerButWithinOnePoll(t *testing.T) {
 	for size, want := range map[int]time.Duration{0: 30, 600: 30, 800: 40, 1000: 50, 10_000: 50} {
-		s := state{idleSince: noon, outlook: outlook{size: size}}
+		s := state{idleSince: noon, fleetState: fleetState{size: size}}
 		assert.Equal(t, want*time.Second, s.clearAt().Sub(noon), size)
 	}
 }
 
 func TestAServiceUnderAnotherControllerFallsBackToMaxHold(t *testing.T) {
 	_, err := serviceFleet(ecstypes.Service{DesiredCount: 3, RunningCount: 3}, "task", "CodeDeploy")
-	assert.ErrorIs(t, err, errOpaque)
+	assert.ErrorIs(t, err, errUnreadable)
 }
 
 func TestAWeightedGroupIsCountedInInstances(t *testing.T) {
@@ -204,7 +204,7 @@ func TestWhichInstancesARefreshWaitsFor(t *testing.T) {
 		"a rollback of this instance":        {rollback, time.Minute, true},
 		"a rollback to this instance":        {rollback, -time.Minute, false},
 	} {
-		m := asgMember{Instance: &instance.Instance{ID: "i-1"}, refresh: refreshSighting{launched: noon.Add(tc.launched)}}
+		m := asgMember{Instance: &instance.Instance{ID: "i-1"}, refresh: seenRefresh{launched: noon.Add(tc.launched)}}
 		group := asgtypes.AutoScalingGroup{Instances: []asgtypes.Instance{{InstanceId: &m.ID, LaunchTemplate: version("1")}}}
 		tc.refresh.StartTime = &noon
 		assert.Equal(t, tc.want, m.duringRefresh(fleet{desired: 1, current: 1}, group, tc.refresh).superseded, name)

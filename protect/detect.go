@@ -48,9 +48,9 @@ func ECS(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 	if err := g.open(ctx); err != nil {
 		return nil, err
 	}
-	w := &watcher{Guard: g}
-	w.glance(ctx)
-	g.start(ctx, g.keep, w.watch)
+	sv := &surveyor{Guard: g}
+	sv.firstSurvey(ctx)
+	g.start(ctx, g.syncFlag, sv.run)
 	return g, nil
 }
 
@@ -68,23 +68,23 @@ func ASG(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 	if err := g.open(ctx); err != nil {
 		return nil, err
 	}
-	w := &watcher{Guard: g}
-	g.start(ctx, g.keep, w.watch, func(ctx context.Context) { member.watchPool(ctx, g.doubt) })
+	sv := &surveyor{Guard: g}
+	g.start(ctx, g.syncFlag, sv.run, func(ctx context.Context) { member.watchPool(ctx, g.markUnknown) })
 	return g, nil
 }
 
 func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
 	g := &Guard{
 		kind: kind, id: id, platform: p, log: quiet.Logger(cfg.Logger),
-		stop: func() {}, nudge: make(chan struct{}, 1), changed: make(chan struct{}),
-		state: state{cfg: cfg, early: maxEarly * rand.Float64()},
+		stop: func() {}, wakeup: make(chan struct{}, 1), changed: make(chan struct{}),
+		state: state{cfg: cfg, holdJitter: maxHoldJitter * rand.Float64()},
 	}
 	g.close = sync.OnceValue(g.shutDown)
 	return g
 }
 
 // open tries once to clear a stale flag, which also tests the permission. After
-// a passing fault the keeper goes on trying.
+// a passing fault syncFlag goes on trying.
 func (g *Guard) open(ctx context.Context) error {
 	err := g.send(ctx, call{})
 	if ctx.Err() != nil || awserr.Denied(err) || isExemption(err) {

@@ -120,7 +120,7 @@ func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) er
 	out, err := t.client.UpdateTaskProtection(ctx, &ecs.UpdateTaskProtectionInput{
 		Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN},
 		ProtectionEnabled: request.ProtectionEnabled, ExpiresInMinutes: request.ExpiresInMinutes,
-	}, withoutRetries) // the keeper retries
+	}, withoutRetries) // syncFlag retries
 	switch {
 	case err != nil:
 		return err

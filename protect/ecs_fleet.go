@@ -44,7 +44,7 @@ func (t *ecsTask) survey(ctx context.Context) (fleet, error) {
 // forced deployment keeps the task definition.
 func (t *ecsTask) findService(ctx context.Context, opts []func(*ecs.Options)) error {
 	if t.agent.metadataURL == "" {
-		return fmt.Errorf("%w: ECS_CONTAINER_METADATA_URI_V4 is not set", errOpaque)
+		return fmt.Errorf("%w: ECS_CONTAINER_METADATA_URI_V4 is not set", errUnreadable)
 	}
 	if t.client == nil {
 		if err := t.identify(ctx); err != nil {
@@ -64,29 +64,29 @@ func (t *ecsTask) findService(ctx context.Context, opts []func(*ecs.Options)) er
 }
 
 // serviceFleet reads a service from the viewpoint of a task in the given deployment.
-func serviceFleet(service types.Service, self, deployment string) (fleet, error) {
+func serviceFleet(service types.Service, self, startedBy string) (fleet, error) {
 	i := slices.IndexFunc(service.Deployments, func(d types.Deployment) bool { return aws.ToString(d.Status) == "PRIMARY" })
-	if i < 0 || deployment == "" {
-		return fleet{}, fmt.Errorf("%w: it does not use the ECS deployment controller", errOpaque)
+	if i < 0 || startedBy == "" {
+		return fleet{}, fmt.Errorf("%w: it does not use the ECS deployment controller", errUnreadable)
 	}
 	primary := service.Deployments[i]
 	limits := cmp.Or(service.DeploymentConfiguration, &types.DeploymentConfiguration{})
 	desired := int(service.DesiredCount)
 	return fleet{
-		self:       self,
-		desired:    desired,
-		size:       int(service.RunningCount + service.PendingCount),
-		rollout:    aws.ToString(primary.Id),
-		old:        int(service.RunningCount - primary.RunningCount),
-		current:    int(primary.RunningCount),
-		superseded: deployment != aws.ToString(primary.Id),
-		contested:  deployment == aws.ToString(primary.Id) && service.RunningCount > primary.RunningCount,
-		floor:      percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
-		ceiling:    desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
+		self:          self,
+		desired:       desired,
+		size:          int(service.RunningCount + service.PendingCount),
+		deployment:    aws.ToString(primary.Id),
+		old:           int(service.RunningCount - primary.RunningCount),
+		current:       int(primary.RunningCount),
+		superseded:    startedBy != aws.ToString(primary.Id),
+		refusalLikely: startedBy == aws.ToString(primary.Id) && service.RunningCount > primary.RunningCount,
+		minHealthy:    percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
+		maxSize:       desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
 	}, nil
 }
 
-func (t *ecsTask) cohort(ctx context.Context) ([]string, error) {
+func (t *ecsTask) peers(ctx context.Context) ([]string, error) {
 	if t.mayNotList {
 		return nil, nil
 	}

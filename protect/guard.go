@@ -16,16 +16,16 @@ type Guard struct {
 	platform platform
 	log      *slog.Logger
 
-	stop  context.CancelFunc
-	loops sync.WaitGroup
-	close func() error
-	nudge chan struct{} // wakes the keeper
+	stop   context.CancelFunc
+	loops  sync.WaitGroup
+	close  func() error
+	wakeup chan struct{} // wakes syncFlag
 
 	mu      sync.Mutex
 	kind    Kind
 	closed  bool
 	state   state
-	wakeAt  time.Time     // when the keeper wakes unprompted
+	wakeAt  time.Time     // when syncFlag's timer fires
 	changed chan struct{} // closed and replaced when waiting callers should look again
 }
 
@@ -36,8 +36,8 @@ type Guard struct {
 func (g *Guard) Ready(ctx context.Context) error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	g.state.expectService()
-	return g.await(ctx, &g.state.readying, g.state.ready)
+	g.state.retryAfterLaunch()
+	return g.await(ctx, &g.state.inReady, g.state.ready)
 }
 
 // Acquire returns once the machine is protected up to until, which is when the
@@ -53,10 +53,10 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 	defer g.mu.Unlock()
 	s := &g.state
 	until = s.ask(time.Now(), until)
-	if err := g.await(ctx, &s.acquiring, func() bool { return s.admits(time.Now(), until) }); err != nil {
+	if err := g.await(ctx, &s.inAcquire, func() bool { return s.admits(time.Now(), until) }); err != nil {
 		return nil, err
 	}
-	if s.hold(time.Now(), until); s.waived != nil && s.holders == 1 {
+	if s.hold(time.Now(), until); s.ignoredFault != nil && s.holders == 1 {
 		g.wake()
 	}
 
@@ -101,7 +101,7 @@ func (g *Guard) await(ctx context.Context, waiting *int, done func() bool) error
 		}
 		g.mu.Lock()
 		*waiting--
-		g.wake() // the keeper may have been holding protection for this caller alone
+		g.wake() // syncFlag may have been keeping protection for this caller alone
 	}
 }
 
@@ -121,7 +121,7 @@ func (g *Guard) broadcast() {
 
 func (g *Guard) wake() {
 	select {
-	case g.nudge <- struct{}{}:
+	case g.wakeup <- struct{}{}:
 	default:
 	}
 }

@@ -6,8 +6,8 @@ import (
 	"time"
 )
 
-// platform is what differs between ECS and Auto Scaling. The keeper calls the
-// first two methods and the watcher the rest, each from its one goroutine.
+// platform is what differs between ECS and Auto Scaling. Only [Guard.syncFlag] calls the
+// first two methods and only the [surveyor] calls the rest, so neither group needs a lock.
 type platform interface {
 	// protect asks for protection for d, and returns how long the grant lasts.
 	protect(ctx context.Context, d time.Duration) (time.Duration, error)
@@ -15,14 +15,15 @@ type platform interface {
 
 	// survey reads the state of the service or group.
 	survey(ctx context.Context) (fleet, error)
-	// cohort lists the machines that the last survey found to be in the same
-	// position as this one, or nothing if they are too many or unknown.
-	cohort(ctx context.Context) ([]string, error)
+	// peers lists the machines of this one's deployment, as of the last survey.
+	// It returns nothing if they are too many or cannot be told apart.
+	peers(ctx context.Context) ([]string, error)
 	// surveySpacing is the average time between the surveys of a whole fleet.
 	surveySpacing() time.Duration
 }
 
-// refusal is AWS's considered "no", where any other error is a fault.
+// refusal is an answer from AWS that it will not protect this machine now.
+// Any other error is a fault: a throttle, a timeout or an outage.
 type refusal struct {
 	cause error
 	// outOfService means that the machine is not yet in service, or no longer.

@@ -12,14 +12,14 @@ const (
 	defaultLinger = 30 * time.Second
 	// longPoll is the longest that SQS keeps a receive waiting.
 	longPoll = 20 * time.Second
-	// pollTime is how long after Ready a caller may still come with work in hand.
+	// pollTime is how long after Ready returned a caller may still receive a message.
 	pollTime = longPoll + 5*time.Second
 
-	// openEnded is asked for a holder that names no end. It is SQS's limit on a job.
-	openEnded = 12 * time.Hour
+	// defaultDeadline applies to a holder that gives no deadline. It is SQS's limit on a job.
+	defaultDeadline = 12 * time.Hour
 	// maxGrant is ECS's limit.
 	maxGrant = 48 * time.Hour
-	// minSlack makes renewals rare for jobs with short deadlines.
+	// minSlack is the least by which a grant outlasts the deadline. It makes renewals rare for short jobs.
 	minSlack = 30 * time.Minute
 	// renewAhead is enough of a grant to ride out an outage while renewing it.
 	renewAhead = 10 * time.Minute
@@ -46,38 +46,39 @@ const (
 type state struct {
 	cfg Config
 
-	flag      flag
-	expires   time.Time // of the grant, while flag is on
-	heldSince time.Time // zero from a confirmed "off" to the next grant
-	offSince  time.Time
+	flag           flag
+	expires        time.Time // of the grant, while flag is on
+	protectedSince time.Time // zero from a confirmed "off" to the next grant
+	offSince       time.Time
 
-	// A failed call may land after the opposite one that followed it. These are
-	// when one no longer can, and when to repeat the call that it may have undone.
+	// A call that timed out may still take effect, even after the opposite call that
+	// followed it. lateOn and lateOff are when that danger ends for each kind of call.
+	// repeatAt is when to repeat the call that it may have undone.
 	lateOn, lateOff, repeatAt time.Time
 
-	holders             int
-	readying, acquiring int           // callers waiting in Ready and in Acquire
-	owed                time.Time     // the latest end that a holder or a waiting caller named
-	span                time.Duration // how far ahead the last caller asked
-	idleSince           time.Time
-	keepUntil           time.Time // the end of the poll that a proof let out
+	holders            int
+	inReady, inAcquire int           // callers that are blocked in Ready and in Acquire
+	protectUntil       time.Time     // the latest deadline of a holder or a blocked caller
+	askedFor           time.Duration // how far ahead the last caller's deadline lay
+	idleSince          time.Time
+	pollEnds           time.Time // keep protection until the poll that Ready allowed has ended
 
-	failure      error // of the last request for protection
-	refused      bool  // there has been a refusal since the last grant
-	unproven     bool  // a refusal is likely, and no grant has yet shown otherwise
-	outOfService bool
-	expected     bool  // Ready has been called while out of service
-	waived       error // the failure under which BestEffort admitted the holders
-	setting      retry
-	clearing     retry
+	failure       error // of the last request for protection
+	refused       bool  // there has been a refusal since the last grant
+	expectRefusal bool  // the last survey made a refusal likely, and there has been no grant since
+	outOfService  bool
+	readyCalled   bool  // since the machine was found to be out of service
+	ignoredFault  error // the failure despite which BestEffort admitted the holders
+	setting       retry
+	clearing      retry
 
 	fault      error     // of the last call, unless it succeeded or met an ordinary refusal
 	faultSince time.Time // when the first call in this run of faults was sent
 
-	outlook outlook
-	yield   yield
-	rest    rest
-	early   float64 // the share of MaxHold by which the next such yield comes early
+	fleetState fleetState
+	yield      yield
+	cooldown   cooldown
+	holdJitter float64 // the share of MaxHold by which the first yield for it comes early
 }
 
 type retry struct {
@@ -87,58 +88,66 @@ type retry struct {
 
 func (s *state) covers(t time.Time) bool { return s.flag == on && s.expires.After(t) }
 
-func (s *state) waivable() bool {
+func (s *state) mayRunUnprotected() bool {
 	return s.cfg.BestEffort && s.failure != nil && !s.refused && !s.outOfService
 }
 
 func (s *state) ready() bool {
 	// While the flag cannot be cleared a yield achieves nothing.
 	futile := s.cfg.BestEffort && s.clearing.failures > 0
-	return (s.yield.cause == "" || futile) && !s.outOfService && !s.needsProof()
+	return (s.yield.cause == "" || futile) && !s.outOfService && !s.needsGrantFirst()
 }
 
-// needsProof reports whether Ready waits for a grant. A refusal with work in
-// hand costs that work an attempt, and a refusal beforehand costs nothing.
-func (s *state) needsProof() bool { return (s.failure != nil || s.unproven) && !s.waivable() }
+// needsGrantFirst reports whether Ready waits for a grant. A refusal after
+// a message was received costs it a receive, and a refusal before the poll costs nothing.
+func (s *state) needsGrantFirst() bool {
+	return (s.failure != nil || s.expectRefusal) && !s.mayRunUnprotected()
+}
 
-// see takes in a survey. Proving once for each leaves an idle machine unprotected in between.
-func (s *state) see(o outlook) { s.outlook, s.unproven = o, o.contested && s.flag != on }
+// applySurvey records a survey. Where a refusal is likely, Ready then waits for one
+// grant. Asking before every poll instead would keep an idle machine protected.
+func (s *state) applySurvey(o fleetState) {
+	s.fleetState, s.expectRefusal = o, o.refusalLikely && s.flag != on
+}
 
-// expectService retries afresh at the first call for work, which follows a launch hook's end.
-func (s *state) expectService() {
-	if s.outOfService && !s.expected {
+// retryAfterLaunch drops the backoff at the first call to Ready while out of service.
+// That call usually means that the launch hook has just been completed.
+func (s *state) retryAfterLaunch() {
+	if s.outOfService && !s.readyCalled {
 		s.clearing = retry{}
 	}
-	s.expected = s.outOfService
+	s.readyCalled = s.outOfService
 }
 
-// ask notes a caller's end, and returns it within what one grant can cover.
+// ask records a caller's deadline, and returns it within what one grant can cover.
 func (s *state) ask(now, until time.Time) time.Time {
-	s.span = openEnded
+	s.askedFor = defaultDeadline
 	if !until.IsZero() {
-		s.span = min(max(until.Sub(now), renewAhead), maxGrant-minSlack)
+		s.askedFor = min(max(until.Sub(now), renewAhead), maxGrant-minSlack)
 	}
-	until = now.Add(s.span)
-	if s.holders+s.acquiring == 0 || until.After(s.owed) {
-		s.owed = until
+	until = now.Add(s.askedFor)
+	if s.holders+s.inAcquire == 0 || until.After(s.protectUntil) {
+		s.protectUntil = until
 	}
 	return until
 }
 
-func (s *state) admits(now, until time.Time) bool { return s.covers(later(now, until)) || s.waivable() }
+func (s *state) admits(now, until time.Time) bool {
+	return s.covers(later(now, until)) || s.mayRunUnprotected()
+}
 
 func (s *state) hold(now, until time.Time) {
 	s.holders++
-	s.owed = later(s.owed, until)
+	s.protectUntil = later(s.protectUntil, until)
 	if !s.covers(later(now, until)) {
-		s.waived = s.failure
+		s.ignoredFault = s.failure
 	}
 }
 
 func (s *state) release(now time.Time) {
 	s.yield.busy += now.Sub(cmp.Or(s.yield.began, now))
 	if s.holders--; s.holders == 0 {
-		s.idleSince, s.waived = now, nil
+		s.idleSince, s.ignoredFault = now, nil
 	}
 }
 
@@ -149,8 +158,8 @@ func (s *state) clearAt() time.Time {
 	}
 	// At worst every machine makes two calls in each linger.
 	linger := cmp.Or(s.cfg.Linger, defaultLinger)
-	linger = min(max(linger, 2*callSpacing*time.Duration(s.outlook.size)), linger+longPoll)
-	at := later(s.idleSince.Add(linger), s.keepUntil)
+	linger = min(max(linger, 2*callSpacing*time.Duration(s.fleetState.size)), linger+longPoll)
+	at := later(s.idleSince.Add(linger), s.pollEnds)
 	if lastPoll := s.yield.began.Add(pollTime); s.yield.cause != "" && lastPoll.Before(at) {
 		return lastPoll
 	}
@@ -164,11 +173,11 @@ func (s *state) wanted(now time.Time) flag {
 		return on
 	case s.refused && s.flag != off:
 		return off
-	case s.acquiring > 0:
+	case s.inAcquire > 0:
 		return on
-	case s.readying > 0 && s.needsProof() && s.yield.cause == "":
+	case s.inReady > 0 && s.needsGrantFirst() && s.yield.cause == "":
 		return on
-	case (s.flag == on || s.waivable()) && now.Before(s.clearAt()):
+	case (s.flag == on || s.mayRunUnprotected()) && now.Before(s.clearAt()):
 		return on
 	}
 	return off
@@ -184,24 +193,24 @@ func (s *state) due(now time.Time) (call, bool) {
 		return call{}, (s.flag != off || repeat) && !now.Before(s.clearing.at)
 	}
 	need := now.Add(renewAhead)
-	if s.holders+s.acquiring > 0 {
-		need = later(need, s.owed)
+	if s.holders+s.inAcquire > 0 {
+		need = later(need, s.protectUntil)
 	}
 	if s.covers(need) && !repeat || now.Before(s.setting.at) {
 		return call{}, false
 	}
 	// ECS may refuse a renewal, so the slack is generous. For long deadlines it
 	// reaches past MaxHold, and then a hold needs no renewal at all.
-	span := max(need.Sub(now), s.span)
-	slack := max(minSlack, min(span, defaultMaxHold+minSlack))
-	return call{min(span+slack, maxGrant)}, true
+	askedFor := max(need.Sub(now), s.askedFor)
+	slack := max(minSlack, min(askedFor, defaultMaxHold+minSlack))
+	return call{min(askedFor+slack, maxGrant)}, true
 }
 
 // nextChange returns when time alone may next alter a decision.
 func (s *state) nextChange(now time.Time) time.Time {
 	next := now.Add(maxGrant)
 	for _, t := range []time.Time{
-		s.clearAt(), s.expires.Add(-renewAhead), s.setting.at, s.clearing.at, s.holdEnds(), s.pauseEnds(), s.rest.until, s.repeatAt,
+		s.clearAt(), s.expires.Add(-renewAhead), s.setting.at, s.clearing.at, s.maxHoldEnds(), s.yieldEnds(), s.cooldown.until, s.repeatAt,
 	} {
 		if t.After(now) && t.Before(next) {
 			next = t
@@ -210,8 +219,8 @@ func (s *state) nextChange(now time.Time) time.Time {
 	return next
 }
 
-// sent records a call's outcome as far as late landings go.
-func (s *state) sent(c call, began, now time.Time, err error) {
+// noteLateLanding records whether a call may still take effect, or may be undone by one that does.
+func (s *state) noteLateLanding(c call, began, now time.Time, err error) {
 	own, opposite := &s.lateOff, s.lateOn
 	if c.grant > 0 {
 		own, opposite = &s.lateOn, s.lateOff
@@ -226,12 +235,12 @@ func (s *state) sent(c call, began, now time.Time, err error) {
 
 // granted records protection that lasts until expires.
 func (s *state) granted(now, expires time.Time) {
-	if s.readying > 0 && (s.failure != nil || s.unproven) {
-		s.keepUntil = now.Add(pollTime)
+	if s.inReady > 0 && (s.failure != nil || s.expectRefusal) {
+		s.pollEnds = now.Add(pollTime)
 	}
-	s.flag, s.expires, s.heldSince = on, expires, cmp.Or(s.heldSince, now)
-	s.failure, s.waived = nil, nil
-	s.refused, s.unproven, s.outOfService = false, false, false
+	s.flag, s.expires, s.protectedSince = on, expires, cmp.Or(s.protectedSince, now)
+	s.failure, s.ignoredFault = nil, nil
+	s.refused, s.expectRefusal, s.outOfService = false, false, false
 	s.setting, s.clearing = retry{}, retry{}
 }
 
@@ -246,10 +255,10 @@ func (s *state) notGranted(now time.Time, err error) {
 }
 
 func (s *state) cleared(now time.Time) {
-	if s.waivable() {
+	if s.mayRunUnprotected() {
 		s.failure, s.setting = nil, retry{} // the service is back, so the next holder can wait for it
 	}
-	s.flag, s.offSince, s.heldSince = off, now, time.Time{}
+	s.flag, s.offSince, s.protectedSince = off, now, time.Time{}
 	s.outOfService, s.clearing = false, retry{}
 }
 
@@ -258,9 +267,10 @@ func (s *state) notCleared(now time.Time, err error) {
 	s.clearing = s.backOff(now, s.clearing)
 }
 
-// backOff waits at least half of its limit, so the limit allows each machine two calls' spacing.
+// backOff schedules the next attempt. A large fleet waits longer, to stay inside the
+// rate limit. The limit is doubled because a jittered wait may be only half of it.
 func (s *state) backOff(now time.Time, r retry) retry {
-	limit := max(retryLimit, 2*callSpacing*time.Duration(s.outlook.size))
+	limit := max(retryLimit, 2*callSpacing*time.Duration(s.fleetState.size))
 	return retry{r.failures + 1, now.Add(backoff.Delay(r.failures+1, limit))}
 }
 

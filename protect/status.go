@@ -15,7 +15,7 @@ const failingAfter = 10 * time.Second
 func (g *Guard) Unprotected() error {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	return g.state.waived
+	return g.state.ignoredFault
 }
 
 // Status returns what the guard found and what it is doing. It calls nothing.
@@ -67,12 +67,12 @@ func (g *Guard) WaitedFor() bool {
 }
 
 // noteFault records the result of a call that was sent at the given time.
-func (s *state) noteFault(sent time.Time, err error) {
+func (s *state) noteFault(began time.Time, err error) {
 	if err == nil || isOutOfService(err) || isDeploymentBlocked(err) {
 		s.fault, s.faultSince = nil, time.Time{}
 		return
 	}
-	s.fault, s.faultSince = err, cmp.Or(s.faultSince, sent)
+	s.fault, s.faultSince = err, cmp.Or(s.faultSince, began)
 }
 
 func (s *state) failing(now time.Time) bool {
@@ -84,7 +84,7 @@ func (s *state) failing(now time.Time) bool {
 	case s.holders > 0:
 		return s.yield.cause == ""
 	}
-	return s.acquiring > 0 || s.readying > 0
+	return s.inAcquire > 0 || s.inReady > 0
 }
 
 func (s *state) whyNotReady() string {
@@ -110,5 +110,5 @@ func (s *state) waitedFor() bool {
 		return false
 	}
 	// Where the service cannot be read, a refusal is the only sign that ECS is waiting.
-	return s.yield.cause == superseded || s.yield.cause == surplus || s.outlook.blind && isDeploymentBlocked(s.failure)
+	return s.yield.cause == superseded || s.yield.cause == surplus || s.fleetState.unreadable && isDeploymentBlocked(s.failure)
 }

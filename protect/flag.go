@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	// callTimeout outlasts the ECS agent's own 5 s, so that its verdict is heard.
+	// callTimeout outlasts the ECS agent's own 5 s, so that its answer is heard.
 	callTimeout = 6 * time.Second
 	// closeTimeout fits in what a worker's default grace leaves of ECS's 30 s.
 	closeTimeout = 10 * time.Second
@@ -18,9 +18,9 @@ const (
 	closeAttempts = 3
 )
 
-// keep makes the flag follow the holders. It is the only goroutine that sets
-// the flag, so a late "off" cannot overtake a newer "on".
-func (g *Guard) keep(ctx context.Context) {
+// syncFlag sets and clears protection as the holders come and go. It is the only
+// goroutine that does, so a late "off" cannot overtake a newer "on".
+func (g *Guard) syncFlag(ctx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
@@ -39,7 +39,7 @@ func (g *Guard) keep(ctx context.Context) {
 		select {
 		case <-ctx.Done():
 		case <-timer.C:
-		case <-g.nudge:
+		case <-g.wakeup:
 		}
 	}
 }
@@ -49,7 +49,7 @@ func (g *Guard) plan() (c call, due bool, wait time.Duration) {
 	g.mu.Lock()
 	s, now := &g.state, time.Now()
 	before := s.yield.cause
-	s.reconsider(now)
+	s.updateYield(now)
 	after := s.yield.cause
 	if after != before {
 		g.broadcast()
@@ -73,7 +73,7 @@ func (g *Guard) plan() (c call, due bool, wait time.Duration) {
 func (g *Guard) send(ctx context.Context, c call) (err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	sent := time.Now()
+	began := time.Now()
 	var lasts time.Duration
 	if c.grant > 0 {
 		lasts, err = g.platform.protect(ctx, c.grant)
@@ -82,12 +82,12 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 	}
 	g.update(func(s *state) {
 		now := time.Now()
-		s.sent(c, sent, now, err)
-		s.noteFault(sent, err)
+		s.noteLateLanding(c, began, now, err)
+		s.noteFault(began, err)
 		switch {
 		case isExemption(err):
 		case c.grant > 0 && err == nil:
-			s.granted(now, sent.Add(lasts))
+			s.granted(now, began.Add(lasts))
 		case c.grant > 0:
 			s.notGranted(now, err)
 		case err == nil:
@@ -102,7 +102,7 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 // report logs a call that failed and will be tried again.
 func (g *Guard) report(c call, err error) {
 	g.mu.Lock()
-	awaited := g.state.readying+g.state.acquiring > 0
+	awaited := g.state.inReady+g.state.inAcquire > 0
 	g.mu.Unlock()
 	switch {
 	case err == nil, isOutOfService(err) && !awaited:
@@ -117,13 +117,15 @@ func (g *Guard) report(c call, err error) {
 	}
 }
 
-// doubt makes the keeper confirm the flag.
-func (g *Guard) doubt() { g.update(func(s *state) { s.flag = unknown }) }
+// markUnknown makes syncFlag set or clear the flag again.
+func (g *Guard) markUnknown() { g.update(func(s *state) { s.flag = unknown }) }
 
 // exempt turns the guard into one that does nothing.
 func (g *Guard) exempt(reason error) {
 	g.log.Info("protect: running without scale-in protection", "reason", reason)
-	g.update(func(s *state) { g.kind, s.flag, s.waived, s.refused, s.yield = KindNone, off, nil, false, yield{} })
+	g.update(func(s *state) {
+		g.kind, s.flag, s.ignoredFault, s.refused, s.yield = KindNone, off, nil, false, yield{}
+	})
 }
 
 func (g *Guard) shutDown() error {
