@@ -36,6 +36,7 @@ type asgMember struct {
 	// Only the surveyor uses these.
 	refresh seenRefresh
 	peerIDs []string
+	zones   map[string]string // of the peers, by instance id
 }
 
 // findMember describes the instance that this process runs on.
@@ -59,6 +60,17 @@ func (m *asgMember) protect(ctx context.Context, _ time.Duration) (time.Duration
 }
 
 func (m *asgMember) unprotect(ctx context.Context) error { return m.set(ctx, false) }
+
+func (m *asgMember) isProtected(ctx context.Context) (bool, error) {
+	out, err := m.API.DescribeAutoScalingInstances(ctx, &autoscaling.DescribeAutoScalingInstancesInput{InstanceIds: []string{m.ID}})
+	switch {
+	case err != nil:
+		return false, err
+	case len(out.AutoScalingInstances) != 1 || out.AutoScalingInstances[0].ProtectedFromScaleIn == nil:
+		return false, errors.New("the reply does not say whether this instance is protected")
+	}
+	return *out.AutoScalingInstances[0].ProtectedFromScaleIn, nil
+}
 
 func (m *asgMember) set(ctx context.Context, protected bool) error {
 	if m.outOfService {

@@ -29,6 +29,7 @@ func Detect(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) 
 	if reason, ok := errors.AsType[exemption](err); ok {
 		g = newGuard(KindNone, "", nil, cfg)
 		g.exempt(reason)
+		g.flushLog()
 		return g, nil
 	}
 	return g, err
@@ -45,12 +46,14 @@ func ECS(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 		return nil, fmt.Errorf("protect: %w", err)
 	}
 	g := newGuard(KindECS, task.id(), task, cfg)
-	if err := g.open(ctx); err != nil {
+	if err := g.open(ctx); awserr.Denied(err) && task.meta.ServiceName == "" {
+		return nil, fmt.Errorf("%w (a standalone task needs no guard, but only that call can show that this is one)", err)
+	} else if err != nil {
 		return nil, err
 	}
 	sv := &surveyor{Guard: g}
 	sv.firstSurvey(ctx)
-	g.start(ctx, g.syncFlag, sv.run)
+	g.start(ctx, sv.run)
 	return g, nil
 }
 
@@ -69,14 +72,15 @@ func ASG(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 		return nil, err
 	}
 	sv := &surveyor{Guard: g}
-	g.start(ctx, g.syncFlag, sv.run, func(ctx context.Context) { member.watchPool(ctx, g.markUnknown) })
+	g.start(ctx, sv.run, func(ctx context.Context) { member.watchPool(ctx, g.markUnknown) })
 	return g, nil
 }
 
 func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
+	log := quiet.New(cfg.Logger)
 	g := &Guard{
-		kind: kind, id: id, platform: p, log: quiet.Logger(cfg.Logger),
-		stop: func() {}, wakeup: make(chan struct{}, 1), changed: make(chan struct{}),
+		kind: kind, id: id, platform: p, log: log.Limit(1), flushLog: log.Flush,
+		stop: func() {}, abortCall: func() {}, wakeup: make(chan struct{}, 1), changed: make(chan struct{}),
 		state: state{cfg: cfg, holdJitter: maxHoldJitter * rand.Float64()},
 	}
 	g.close = sync.OnceValue(g.shutDown)
@@ -94,10 +98,13 @@ func (g *Guard) open(ctx context.Context) error {
 	return nil
 }
 
-// start runs the loops until Close.
+// start runs the guard's own loops, and the platform's, until Close.
 func (g *Guard) start(ctx context.Context, loops ...func(context.Context)) {
-	ctx, g.stop = context.WithCancel(context.WithoutCancel(ctx))
-	for _, loop := range loops {
+	callCtx, abortCall := context.WithCancel(context.WithoutCancel(ctx))
+	ctx, g.stop = context.WithCancel(callCtx)
+	g.abortCall = abortCall
+	g.loops.Go(func() { g.syncFlag(ctx, callCtx) })
+	for _, loop := range append(loops, g.recheck) {
 		g.loops.Go(func() { loop(ctx) })
 	}
 }

@@ -21,6 +21,8 @@ var constructors = map[string]func(context.Context, aws.Config, protect.Config) 
 	"Detect": protect.Detect, "ECS": protect.ECS, "ASG": protect.ASG,
 }
 
+var noRole = emulator.Fault{Err: emulator.Errorf(http.StatusForbidden, "AccessDeniedException", "no task IAM role")}
+
 func TestDetectSaysWhatItFound(t *testing.T) {
 	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
 		m := start(idle)
@@ -36,19 +38,20 @@ func TestDetectSaysWhatItFound(t *testing.T) {
 }
 
 func TestWhereNothingScalesInDetectLogsWhyAndTheOthersFail(t *testing.T) {
-	standalone := func(opts ecsemu.Options) func(*world) aws.Config {
-		return func(w *world) aws.Config {
-			cluster := ecsemu.New(w.Cloud, opts)
-			return cluster.Task(cluster.RunTask(idle)).Process.Config()
-		}
-	}
 	for name, tc := range map[string]struct {
 		place  func(*world) aws.Config
 		reason string
 	}{
-		"a laptop":          {func(w *world) aws.Config { return w.Config() }, "not on EC2"},
-		"a standalone task": {standalone(ecsemu.Options{}), "no service"},
-		"one with no Group": {standalone(ecsemu.Options{SparseMetadata: true}), "no service"},
+		"a laptop": {func(w *world) aws.Config { return w.Config() }, "not on EC2"},
+		"a standalone task": {func(w *world) aws.Config {
+			cluster := ecsemu.New(w.Cloud, ecsemu.Options{})
+			return cluster.Task(cluster.RunTask(idle)).Process.Config()
+		}, "no service"},
+		"one on EC2 with no role": {func(w *world) aws.Config {
+			w.Fail(noRole, "agent:PutProtection")
+			cluster := ecsemu.New(w.Cloud, ecsemu.Options{})
+			return cluster.Task(cluster.RunTaskOn("EC2", idle)).Process.Config()
+		}, "no service"},
 		"an instance in no group": {func(w *world) aws.Config {
 			i := asgemu.New(w.Cloud, asgemu.Config{}).Launch(asgemu.MachineConfig{}, idle)
 			pass(time.Second)
@@ -101,10 +104,21 @@ func TestAMissingPermissionIsAnErrorThatNamesIt(t *testing.T) {
 func TestATaskWithoutARoleIsAnErrorThatNamesThePermission(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, idle)
-		w.Fail(emulator.Fault{Err: emulator.Errorf(http.StatusForbidden, "AccessDeniedException", "no task IAM role")}, "agent:PutProtection")
+		w.Fail(noRole, "agent:PutProtection")
 		_, err := protect.Detect(t.Context(), m.Config(), w.cfg)
 		assert.ErrorContains(t, err, "allow "+ecsProtection)
 		assert.ErrorContains(t, err, "no task IAM role")
+	})
+}
+
+func TestAFargateTaskWithNoServiceNameMayStillBeInAService(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		m, _ := w.task(ecsemu.Options{SparseMetadata: true}, ecsemu.ServiceConfig{}, idle)
+		assert.Equal(t, protect.KindECS, w.guard(m).Status().Kind)
+		w.Fail(noRole, "agent:PutProtection")
+		_, err := protect.Detect(t.Context(), m.Config(), w.cfg)
+		assert.ErrorContains(t, err, "allow "+ecsProtection)
+		assert.ErrorContains(t, err, "standalone")
 	})
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"path"
 	"strings"
 	"time"
@@ -26,16 +27,24 @@ const (
 	metadataAttempts = 4
 )
 
+var errUnconfirmed = errors.New("the reply does not confirm the change")
+
 // ecsTask is the platform of a task in an ECS service.
 type ecsTask struct {
 	awsCfg aws.Config
 	agent  agent
 
-	// Where there is an agent only surveys need these, and may find them late.
-	meta   taskMetadata
-	client *ecs.Client
+	// If metadata failed at the start, the surveyor fills these in, and only it may use them.
+	meta       taskMetadata
+	client     *ecs.Client
+	identified bool // at the start
 
-	service, deployment  string // found by the first survey
+	// skipAgent sends protection calls straight to the API. Only syncFlag uses it.
+	skipAgent bool
+
+	// Only the surveyor uses these.
+	service, deployment  string            // found by the first survey
+	zones                map[string]string // of the peers, by task id
 	surveyed, mayNotList bool
 }
 
@@ -62,10 +71,21 @@ func findTask(ctx context.Context, awsCfg aws.Config) (*ecsTask, error) {
 	switch {
 	case err != nil && t.agent.url == "":
 		return nil, cmp.Or(ctx.Err(), err)
-	case t.meta.Group != "" && !strings.HasPrefix(t.meta.Group, "service:"):
+	case t.standalone():
 		return nil, errStandalone
 	}
+	t.identified = err == nil
 	return t, nil
+}
+
+// standalone reports whether metadata shows that the task belongs to no service.
+// An EC2 agent that is new enough to offer protection also names the service.
+// Fargate has not always done so, and AWS's metadata usually has no Group.
+func (t *ecsTask) standalone() bool {
+	if t.meta.Group != "" {
+		return !strings.HasPrefix(t.meta.Group, "service:")
+	}
+	return t.meta.LaunchType == "EC2" && t.agent.url != "" && t.meta.ServiceName == ""
 }
 
 // identify reads the task's metadata, which the ECS API needs.
@@ -96,11 +116,7 @@ func (t *ecsTask) protect(ctx context.Context, d time.Duration) (time.Duration, 
 func (t *ecsTask) unprotect(ctx context.Context) error { return t.update(ctx, protectionRequest{}) }
 
 func (t *ecsTask) update(ctx context.Context, request protectionRequest) error {
-	send := t.agent.updateProtection
-	if t.agent.url == "" {
-		send = t.updateByAPI
-	}
-	err := awserr.Explain("ecs:UpdateTaskProtection", send(ctx, request))
+	err := awserr.Explain("ecs:UpdateTaskProtection", t.send(ctx, request))
 	if err == nil {
 		return nil
 	}
@@ -116,6 +132,19 @@ func (t *ecsTask) update(ctx context.Context, request protectionRequest) error {
 	return err
 }
 
+// send prefers the agent. But the agent gives ECS only 4 s, so once it has timed
+// out, calls go straight to the API for as long as that answers.
+func (t *ecsTask) send(ctx context.Context, request protectionRequest) error {
+	if t.agent.url == "" || t.skipAgent {
+		err := t.updateByAPI(ctx, request)
+		t.skipAgent = err == nil || isRefusal(err)
+		return err
+	}
+	err := t.agent.updateProtection(ctx, request)
+	t.skipAgent = t.identified && awserr.Code(err) == "RequestCanceled"
+	return err
+}
+
 func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) error {
 	out, err := t.client.UpdateTaskProtection(ctx, &ecs.UpdateTaskProtectionInput{
 		Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN},
@@ -127,9 +156,23 @@ func (t *ecsTask) updateByAPI(ctx context.Context, request protectionRequest) er
 	case len(out.Failures) > 0:
 		return refusedByECS(aws.ToString(out.Failures[0].Reason), aws.ToString(out.Failures[0].Detail))
 	case len(out.ProtectedTasks) != 1 || out.ProtectedTasks[0].ProtectionEnabled != request.ProtectionEnabled:
-		return errors.New("the reply does not confirm the change")
+		return errUnconfirmed
 	}
 	return nil
+}
+
+func (t *ecsTask) isProtected(ctx context.Context) (bool, error) {
+	if t.agent.url != "" {
+		return t.agent.protection(ctx, http.MethodGet, nil)
+	}
+	out, err := t.client.GetTaskProtection(ctx, &ecs.GetTaskProtectionInput{Cluster: &t.meta.Cluster, Tasks: []string{t.meta.TaskARN}}, withoutRetries)
+	switch {
+	case err != nil:
+		return false, err
+	case len(out.ProtectedTasks) != 1:
+		return false, errors.New("ECS does not know this task")
+	}
+	return out.ProtectedTasks[0].ProtectionEnabled, nil
 }
 
 func withoutRetries(o *ecs.Options) { o.Retryer = aws.NopRetryer{} }

@@ -21,7 +21,7 @@ type agent struct {
 	url, metadataURL string
 }
 
-type taskMetadata struct{ Cluster, TaskARN, Group string }
+type taskMetadata struct{ Cluster, TaskARN, ServiceName, LaunchType, Group string }
 
 type protectionRequest struct {
 	ProtectionEnabled bool
@@ -29,7 +29,7 @@ type protectionRequest struct {
 }
 
 func (a agent) metadata(ctx context.Context) (taskMetadata, error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	ctx, cancel := context.WithTimeout(ctx, minCallTimeout)
 	defer cancel()
 	status, body, err := a.call(ctx, http.MethodGet, a.metadataURL+"/task", nil)
 	if err != nil {
@@ -42,29 +42,37 @@ func (a agent) metadata(ctx context.Context) (taskMetadata, error) {
 	return meta, nil
 }
 
-// updateProtection succeeds only if the body confirms the change: a refusal is HTTP 200 too.
+// updateProtection succeeds only if the body confirms the change.
 func (a agent) updateProtection(ctx context.Context, request protectionRequest) error {
 	payload, _ := json.Marshal(request) // a boolean and a number cannot fail
-	status, body, err := a.call(ctx, http.MethodPut, a.url+"/task-protection/v1/state", payload)
+	enabled, err := a.protection(ctx, http.MethodPut, payload)
+	if err == nil && enabled != request.ProtectionEnabled {
+		return errUnconfirmed
+	}
+	return err
+}
+
+// protection calls the protection endpoint, and returns the flag in its reply. A refusal is HTTP 200 too.
+func (a agent) protection(ctx context.Context, method string, payload []byte) (enabled bool, err error) {
+	status, body, err := a.call(ctx, method, a.url+"/task-protection/v1/state", payload)
 	if err != nil {
-		return err
+		return false, err
 	}
 	var reply struct {
 		Protection struct{ ProtectionEnabled *bool }
 		Failure    *struct{ Reason, Detail string }
 		Error      *struct{ Code, Message string }
 	}
-	err = json.Unmarshal(body, &reply)
-	switch enabled := reply.Protection.ProtectionEnabled; {
+	switch err := json.Unmarshal(body, &reply); {
 	case err != nil:
 	case reply.Failure != nil:
-		return refusedByECS(reply.Failure.Reason, reply.Failure.Detail)
+		return false, refusedByECS(reply.Failure.Reason, reply.Failure.Detail)
 	case reply.Error != nil:
-		return &smithy.GenericAPIError{Code: reply.Error.Code, Message: reply.Error.Message}
-	case status == http.StatusOK && enabled != nil && *enabled == request.ProtectionEnabled:
-		return nil
+		return false, &smithy.GenericAPIError{Code: reply.Error.Code, Message: reply.Error.Message}
+	case status == http.StatusOK && reply.Protection.ProtectionEnabled != nil:
+		return *reply.Protection.ProtectionEnabled, nil
 	}
-	return unexpected(status, body)
+	return false, unexpected(status, body)
 }
 
 func (a agent) call(ctx context.Context, method, url string, payload []byte) (status int, body []byte, err error) {

@@ -72,7 +72,7 @@ func serviceFleet(service types.Service, self, startedBy string) (fleet, error) 
 	primary := service.Deployments[i]
 	limits := cmp.Or(service.DeploymentConfiguration, &types.DeploymentConfiguration{})
 	desired := int(service.DesiredCount)
-	return fleet{
+	f := fleet{
 		self:          self,
 		desired:       desired,
 		size:          int(service.RunningCount + service.PendingCount),
@@ -83,7 +83,14 @@ func serviceFleet(service types.Service, self, startedBy string) (fleet, error) 
 		refusalLikely: startedBy == aws.ToString(primary.Id) && service.RunningCount > primary.RunningCount,
 		minHealthy:    percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
 		maxSize:       desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
-	}, nil
+		bakes:         cmp.Or(limits.Strategy, types.DeploymentStrategyRolling) != types.DeploymentStrategyRolling,
+		completed:     primary.RolloutState == types.DeploymentRolloutStateCompleted,
+		failed:        primary.RolloutState == types.DeploymentRolloutStateFailed,
+	}
+	if f.bakes {
+		f.minHealthy = desired // the percentages apply to rolling deployments only
+	}
+	return f, nil
 }
 
 func (t *ecsTask) peers(ctx context.Context) ([]string, error) {
@@ -99,5 +106,20 @@ func (t *ecsTask) peers(ctx context.Context) ([]string, error) {
 	for _, arn := range out.TaskArns {
 		ids = append(ids, path.Base(arn))
 	}
-	return ids, nil
+	if slices.ContainsFunc(ids, func(id string) bool { return t.zones[id] == "" }) {
+		err = t.findZones(ctx, out.TaskArns)
+	}
+	return yieldOrder(ids, t.zones), err
+}
+
+func (t *ecsTask) findZones(ctx context.Context, arns []string) error {
+	out, err := t.client.DescribeTasks(ctx, &ecs.DescribeTasksInput{Cluster: &t.meta.Cluster, Tasks: arns})
+	if err != nil {
+		return awserr.Explain("ecs:DescribeTasks", err)
+	}
+	t.zones = map[string]string{}
+	for _, task := range out.Tasks {
+		t.zones[path.Base(aws.ToString(task.TaskArn))] = aws.ToString(task.AvailabilityZone)
+	}
+	return nil
 }

@@ -10,24 +10,26 @@ import (
 )
 
 const (
-	// callTimeout outlasts the ECS agent's own 5 s, so that its answer is heard.
-	callTimeout = 6 * time.Second
-	// closeTimeout fits in what a worker's default grace leaves of ECS's 30 s.
-	closeTimeout = 10 * time.Second
+	// closeTimeout and the log's flush make the 10 s that Close promises. After a
+	// slow stop of the worker, that can run past ECS's default stopTimeout. No harm
+	// comes of it, since a task that ECS is stopping has no protection to clear.
+	closeTimeout = 9 * time.Second
 	// closeAttempts get past a throttle without holding up an exit in an outage.
 	closeAttempts = 3
 )
 
 // syncFlag sets and clears protection as the holders come and go. It is the only
 // goroutine that does, so a late "off" cannot overtake a newer "on".
-func (g *Guard) syncFlag(ctx context.Context) {
+//
+// Calls are made under callCtx, which outlasts ctx: a call that Close cut short
+// could take effect after Close's own.
+func (g *Guard) syncFlag(ctx, callCtx context.Context) {
 	timer := time.NewTimer(0)
 	defer timer.Stop()
 	for ctx.Err() == nil {
 		c, due, wait := g.plan()
 		if due {
-			// A call that Close cut short could land after Close's own.
-			err := g.send(context.WithoutCancel(ctx), c)
+			err := g.send(callCtx, c)
 			if isExemption(err) {
 				g.exempt(err)
 				return
@@ -71,7 +73,10 @@ func (g *Guard) plan() (c call, due bool, wait time.Duration) {
 
 // send makes a call and records its result.
 func (g *Guard) send(ctx context.Context, c call) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	g.mu.Lock()
+	timeout := g.state.callTimeout()
+	g.mu.Unlock()
+	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	began := time.Now()
 	var lasts time.Duration
@@ -80,22 +85,7 @@ func (g *Guard) send(ctx context.Context, c call) (err error) {
 	} else {
 		err = g.platform.unprotect(ctx)
 	}
-	g.update(func(s *state) {
-		now := time.Now()
-		s.noteLateLanding(c, began, now, err)
-		s.noteFault(began, err)
-		switch {
-		case isExemption(err):
-		case c.grant > 0 && err == nil:
-			s.granted(now, began.Add(lasts))
-		case c.grant > 0:
-			s.notGranted(now, err)
-		case err == nil:
-			s.cleared(now)
-		default:
-			s.notCleared(now, err)
-		}
-	})
+	g.update(func(s *state) { s.record(c, began, time.Now(), lasts, err) })
 	return err
 }
 
@@ -105,7 +95,7 @@ func (g *Guard) report(c call, err error) {
 	awaited := g.state.inReady+g.state.inAcquire > 0
 	g.mu.Unlock()
 	switch {
-	case err == nil, isOutOfService(err) && !awaited:
+	case err == nil, c.changesNothing(err), isOutOfService(err) && !awaited:
 	case c.grant > 0 && isRefusal(err):
 		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
 	case c.grant > 0:
@@ -131,8 +121,10 @@ func (g *Guard) exempt(reason error) {
 func (g *Guard) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
+	defer g.flushLog()
 	g.update(func(*state) { g.closed = true })
 	g.stop()
+	defer time.AfterFunc(minCallTimeout, g.abortCall).Stop()
 	g.loops.Wait()
 
 	var settled bool

@@ -42,6 +42,7 @@ func onlyIfThorough(t *testing.T, costly bool) {
 // busyFleet is a service or a group.
 type busyFleet interface {
 	SetDesired(int)
+	AddZone()
 	Running() int
 	Deploy(emulator.Program)
 	Deploying() bool
@@ -230,12 +231,11 @@ func TestOldWorkersKeepWorkingWhileAReleaseCrashLoops(t *testing.T) {
 			check(t, w, w.busyService(ecsemu.Options{}, ecsemu.ServiceConfig{}), life, 0.8)
 		})
 	}
-	// Instances stay in service while their program crashes, so only a vain yield shows it.
-	// That yield idles more of a machine with many slots, which falls short of 80%.
+	// Instances stay in service while their program crashes, so only a yield shows it.
 	atEachConcurrency(t, "ASG", func(t *testing.T, w *world) {
 		onlyIfThorough(t, true)
 		group := w.busyGroup(asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Warmup: 2 * time.Minute, CheckProgram: true})
-		check(t, w, group, time.Minute, map[int]float64{1: 0.8, 8: 0.7}[w.concurrency])
+		check(t, w, group, time.Minute, 0.8)
 	})
 }
 

@@ -15,11 +15,13 @@ type Guard struct {
 	id       string
 	platform platform
 	log      *slog.Logger
+	flushLog func()
 
-	stop   context.CancelFunc
-	loops  sync.WaitGroup
-	close  func() error
-	wakeup chan struct{} // wakes syncFlag
+	stop      context.CancelFunc // ends the loops
+	abortCall context.CancelFunc // ends a protection call, which stop does not
+	loops     sync.WaitGroup
+	close     func() error
+	wakeup    chan struct{} // wakes syncFlag
 
 	mu      sync.Mutex
 	kind    Kind
@@ -56,7 +58,8 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 	if err := g.await(ctx, &s.inAcquire, func() bool { return s.admits(time.Now(), until) }); err != nil {
 		return nil, err
 	}
-	if s.hold(time.Now(), until); s.ignoredFault != nil && s.holders == 1 {
+	began := time.Now()
+	if s.hold(began, until); s.ignoredFault != nil && s.holders.count() == 1 {
 		g.wake()
 	}
 
@@ -66,7 +69,7 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 		defer g.mu.Unlock()
 		if held {
 			held = false
-			if s.release(time.Now()); s.holders == 0 && s.clearAt().Before(g.wakeAt) {
+			if s.release(began, time.Now()) || s.holders.count() == 0 && s.clearAt().Before(g.wakeAt) {
 				g.wake()
 			}
 		}
@@ -74,7 +77,7 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 }
 
 // Close clears protection, even if it is still held, and stops the guard. It
-// takes at most 10 s. Later calls return the same result.
+// takes one call, and at most 10 s when AWS does not answer. Later calls return the same result.
 func (g *Guard) Close() error { return g.close() }
 
 // await returns once done reports true, and counts its caller in waiting

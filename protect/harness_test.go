@@ -30,10 +30,12 @@ const (
 
 // readings are the ways in which DEPLOYMENT_BLOCKED can be understood.
 var readings = map[string]ecsemu.Options{
-	"per service":                  {},
-	"per deployment":               {CountPerDeployment: true},
-	"per service, renewals too":    {BlockRenewals: true, RefusalUnprotects: true, Patience: time.Minute},
-	"per deployment, renewals too": {CountPerDeployment: true, BlockRenewals: true, RefusalUnprotects: true},
+	"per service":                    {},
+	"per deployment":                 {CountPerDeployment: true},
+	"per service, renewals too":      {BlockRenewals: true, Patience: time.Minute},
+	"per deployment, renewals too":   {CountPerDeployment: true, BlockRenewals: true},
+	"while an old task is protected": {BlockWhileOldProtected: true, BlockRenewals: true},
+	"a refusal ends the grant":       {CountPerDeployment: true, BlockRenewals: true, RefusalUnprotects: true},
 }
 
 // world is one account with a queue, on virtual time.

@@ -6,17 +6,20 @@ import (
 	"time"
 )
 
-// platform is what differs between ECS and Auto Scaling. Only [Guard.syncFlag] calls the
-// first two methods and only the [surveyor] calls the rest, so neither group needs a lock.
+// platform is what differs between ECS and Auto Scaling. Each group of methods
+// is called from one goroutine: syncFlag's, recheck's and the surveyor's.
 type platform interface {
 	// protect asks for protection for d, and returns how long the grant lasts.
 	protect(ctx context.Context, d time.Duration) (time.Duration, error)
 	unprotect(ctx context.Context) error
 
+	// isProtected reads the flag.
+	isProtected(ctx context.Context) (bool, error)
+
 	// survey reads the state of the service or group.
 	survey(ctx context.Context) (fleet, error)
-	// peers lists the machines of this one's deployment, as of the last survey.
-	// It returns nothing if they are too many or cannot be told apart.
+	// peers lists the machines of this one's deployment, as of the last survey, in the
+	// order in which they should yield. It returns nothing if they are too many or cannot be told apart.
 	peers(ctx context.Context) ([]string, error)
 	// surveySpacing is the average time between the surveys of a whole fleet.
 	surveySpacing() time.Duration

@@ -34,9 +34,13 @@ type Config struct {
 	// [Guard.Ready] had to wait for lasts at least 25 s, to outlast a poll.
 	Linger time.Duration
 
-	// MaxHold is the longest unbroken protection before the guard yields: 6 h,
-	// or 1 h if it may not read the fleet's state. It never interrupts a holder.
-	// The machine then stays unprotected and takes no work for a minute or two.
+	// MaxHold is the longest unbroken protection before the guard yields. It never
+	// interrupts a holder. The machine then stays unprotected and takes no work for
+	// a minute or two.
+	//
+	// By default the guard tries after 6 h, but goes on taking work while a job is
+	// running far longer than most, for up to 24 h in all. If it may not read the
+	// fleet's state, the default is a strict 1 h. A value that you set is strict too.
 	MaxHold time.Duration
 
 	// BestEffort lets work start while the protection service is failing, which
@@ -67,6 +71,7 @@ type Status struct {
 	// ID is the task's or the instance's id, if it is known.
 	ID string
 	// Protected reports that AWS has confirmed protection, and that no call has failed since.
+	// If something else clears it, the guard restores it within 10 minutes.
 	Protected bool
 	// Yielding reports that the guard admits no new work, so that the machine can be taken.
 	Yielding bool

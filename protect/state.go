@@ -3,8 +3,6 @@ package protect
 import (
 	"cmp"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/backoff"
 )
 
 const (
@@ -23,9 +21,6 @@ const (
 	minSlack = 30 * time.Minute
 	// renewAhead is enough of a grant to ride out an outage while renewing it.
 	renewAhead = 10 * time.Minute
-
-	// lateLanding is how long after it failed a call may still take effect. AWS gives no figure.
-	lateLanding = 15 * time.Second
 
 	// retryLimit is the longest wait between attempts in a small fleet.
 	retryLimit = 30 * time.Second
@@ -47,6 +42,7 @@ type state struct {
 	cfg Config
 
 	flag           flag
+	grantedAt      time.Time
 	expires        time.Time // of the grant, while flag is on
 	protectedSince time.Time // zero from a confirmed "off" to the next grant
 	offSince       time.Time
@@ -55,8 +51,11 @@ type state struct {
 	// followed it. lateOn and lateOff are when that danger ends for each kind of call.
 	// repeatAt is when to repeat the call that it may have undone.
 	lateOn, lateOff, repeatAt time.Time
+	// repeatGrant asks for the current grant again, since the flag cannot be read to check it.
+	repeatGrant bool
+	callTime    time.Duration // how long the last successful call took, or a longer failed one since
 
-	holders            int
+	holders            holders
 	inReady, inAcquire int           // callers that are blocked in Ready and in Acquire
 	protectUntil       time.Time     // the latest deadline of a holder or a blocked caller
 	askedFor           time.Duration // how far ahead the last caller's deadline lay
@@ -75,10 +74,11 @@ type state struct {
 	fault      error     // of the last call, unless it succeeded or met an ordinary refusal
 	faultSince time.Time // when the first call in this run of faults was sent
 
-	fleetState fleetState
-	yield      yield
-	cooldown   cooldown
-	holdJitter float64 // the share of MaxHold by which the first yield for it comes early
+	fleetState     fleetState
+	yield          yield
+	cooldown       cooldown
+	holdJitter     float64 // the share of MaxHold by which the first yield for it comes early
+	nextMaxHoldTry time.Time
 }
 
 type retry struct {
@@ -126,7 +126,7 @@ func (s *state) ask(now, until time.Time) time.Time {
 		s.askedFor = min(max(until.Sub(now), renewAhead), maxGrant-minSlack)
 	}
 	until = now.Add(s.askedFor)
-	if s.holders+s.inAcquire == 0 || until.After(s.protectUntil) {
+	if s.holders.count()+s.inAcquire == 0 || until.After(s.protectUntil) {
 		s.protectUntil = until
 	}
 	return until
@@ -137,18 +137,20 @@ func (s *state) admits(now, until time.Time) bool {
 }
 
 func (s *state) hold(now, until time.Time) {
-	s.holders++
+	s.holders.add(now)
 	s.protectUntil = later(s.protectUntil, until)
 	if !s.covers(later(now, until)) {
 		s.ignoredFault = s.failure
 	}
 }
 
-func (s *state) release(now time.Time) {
+// release ends a hold, and reports whether that may change a decision about yielding.
+func (s *state) release(began, now time.Time) (endsLongJob bool) {
 	s.yield.busy += now.Sub(cmp.Or(s.yield.began, now))
-	if s.holders--; s.holders == 0 {
+	if s.holders.remove(began, now); s.holders.count() == 0 {
 		s.idleSince, s.ignoredFault = now, nil
 	}
+	return now.Sub(began) >= minLongJob && reached(now, s.maxHoldEnds())
 }
 
 // clearAt is when a machine without holders gives up its protection.
@@ -169,7 +171,7 @@ func (s *state) clearAt() time.Time {
 // wanted returns the flag that the machine should have.
 func (s *state) wanted(now time.Time) flag {
 	switch {
-	case s.holders > 0:
+	case s.holders.count() > 0:
 		return on
 	case s.refused && s.flag != off:
 		return off
@@ -181,97 +183,6 @@ func (s *state) wanted(now time.Time) flag {
 		return on
 	}
 	return off
-}
-
-// call is a request to AWS: for protection that lasts for grant, or for none if that is 0.
-type call struct{ grant time.Duration }
-
-// due returns the call to make now, if any.
-func (s *state) due(now time.Time) (call, bool) {
-	repeat := reached(now, s.repeatAt)
-	if s.wanted(now) == off {
-		return call{}, (s.flag != off || repeat) && !now.Before(s.clearing.at)
-	}
-	need := now.Add(renewAhead)
-	if s.holders+s.inAcquire > 0 {
-		need = later(need, s.protectUntil)
-	}
-	if s.covers(need) && !repeat || now.Before(s.setting.at) {
-		return call{}, false
-	}
-	// ECS may refuse a renewal, so the slack is generous. For long deadlines it
-	// reaches past MaxHold, and then a hold needs no renewal at all.
-	askedFor := max(need.Sub(now), s.askedFor)
-	slack := max(minSlack, min(askedFor, defaultMaxHold+minSlack))
-	return call{min(askedFor+slack, maxGrant)}, true
-}
-
-// nextChange returns when time alone may next alter a decision.
-func (s *state) nextChange(now time.Time) time.Time {
-	next := now.Add(maxGrant)
-	for _, t := range []time.Time{
-		s.clearAt(), s.expires.Add(-renewAhead), s.setting.at, s.clearing.at, s.maxHoldEnds(), s.yieldEnds(), s.cooldown.until, s.repeatAt,
-	} {
-		if t.After(now) && t.Before(next) {
-			next = t
-		}
-	}
-	return next
-}
-
-// noteLateLanding records whether a call may still take effect, or may be undone by one that does.
-func (s *state) noteLateLanding(c call, began, now time.Time, err error) {
-	own, opposite := &s.lateOff, s.lateOn
-	if c.grant > 0 {
-		own, opposite = &s.lateOn, s.lateOff
-	}
-	s.repeatAt = time.Time{}
-	if err == nil && began.Before(opposite) {
-		s.repeatAt = opposite
-	} else if err != nil && !isRefusal(err) {
-		*own = now.Add(lateLanding)
-	}
-}
-
-// granted records protection that lasts until expires.
-func (s *state) granted(now, expires time.Time) {
-	if s.inReady > 0 && (s.failure != nil || s.expectRefusal) {
-		s.pollEnds = now.Add(pollTime)
-	}
-	s.flag, s.expires, s.protectedSince = on, expires, cmp.Or(s.protectedSince, now)
-	s.failure, s.ignoredFault = nil, nil
-	s.refused, s.expectRefusal, s.outOfService = false, false, false
-	s.setting, s.clearing = retry{}, retry{}
-}
-
-func (s *state) notGranted(now time.Time, err error) {
-	if !isRefusal(err) || s.flag != off {
-		s.flag = unknown
-	}
-	s.failure = err
-	s.refused = s.refused || isRefusal(err)
-	s.outOfService = s.outOfService || isOutOfService(err)
-	s.setting = s.backOff(now, s.setting)
-}
-
-func (s *state) cleared(now time.Time) {
-	if s.mayRunUnprotected() {
-		s.failure, s.setting = nil, retry{} // the service is back, so the next holder can wait for it
-	}
-	s.flag, s.offSince, s.protectedSince = off, now, time.Time{}
-	s.outOfService, s.clearing = false, retry{}
-}
-
-func (s *state) notCleared(now time.Time, err error) {
-	s.outOfService = s.outOfService || isOutOfService(err)
-	s.clearing = s.backOff(now, s.clearing)
-}
-
-// backOff schedules the next attempt. A large fleet waits longer, to stay inside the
-// rate limit. The limit is doubled because a jittered wait may be only half of it.
-func (s *state) backOff(now time.Time, r retry) retry {
-	limit := max(retryLimit, 2*callSpacing*time.Duration(s.fleetState.size))
-	return retry{r.failures + 1, now.Add(backoff.Delay(r.failures+1, limit))}
 }
 
 func later(a, b time.Time) time.Time {

@@ -81,7 +81,7 @@ func (s *state) failing(now time.Time) bool {
 		return false
 	case s.cfg.BestEffort && s.ready():
 		return false
-	case s.holders > 0:
+	case s.holders.count() > 0:
 		return s.yield.cause == ""
 	}
 	return s.inAcquire > 0 || s.inReady > 0
@@ -93,7 +93,7 @@ func (s *state) whyNotReady() string {
 		return ""
 	case s.outOfService:
 		return "this machine is not in service: it is starting, stopping or in a warm pool"
-	case s.yield.cause != "" && s.fault != nil && s.holders == 0:
+	case s.yield.cause != "" && s.fault != nil && s.holders.count() == 0:
 		return fmt.Sprintf("%s, and protection cannot be cleared: %v", s.yield.cause, s.fault)
 	case s.yield.cause != "":
 		return string(s.yield.cause)

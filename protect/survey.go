@@ -14,6 +14,9 @@ const (
 	// surveyInterval is a small part of a long job. It is the time between one
 	// machine's surveys in a small fleet.
 	surveyInterval = time.Minute
+	// closeSurveyInterval takes its place while an old machine waits for the new
+	// ones to start. What they do then decides whether it takes another job.
+	closeSurveyInterval = 20 * time.Second
 	// firstSurveySpread spreads out the first surveys of a thousand machines that
 	// start at once and do not yet know how many they are.
 	firstSurveySpread = 2 * time.Minute
@@ -22,8 +25,8 @@ const (
 	// unreadableAfter failures in a row span about an hour. A shorter outage must not
 	// cut MaxHold, which would make a whole fleet yield at once.
 	unreadableAfter = 10
-	// readTimeout allows for the SDK's retries of a survey's calls.
-	readTimeout = 20 * time.Second
+	// readTimeout allows for a survey's four calls to be slow, or to be retried by the SDK.
+	readTimeout = time.Minute
 	// firstSurveyTimeout is ample for two calls that succeed at once.
 	firstSurveyTimeout = 2 * time.Second
 )
@@ -77,13 +80,13 @@ func (sv *surveyor) run(ctx context.Context) {
 	}
 }
 
-// usedSince is false for an idle machine, which is unprotected and has nothing to yield.
+// usedSince is false for most idle machines, which are unprotected and have nothing to yield.
 func (sv *surveyor) usedSince(t time.Time) bool {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	s := &sv.state
-	inUse := s.holders+s.inAcquire+s.inReady > 0 || s.idleSince.After(t)
-	return sv.kind != KindNone && (inUse || s.fleetState.refusalLikely || s.fleetState.reason.cause != "")
+	inUse := s.holders.count()+s.inAcquire+s.inReady > 0 || s.idleSince.After(t)
+	return sv.kind != KindNone && (inUse || s.fleetState.surveyIdle || s.fleetState.refusalLikely || s.fleetState.reason.cause != "")
 }
 
 func (sv *surveyor) survey(ctx context.Context) error {
@@ -93,16 +96,24 @@ func (sv *surveyor) survey(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	why := sv.chooser.choose(time.Now(), f, func() []string {
+	now := time.Now()
+	why := sv.chooser.choose(now, f, func() []string {
 		ids, err := sv.platform.peers(ctx)
 		if err != nil {
 			sv.log.Warn("protect: cannot list the fleet, so more machines may yield than need to", "error", err)
 		}
 		return ids
 	})
-	sv.interval, sv.failures = max(surveyInterval, time.Duration(f.size)*sv.platform.surveySpacing()), 0
+	interval := surveyInterval
+	if sv.chooser.release.inDoubt(f) && f.current < f.desired {
+		interval = closeSurveyInterval
+	}
+	sv.interval, sv.failures = max(interval, time.Duration(f.size)*sv.platform.surveySpacing()), 0
 	sv.update(func(s *state) {
-		s.applySurvey(fleetState{size: f.size, refusalLikely: f.refusalLikely, reason: why, progressed: sv.chooser.progressed, warmUp: f.warmUp})
+		s.applySurvey(fleetState{
+			size: f.size, refusalLikely: f.refusalLikely, surveyIdle: f.bakes, warmUp: f.warmUp,
+			reason: why, progressed: sv.chooser.progressed, stalled: sv.chooser.release.stalled(now, f),
+		})
 	})
 	return nil
 }

@@ -1,19 +1,10 @@
 package protect
 
 import (
-	"cmp"
 	"time"
 )
 
 const (
-	// defaultMaxHold is a backstop for reasons to go that no survey shows. It is
-	// long, because a machine with many slots idles most of them while it drains.
-	defaultMaxHold = 6 * time.Hour
-	// unreadableMaxHold is the only reason to yield that a guard has without surveys.
-	// It lets a deployment end well inside CloudFormation's three hours.
-	unreadableMaxHold = time.Hour
-	// maxHoldJitter spreads the first such yields of machines that started together.
-	maxHoldJitter = 0.1
 	// schedulerTime is a guess at how long a scheduler may take to stop a machine
 	// that it wants to. AWS gives no figure.
 	schedulerTime = 2 * time.Minute
@@ -39,6 +30,8 @@ type fleetState struct {
 	size          int  // of the fleet; 0 before the first survey
 	refusalLikely bool // as in [fleet]
 	unreadable    bool // surveys are denied, or keep failing
+	surveyIdle    bool // the strategy keeps old tasks running, so even an idle one must know that it is old
+	stalled       bool // the deployment's new machines do no work, and it stops no old one
 	reason        reason
 	// progressed is when the deployment or scale-in was last seen to advance. While
 	// it does, a free machine that has not been stopped is only waiting for its turn.
@@ -67,22 +60,9 @@ type cooldown struct {
 	began, until time.Time
 }
 
-// maxHoldEnds is when protection will have lasted for MaxHold, or the zero time.
-func (s *state) maxHoldEnds() time.Time {
-	if s.protectedSince.IsZero() {
-		return time.Time{}
-	}
-	hold := defaultMaxHold
-	if s.fleetState.unreadable {
-		hold = unreadableMaxHold
-	}
-	hold = cmp.Or(s.cfg.MaxHold, hold)
-	return s.protectedSince.Add(hold - time.Duration(s.holdJitter*float64(hold)))
-}
-
 // yieldEnds is when a yielding machine has been free for long enough, or the zero time.
 func (s *state) yieldEnds() time.Time {
-	if s.yield.cause == "" || s.flag != off || s.holders > 0 {
+	if s.yield.cause == "" || s.flag != off || s.holders.count() > 0 {
 		return time.Time{}
 	}
 	free := later(s.offSince, s.yield.began)
@@ -99,21 +79,25 @@ func (s *state) yieldEnds() time.Time {
 
 // updateYield begins or ends a yield, or changes its cause.
 func (s *state) updateYield(now time.Time) {
-	if reached(now, s.yieldEnds()) {
+	// A stalled deployment ends only the first yield early, in case it is merely slow.
+	stalled := s.fleetState.stalled && s.yield.cause == superseded && s.cooldown.reason != s.yield.reason
+	if stalled || reached(now, s.yieldEnds()) {
 		s.giveUpYield(now)
 	}
 	next := s.fleetState.reason
 	if next == s.cooldown.reason && now.Before(s.cooldown.until) && !s.fleetState.progressed.After(s.cooldown.began) {
 		next = reason{}
 	}
-	if next.cause == "" && (s.yield.cause == heldTooLong || reached(now, s.maxHoldEnds())) {
+	if next.cause == "" && s.yieldsForMaxHold(now) {
 		next, s.holdJitter = reason{cause: heldTooLong}, 0
+	} else if next.cause == "" && s.yield.cause == heldTooLong {
+		s.nextMaxHoldTry = now.Add(maxHoldRetry)
 	}
 	switch {
 	case next.cause == "":
 		s.yield = yield{}
 	case s.yield.cause == "":
-		s.yield = yield{reason: next, began: now, slots: max(1, s.holders)}
+		s.yield = yield{reason: next, began: now, slots: max(1, s.holders.count())}
 	default:
 		s.yield.reason = next
 	}
