@@ -35,7 +35,7 @@ func TestTheGuardAloneHoldsWorkBackUntilInService(t *testing.T) {
 		g := w.guard(m)
 		assert.Zero(t, time.Since(began), "the constructor does not wait")
 		assert.ErrorIs(t, within(10*time.Minute, g.Ready), context.DeadlineExceeded)
-		assert.Contains(t, w.logs.String(), "until this machine is in service")
+		assert.Contains(t, w.logged(), "until this machine is in service")
 
 		_, err := autoscaling.NewFromConfig(w.Config()).CompleteLifecycleAction(t.Context(), &autoscaling.CompleteLifecycleActionInput{
 			AutoScalingGroupName: aws.String("workers"), InstanceId: &i.ID, LifecycleHookName: aws.String("theirs"), LifecycleActionResult: aws.String("CONTINUE"),
@@ -67,7 +67,7 @@ func TestABusyInstanceThatIsTerminatedTakesNoMoreWork(t *testing.T) {
 		defer w.acquire(g, time.Hour)()
 		i.Terminate()
 		pass(10 * time.Minute)
-		assert.NotContains(t, w.logs.String(), "WARN")
+		assert.NotContains(t, w.logged(), "WARN")
 		assert.Error(t, within(time.Minute, g.Ready))
 	})
 }
@@ -146,6 +146,6 @@ func TestADetachedInstanceRunsUnguarded(t *testing.T) {
 		i.SetState(types.LifecycleStateDetached)
 		w.acquire(g, time.Hour)()
 		assert.Equal(t, protect.KindNone, g.Status().Kind)
-		assert.Contains(t, w.logs.String(), "detached")
+		assert.Contains(t, w.logged(), "detached")
 	})
 }

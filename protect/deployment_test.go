@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/protect"
 )
 
@@ -46,7 +45,7 @@ func TestAnOldTaskStaysFreeThroughABakeAndWorksAgainAfterARollback(t *testing.T)
 		for name, before := range map[string]time.Duration{"busy": 10 * time.Minute, "idle": 0} {
 			scenario(t, fmt.Sprint(strategy, ", ", name), func(t *testing.T, w *world) {
 				if strategy != blueGreen || name == "idle" {
-					testenv.Slow(t)
+					slow(t)
 				}
 				w.concurrency = 4
 				// The percentages apply to rolling deployments only.

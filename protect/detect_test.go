@@ -31,7 +31,7 @@ func TestDetectSaysWhatItFound(t *testing.T) {
 			kind, other = protect.KindASG, protect.ECS
 		}
 		assert.Equal(t, protect.Status{Kind: kind, ID: m.ID}, w.guard(m).Status())
-		assert.Empty(t, w.logs.String())
+		assert.Empty(t, w.logged())
 		_, err := other(t.Context(), m.Config(), w.cfg)
 		assert.Error(t, err)
 	})
@@ -67,7 +67,7 @@ func TestWhereNothingScalesInDetectLogsWhyAndTheOthersFail(t *testing.T) {
 			awsCfg := tc.place(w)
 			g, err := protect.Detect(t.Context(), awsCfg, w.cfg)
 			require.NoError(t, err)
-			assert.Contains(t, w.logs.String(), tc.reason)
+			assert.Contains(t, w.logged(), tc.reason)
 			assert.NoError(t, g.Ready(t.Context()))
 			release := w.acquire(g, time.Hour)
 			assert.Equal(t, protect.Status{Kind: protect.KindNone}, g.Status())

@@ -85,6 +85,9 @@ func refusing(renewals bool) map[string]ecsemu.Options {
 func TestARefusalStartsNoHandlerAndSpendsOneAttempt(t *testing.T) {
 	for name, opts := range refusing(false) {
 		scenario(t, name, func(t *testing.T, w *world) {
+			if opts.BlockRenewals || opts.CountPerDeployment {
+				slow(t)
+			}
 			m, service := w.task(opts, ecsemu.ServiceConfig{}, w.work)
 			w.send(time.Second)
 			pass(time.Minute)
@@ -95,7 +98,7 @@ func TestARefusalStartsNoHandlerAndSpendsOneAttempt(t *testing.T) {
 			assert.Len(t, w.ledger.Runs(), 1, "only the job from before")
 			assert.Len(t, append(w.queue.Fate(first).Receives, w.queue.Fate(second).Receives...), 1)
 			assert.Less(t, w.Calls()[m.action], 200, "retries back off")
-			assert.Contains(t, w.logs.String(), "DEPLOYMENT_BLOCKED")
+			assert.Contains(t, w.logged(), "DEPLOYMENT_BLOCKED")
 
 			service.SetDesired(1)
 			w.await(5*time.Minute, func() bool { return w.queue.Depth().Unsettled() == 0 })
@@ -141,7 +144,7 @@ func TestAFailedFirstSurveyProtectsNoIdleTask(t *testing.T) {
 		m, _ := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, w.work)
 		pass(5 * time.Second)
 		assert.False(t, m.protected())
-		assert.Contains(t, w.logs.String(), "reading the fleet's state failed")
+		assert.Contains(t, w.logged(), "reading the fleet's state failed")
 	})
 }
 
@@ -179,6 +182,9 @@ func TestAnIdleNewTaskCanBeScaledInDuringADeployment(t *testing.T) {
 func TestARefusedRenewalLeavesRunningJobsAlone(t *testing.T) {
 	for name, opts := range refusing(true) {
 		scenario(t, name, func(t *testing.T, w *world) {
+			if opts.RefusalStatus != http.StatusOK {
+				slow(t)
+			}
 			w.Deny("ecs:DescribeTasks") // or it would yield before it had to renew
 			w.concurrency, w.jobTimeout, w.cfg.MaxHold = 3, 20*time.Minute, 6*time.Hour
 			m, service := w.task(opts, ecsemu.ServiceConfig{}, w.work)
@@ -228,7 +234,7 @@ func TestProtectionRecoversFromATimeoutAndThrottles(t *testing.T) {
 		assert.True(t, m.protected())
 		w.await(time.Minute, func() bool { return w.queue.Depth().Deleted == 1000 })
 		assert.EqualValues(t, 7, calls.Load())
-		assert.Contains(t, w.logs.String(), "setting protection failed")
+		assert.Contains(t, w.logged(), "setting protection failed")
 	})
 }
 
@@ -255,6 +261,7 @@ func TestAGrantCoversTheJobAndIsNeverShortened(t *testing.T) {
 func TestProtectionOutlivesECSsLongestGrant(t *testing.T) {
 	for name, until := range map[string]time.Duration{"no end": 0, "an end far off": 1000 * time.Hour, "an end long past": -time.Hour} {
 		scenario(t, name, func(t *testing.T, w *world) {
+			slow(t)
 			w.Deny("ecs:DescribeTasks")
 			m, _ := w.task(ecsemu.Options{Interval: time.Hour}, ecsemu.ServiceConfig{}, idle)
 			var end time.Time

@@ -3,11 +3,11 @@ package protect_test
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"math"
 	"math/rand/v2"
+	"strings"
 	"testing"
 	"time"
 
@@ -31,14 +31,6 @@ const (
 	settling = startUp + 2*time.Minute
 )
 
-var thorough = flag.Bool("thorough", false, "also run the fleet scenarios that take many seconds each")
-
-func onlyIfThorough(t *testing.T, costly bool) {
-	if costly && !*thorough {
-		t.Skip("run with -thorough")
-	}
-}
-
 // busyFleet is a service or a group.
 type busyFleet interface {
 	SetDesired(int)
@@ -49,6 +41,7 @@ type busyFleet interface {
 }
 
 func (w *world) busyService(opts ecsemu.Options, cfg ecsemu.ServiceConfig) *ecsemu.Service {
+	slow(w.t)
 	cfg.Desired, cfg.StartUp = workers, startUp
 	w.backlog(300 * w.concurrency)
 	service := ecsemu.New(w.Cloud, opts).CreateService(cfg, w.work)
@@ -57,6 +50,7 @@ func (w *world) busyService(opts ecsemu.Options, cfg ecsemu.ServiceConfig) *ecse
 }
 
 func (w *world) busyGroup(refresh asgemu.RefreshConfig) *asgemu.Group {
+	slow(w.t)
 	w.backlog(300 * w.concurrency)
 	group := asgemu.New(w.Cloud, asgemu.Config{TakeAfter: 30 * time.Second}).Create("workers", asgemu.GroupConfig{
 		Desired: workers, Program: w.work, MachineConfig: asgemu.MachineConfig{Boot: startUp}, Refresh: refresh,
@@ -97,7 +91,7 @@ func atEachConcurrency(t *testing.T, name string, f func(t *testing.T, w *world)
 func TestRollingDeploymentEndsWithin40Minutes(t *testing.T) {
 	for name, reading := range readings {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
-			onlyIfThorough(t, reading.BlockRenewals && w.concurrency > 1)
+			onlyIfThorough(t, w.concurrency > 1 && name != "per service")
 			w.deploy(w.busyService(reading, ecsemu.ServiceConfig{}), 40*time.Minute)
 			pass(time.Minute)
 			assert.Greater(t, w.busy(time.Now().Add(-time.Second), workers*w.concurrency), 0.95, "the new tasks work")
@@ -105,14 +99,23 @@ func TestRollingDeploymentEndsWithin40Minutes(t *testing.T) {
 	}
 }
 
+func TestBlueGreenDeploymentEndsWithItsBake(t *testing.T) {
+	for _, name := range []string{"per service", "per deployment", harshest} {
+		atEachConcurrency(t, name, func(t *testing.T, w *world) {
+			onlyIfThorough(t, true)
+			w.deploy(w.busyService(readings[name], ecsemu.ServiceConfig{Strategy: blueGreen, Bake: time.Hour}), 65*time.Minute)
+		})
+	}
+}
+
 func TestDeploymentWithoutSpareRoomGoesOneTaskAtATime(t *testing.T) {
-	for _, name := range []string{"per service", "per deployment"} {
+	for name, least := range map[string]float64{"per service": 0.85, "per deployment": 0.85, harshest: 0.4} {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
 			onlyIfThorough(t, w.concurrency > 1 || name != "per service")
 			service := w.busyService(readings[name], ecsemu.ServiceConfig{MinPercent: 90, MaxPercent: 100})
 			start := time.Now()
 			w.deploy(service, 6*time.Hour)
-			assert.Greater(t, w.busy(start, workers*w.concurrency), 0.85)
+			assert.Greater(t, w.busy(start, workers*w.concurrency), least)
 		})
 	}
 }
@@ -137,7 +140,7 @@ func TestDeploymentEndsForARoleThatMayNotReadTheService(t *testing.T) {
 		onlyIfThorough(t, w.concurrency > 1)
 		w.Deny("ecs:DescribeTasks", "ecs:DescribeServices")
 		w.deploy(w.busyService(ecsemu.Options{}, ecsemu.ServiceConfig{}), 95*time.Minute)
-		assert.Contains(t, w.logs.String(), "allow ecs:DescribeTasks")
+		assert.Contains(t, w.logged(), "allow ecs:DescribeTasks")
 	})
 }
 
@@ -152,8 +155,7 @@ func TestInstanceRefreshEnds(t *testing.T) {
 		"Refresh at 100-200":               {asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Protected: types.ScaleInProtectedInstancesRefresh}, 40 * time.Minute},
 	} {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
-			quick := map[int]string{1: "Refresh at 100-200", 8: "Wait at 100-200"}
-			onlyIfThorough(t, name != quick[w.concurrency])
+			onlyIfThorough(t, w.concurrency > 1 || !strings.HasSuffix(name, "at 100-200"))
 			group := w.busyGroup(tc.RefreshConfig)
 			w.deploy(group, tc.limit)
 			assert.Equal(t, types.InstanceRefreshStatusSuccessful, group.Refreshes()[0].Status)
@@ -170,6 +172,7 @@ func TestScaleInTakesOnlyTheSurplus(t *testing.T) {
 	}
 	for name, start := range fleets {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
+			onlyIfThorough(t, w.concurrency > 1)
 			f := start(w)
 			f.SetDesired(5)
 			pass(surveyed)
@@ -188,7 +191,7 @@ func TestScaleInEndsForARoleThatMayNotReadTheGroup(t *testing.T) {
 		pass(time.Minute)
 		group.SetDesired(0)
 		t.Logf("took %v", w.await(95*time.Minute, func() bool { return group.Running() == 0 }))
-		assert.Contains(t, w.logs.String(), "allow autoscaling:DescribeAutoScalingGroups")
+		assert.Contains(t, w.logged(), "allow autoscaling:DescribeAutoScalingGroups")
 		w.requireNoHarm()
 	})
 }
@@ -226,21 +229,34 @@ func TestOldWorkersKeepWorkingWhileAReleaseCrashLoops(t *testing.T) {
 		}
 	}
 	for _, life := range []time.Duration{0, 30 * time.Second} {
-		atEachConcurrency(t, fmt.Sprint("ECS, crash after ", life), func(t *testing.T, w *world) {
-			onlyIfThorough(t, life == 0)
-			check(t, w, w.busyService(ecsemu.Options{}, ecsemu.ServiceConfig{}), life, 0.8)
-		})
+		for name, tc := range map[string]struct {
+			ecsemu.Options
+			ecsemu.ServiceConfig
+		}{
+			"rolling":              {},
+			"blue-green":           {ServiceConfig: ecsemu.ServiceConfig{Strategy: blueGreen, Bake: time.Minute}},
+			"the harshest refusal": {Options: readings[harshest]},
+		} {
+			atEachConcurrency(t, fmt.Sprintf("ECS, %s, crash after %v", name, life), func(t *testing.T, w *world) {
+				onlyIfThorough(t, life == 0 || name != "rolling" || w.concurrency > 1)
+				check(t, w, w.busyService(tc.Options, tc.ServiceConfig), life, 0.8)
+			})
+		}
 	}
 	// Instances stay in service while their program crashes, so only a yield shows it.
-	atEachConcurrency(t, "ASG", func(t *testing.T, w *world) {
-		onlyIfThorough(t, true)
-		group := w.busyGroup(asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Warmup: 2 * time.Minute, CheckProgram: true})
-		check(t, w, group, time.Minute, 0.8)
-	})
+	// The old ones must wait out the warm-up to be sure, so a long one costs more.
+	for warmUp, least := range map[time.Duration]float64{2 * time.Minute: 0.8, 5 * time.Minute: 0.75} {
+		atEachConcurrency(t, fmt.Sprint("ASG, a warm-up of ", warmUp), func(t *testing.T, w *world) {
+			onlyIfThorough(t, w.concurrency == 1 || warmUp > 2*time.Minute)
+			group := w.busyGroup(asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Warmup: warmUp, CheckProgram: true})
+			check(t, w, group, time.Minute, least)
+		})
+	}
 }
 
 func TestWithNothingToYieldToABusyFleetLosesLittle(t *testing.T) {
 	atEachConcurrency(t, "for a day", func(t *testing.T, w *world) {
+		slow(t)
 		size := 1
 		if onlyIfThorough(t, w.concurrency > 1); *thorough {
 			size = 2 * workers // enough for the mean to be steady
@@ -252,7 +268,7 @@ func TestWithNothingToYieldToABusyFleetLosesLittle(t *testing.T) {
 		lost := 1 - w.busy(start, size*w.concurrency)
 		t.Logf("lost %.2f%%", 100*lost)
 		assert.Less(t, lost, 0.03)
-		assert.Contains(t, w.logs.String(), "MaxHold")
+		assert.Contains(t, w.logged(), "MaxHold")
 		w.requireNoHarm()
 	})
 }

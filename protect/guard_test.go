@@ -65,6 +65,7 @@ func TestProtectionLastsUntilTheLastHolderAndLinger(t *testing.T) {
 
 func TestShortJobsShareOneGrant(t *testing.T) {
 	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
+		slow(t)
 		m := start(idle)
 		g := w.guard(m)
 		for range 100_000 {

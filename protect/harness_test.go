@@ -2,6 +2,7 @@ package protect_test
 
 import (
 	"context"
+	"flag"
 	"math/rand/v2"
 	"sync"
 	"testing"
@@ -23,19 +24,35 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+var thorough = flag.Bool("thorough", false, "run the slow scenarios, and also those that take many seconds each")
+
+func onlyIfThorough(t *testing.T, costly bool) {
+	if costly && !*thorough {
+		t.Skip("run with -thorough")
+	}
+}
+
+func slow(t *testing.T) {
+	if !*thorough {
+		testenv.Slow(t)
+	}
+}
+
 const (
 	ecsProtection = "ecs:UpdateTaskProtection"
 	asgProtection = "autoscaling:SetInstanceProtection"
 )
 
+const harshest = "while an old task is protected"
+
 // readings are the ways in which DEPLOYMENT_BLOCKED can be understood.
 var readings = map[string]ecsemu.Options{
-	"per service":                    {},
-	"per deployment":                 {CountPerDeployment: true},
-	"per service, renewals too":      {BlockRenewals: true, Patience: time.Minute},
-	"per deployment, renewals too":   {CountPerDeployment: true, BlockRenewals: true},
-	"while an old task is protected": {BlockWhileOldProtected: true, BlockRenewals: true},
-	"a refusal ends the grant":       {CountPerDeployment: true, BlockRenewals: true, RefusalUnprotects: true},
+	"per service":                  {},
+	"per deployment":               {CountPerDeployment: true},
+	"per service, renewals too":    {BlockRenewals: true, Patience: time.Minute},
+	"per deployment, renewals too": {CountPerDeployment: true, BlockRenewals: true},
+	harshest:                       {BlockWhileOldProtected: true, BlockRenewals: true},
+	"a refusal ends the grant":     {CountPerDeployment: true, BlockRenewals: true, RefusalUnprotects: true},
 }
 
 // world is one account with a queue, on virtual time.
@@ -227,4 +244,10 @@ func (w *world) requireNoHarm() {
 	w.t.Helper()
 	tally := w.ledger.Tally(w.queue)
 	require.Equal(w.t, ledger.Tally{Finished: tally.Finished}, tally)
+}
+
+// logged returns the log so far, once the goroutine that writes it has caught up.
+func (w *world) logged() string {
+	synctest.Wait()
+	return w.logs.String()
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/protect"
 )
 
@@ -63,18 +62,18 @@ func TestShortJobsGoOnBesideALongOnePastTheDefaultMaxHold(t *testing.T) {
 		pass(longJob + time.Hour)
 		t.Logf("the longest wait was %v", short.longest().Round(time.Second))
 		assert.Less(t, short.longest(), 10*time.Minute)
-		assert.Contains(t, w.logs.String(), "MaxHold", "it still makes way once the long job has ended")
+		assert.Contains(t, w.logged(), "MaxHold", "it still makes way once the long job has ended")
 	}
 	scenario(t, "ECS", func(t *testing.T, w *world) { check(t, w, w.quietTask(idle), 5*time.Hour) })
 	scenario(t, "ASG", func(t *testing.T, w *world) {
-		testenv.Slow(t)
+		slow(t)
 		m, _, _ := w.instance(asgemu.GroupConfig{}, idle)
 		check(t, w, m, 5*time.Hour)
 	})
 }
 
 func TestAWorkerRunsShortJobsBesideALongOnePastTheDefaultMaxHold(t *testing.T) {
-	testenv.Slow(t)
+	slow(t)
 	simulate(t, func(t *testing.T, w *world) {
 		w.concurrency = 6
 		w.quietTask(w.work)
@@ -136,7 +135,7 @@ func TestNoMachineStaysProtectedForGood(t *testing.T) {
 	} {
 		scenario(t, name, func(t *testing.T, w *world) {
 			if tc.limit > 7*time.Hour {
-				testenv.Slow(t)
+				slow(t)
 			}
 			m := w.quietTask(idle)
 			g := w.guard(m)

@@ -11,7 +11,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/protect"
 )
 
@@ -36,9 +35,9 @@ func TestProtectionThatAnotherProcessClearedComesBack(t *testing.T) {
 
 				t.Logf("back after %v", w.await(10*time.Minute, m.protected))
 				if tc.warns {
-					assert.Contains(t, w.logs.String(), "another process")
+					assert.Contains(t, w.logged(), "another process")
 				} else {
-					assert.NotContains(t, w.logs.String(), "WARN")
+					assert.NotContains(t, w.logged(), "WARN")
 				}
 			})
 		})
@@ -54,7 +53,7 @@ func TestCheckingTheFlagIsQuietAndAnIdleMachineMakesNoCheck(t *testing.T) {
 		pass(time.Hour)
 		assert.InDelta(t, 13, w.Calls()[ecsReadProtection], 1)
 		assert.Equal(t, 2, w.Calls()[ecsProtection], "off at the start, and on")
-		assert.Empty(t, w.logs.String())
+		assert.Empty(t, w.logged())
 	})
 }
 
@@ -77,7 +76,7 @@ func TestARefusedOrFailedRepeatOfAGrantStopsNoWork(t *testing.T) {
 func TestAThousandBusyWorkersCheckTheirFlagsUnderFourTimesASecond(t *testing.T) {
 	for name, denied := range map[string]string{"reading": "none", "not allowed to read": ecsReadProtection} {
 		scenario(t, name, func(t *testing.T, w *world) {
-			testenv.Slow(t)
+			onlyIfThorough(t, true)
 			w.cfg.Logger = slog.New(slog.DiscardHandler)
 			w.Deny(denied, "ecs:DescribeTasks") // surveys are counted elsewhere
 			service := ecsemu.New(w.Cloud, ecsemu.Options{}).CreateService(ecsemu.ServiceConfig{Desired: 1000}, func(ctx context.Context, p *emulator.Process) error {

@@ -13,7 +13,6 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 // seededSize is the smallest fleet that can be replaced a quarter at a time, and rebalanced.
@@ -21,9 +20,7 @@ const seededSize = 4
 
 // onSeeds runs a scenario on ten seeds with -thorough, and otherwise on one.
 func onSeeds(t *testing.T, name string, f func(t *testing.T, w *world, dice *rand.Rand)) {
-	if !*thorough {
-		testenv.Slow(t)
-	}
+	slow(t)
 	for seed := range uint64(10) {
 		if seed == uint64(len(name))%10 || *thorough {
 			scenario(t, fmt.Sprint(name, "/seed ", seed), func(t *testing.T, w *world) {
