@@ -1,96 +1,116 @@
 package faulttest_test
 
 import (
-	"math/rand/v2"
-	"strings"
-	"sync"
+	"math"
 	"time"
-
-	"github.com/holdfast/holdfast/internal/testground/emulator"
 )
 
-// dice is a seeded source of choices that is safe for concurrent use.
-type dice struct {
-	mu  sync.Mutex
-	rng *rand.Rand
-}
-
-func newDice(seed, stream uint64) *dice { return &dice{rng: rand.New(rand.NewPCG(seed, stream))} }
-
-func (d *dice) float() float64 {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.rng.Float64()
-}
-
-func (d *dice) chance(p float64) bool { return d.float() < p }
-func (d *dice) upTo(most time.Duration) time.Duration {
-	return time.Duration(d.float() * float64(most))
-}
-
-// rate is zero half the time, so that each fault is also seen without the others.
-func (d *dice) rate(most float64) float64 { return max(0, 2*d.float()-1) * most }
-
-func pick[T any](d *dice, choices ...T) T { return choices[int(d.float()*float64(len(choices)))] }
-
-// stormLength is how long faults last.
-const stormLength = 6 * time.Minute
+// slowestCall is the most latency that a worker promises to bear. A reply that is later counts as lost.
+const slowestCall = 15 * time.Second
 
 // plan is all that a seed decides up front.
 type plan struct {
-	Platform              string
-	FIFO, SDK, BestEffort bool
-	Workers, Concurrency  int
-	MinLease, JobTimeout  time.Duration
-	Grace                 time.Duration
+	Platform        string
+	Machines        int
+	SDK, BestEffort bool
+	Queues          []queuePlan
 
-	Messages, Bursts, Groups, MaxReceives int
-	Longest                               []time.Duration // a job takes up to one of these
-	Fails, Discards, Panics, Deaf, Saves  float64         // chances for each run of a handler
+	MinLease, JobTimeout, Grace time.Duration
 
-	Latency                                           time.Duration
-	Errors, Throttles, Stalls, Late, Lost, BadEntries float64 // chances for each call or entry
-	Outages, Duplicates, Upsets, Turnovers            int     // in the whole storm
+	Storm                                time.Duration // how long faults last
+	Bursts                               int           // in which each queue's messages are sent
+	Fails, Discards, Panics, Deaf, Saves float64       // chances for each run of a handler
+	Breakdowns                           int           // periods in which every handler fails
+
+	Latency                                           time.Duration // of a call to SQS
+	Errors, Throttles, Stalls, Late, Lost, BadEntries float64       // chances for each call or entry
+	Outages, Duplicates, Upsets, Turnovers, LogBlocks int           // in the whole storm
 	OnlySQSFails                                      bool
 	OtherReading                                      bool // of the points that AWS leaves unsettled
+}
+
+// queuePlan is one queue, its jobs, and the settings of the workers that serve it.
+type queuePlan struct {
+	FIFO                          bool
+	Messages, Groups, MaxReceives int
+	Lengths                       lengths
+	Concurrency                   int
+}
+
+// lengths says how long jobs take: from Shortest to Longest, with each order of magnitude
+// as likely as the next, but for a share of outliers that take up to Outlier.
+type lengths struct {
+	Shortest, Longest, Outlier time.Duration
+	Outliers                   float64
+}
+
+func (l lengths) roll(d *dice) time.Duration {
+	if d.chance(l.Outliers) {
+		return d.upTo(l.Outlier)
+	}
+	return time.Duration(float64(l.Shortest) * math.Pow(float64(l.Longest)/float64(l.Shortest), d.float()))
 }
 
 func newPlan(seed uint64) plan {
 	d := newDice(seed, 0)
 	p := plan{
-		Platform: pick(d, "bare", "bare", "ecs", "asg"),
-		FIFO:     d.chance(0.3), SDK: d.chance(0.1), BestEffort: d.chance(0.2),
-		Workers: pick(d, 2, 3, 4), Concurrency: pick(d, 1, 2, 5, 16),
+		Platform: pick(d, "bare", "bare", "bare", "ecs", "asg"), Machines: pick(d, 2, 2, 3, 4),
+		SDK: d.chance(0.04), BestEffort: d.chance(0.2),
+
 		MinLease:   pick(d, 2*time.Second, 10*time.Second, time.Minute, time.Minute),
-		JobTimeout: pick(d, 0, 0, 90*time.Second),
+		JobTimeout: pick(d, 0, 0, 0, 90*time.Second),
 		Grace:      pick(d, 0, time.Second),
 
-		Messages: pick(d, 10, 30, 60), Bursts: pick(d, 1, 3, 30), Groups: pick(d, 1, 3, 20), MaxReceives: pick(d, 0, 0, 3, 10),
-		Longest: pick(d,
-			[]time.Duration{20 * time.Millisecond},
-			[]time.Duration{time.Millisecond, time.Millisecond, time.Millisecond, time.Millisecond, time.Minute},
-			[]time.Duration{time.Second, 20 * time.Second},
-			[]time.Duration{3 * time.Minute}),
+		Storm: 6 * time.Minute, Bursts: pick(d, 1, 3, 30),
 		Fails: d.rate(0.4), Discards: d.rate(0.1), Panics: d.rate(0.1), Deaf: d.rate(0.2), Saves: d.rate(0.5),
+		Breakdowns: pick(d, 0, 0, 1, 1, 3),
 
-		Latency: pick(d, 0, 10*time.Millisecond, 100*time.Millisecond),
-		Upsets:  pick(d, 0, 3, 12), OtherReading: d.chance(0.5),
+		Latency: pick(d, 0, 20*time.Millisecond, 200*time.Millisecond),
+		Upsets:  pick(d, 0, 3, 12), LogBlocks: pick(d, 0, 0, 0, 2), OtherReading: d.chance(0.5),
+	}
+	if d.chance(0.12) {
+		p.Storm = 30 * time.Minute
+	}
+	if d.chance(0.2) { // a slow link wants the default lease
+		p.Latency, p.MinLease = pick(d, 1500*time.Millisecond, 5*time.Second, 12*time.Second, slowestCall), time.Minute
 	}
 	if p.Platform != "bare" {
 		p.Turnovers, p.OnlySQSFails = pick(d, 0, 3, 3, 5), d.chance(0.4)
-		if d.chance(0.4) { // only a job that outlasts a stop's grace needs protection or a hook
-			p.Longest, p.Messages = []time.Duration{3 * time.Minute}, min(p.Messages, 30)
-		}
 	}
-	if p.Longest[0] < time.Second {
-		p.Messages *= 4 // enough for polls to widen and fetch ahead
-	}
-	if d.chance(0.8) {
+	if d.chance(0.75) {
 		p.Errors, p.Throttles, p.Stalls, p.Late = d.rate(0.4), d.rate(0.2), d.rate(0.1), d.rate(0.2)
 		p.Lost, p.BadEntries = d.rate(0.2), d.rate(0.3)
 		p.Outages, p.Duplicates = pick(d, 0, 1, 3), pick(d, 0, 0, 5)
 	}
+	p.Queues = []queuePlan{p.newQueue(d)}
 	return p
+}
+
+func (p plan) newQueue(d *dice) queuePlan {
+	const ms = time.Millisecond
+	q := queuePlan{
+		FIFO: d.chance(0.25), Messages: pick(d, 10, 30, 60), Groups: pick(d, 1, 3, 20), MaxReceives: pick(d, 0, 3, 3, 5, 10),
+		Concurrency: pick(d, 1, 2, 5, 16),
+		Lengths: pick(d,
+			lengths{Shortest: ms, Longest: 20 * ms},
+			lengths{Shortest: ms, Longest: 2 * ms, Outlier: time.Minute, Outliers: 0.2},
+			lengths{Shortest: ms, Longest: 10 * ms, Outlier: 10 * time.Minute, Outliers: 0.02},
+			lengths{Shortest: 100 * ms, Longest: 20 * time.Second},
+			lengths{Shortest: 20 * time.Second, Longest: 3 * time.Minute}),
+	}
+	switch {
+	case p.Platform != "bare" && d.chance(0.4): // only a job that outlasts a stop's grace needs protection or a hook
+		q.Lengths, q.Messages = lengths{Shortest: 20 * time.Second, Longest: 3 * time.Minute}, min(q.Messages, 30)
+	case p.Platform == "bare" && !p.SDK && d.chance(0.35): // where an hour is cheap
+		q.Lengths = pick(d,
+			lengths{Shortest: ms, Longest: 3 * time.Hour},
+			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute},
+			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute})
+		q.Messages *= pick(d, 1, 4)
+	case q.Lengths.Shortest == ms:
+		q.Messages *= 4 // enough for the worker to prefetch
+	}
+	return q
 }
 
 // calm reports whether every call succeeds, so that any lost lease or second run is the worker's fault.
@@ -100,8 +120,3 @@ func (p plan) calm() bool {
 
 // steady reports whether every call to the platform succeeds, so that protection and hooks must hold.
 func (p plan) steady() bool { return p.calm() || p.OnlySQSFails }
-
-// spares reports whether a call is safe from the plan's faults.
-func (p plan) spares(c emulator.Call) bool {
-	return p.OnlySQSFails && !strings.HasPrefix(c.Action, "sqs:")
-}

@@ -45,7 +45,7 @@ func newPlatform(tr *trial) platform {
 				{Name: "holdfast", Timeout: pick(tr.dice, 40*time.Second, 40*time.Second, 40*time.Second, 5*time.Minute)},
 				{Name: "holdfast-launch", Launch: true, Timeout: 5 * time.Minute},
 			},
-			WarmPool: pick(tr.dice, asgemu.WarmPool{}, asgemu.WarmPool{Min: 1, Prepared: tr.Workers + 1, State: types.WarmPoolStateRunning, Reuse: true}),
+			WarmPool: pick(tr.dice, asgemu.WarmPool{}, asgemu.WarmPool{Min: 1, Prepared: tr.Machines + 1, State: types.WarmPoolStateRunning, Reuse: true}),
 		})}
 	}
 	return &bare{trial: tr}
@@ -71,8 +71,8 @@ func (b *bare) resize(machines int) {
 
 func (b *bare) reclaim(string) {
 	for _, m := range b.living() {
-		b.referee.disturb(m.process.ID)
-		m.process.Stop(30 * time.Second)
+		b.referee.disturb(m.ID)
+		m.Stop(30 * time.Second)
 	}
 }
 

@@ -2,9 +2,10 @@ package faulttest_test
 
 import (
 	"context"
+	"math"
 	"slices"
-	"strconv"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
@@ -17,34 +18,80 @@ func (tr *trial) storm() {
 	at := func(n int, f func()) {
 		for range n {
 			events.Go(func() {
-				time.Sleep(tr.dice.upTo(stormLength))
+				time.Sleep(tr.dice.upTo(tr.Storm))
 				f()
 			})
 		}
 	}
-	at(tr.Bursts, func() {
-		tr.send((tr.Messages + tr.Bursts - 1) / tr.Bursts)
-		if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) { // short jobs are over too soon to be hit by chance
-			time.Sleep(tr.dice.upTo(500 * time.Millisecond))
-			tr.upset()
-		}
-	})
+	for _, q := range tr.queues {
+		at(tr.Bursts, func() {
+			// Short jobs are over too soon to be hit by chance, so some faults come with a burst.
+			n := (q.Messages + tr.Bursts - 1) / tr.Bursts
+			if tr.dice.chance(float64(tr.Breakdowns) / float64(tr.Bursts)) {
+				events.Go(func() { tr.breakDown(n) })
+				time.Sleep(time.Millisecond)
+			}
+			for range n {
+				tr.send(q, &job{length: q.Lengths.roll(tr.dice)}, false)
+			}
+			if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) {
+				time.Sleep(tr.dice.upTo(500 * time.Millisecond))
+				tr.upset()
+			}
+		})
+	}
+	at(tr.Breakdowns/2, func() { tr.breakDown(0) })
 	at(tr.Upsets, tr.upset)
 	at(tr.Turnovers, tr.turnOver)
-	at(tr.Outages, tr.outage)
+	at(tr.Outages, tr.cutOff)
 	at(tr.Duplicates, tr.duplicate)
-	time.Sleep(stormLength)
+	at(tr.LogBlocks, tr.blockLogs)
+	time.Sleep(tr.Storm)
 	events.Wait()
 }
 
-func (tr *trial) send(n int) {
-	for range n {
-		group := strconv.Itoa(int(tr.dice.float() * float64(tr.Groups)))
-		tr.queue.SendMessage(sqsemu.Message{Body: "job", GroupID: group})
+// lasting keeps value in place for a while, unless another is there.
+func lasting[T any](place *atomic.Pointer[T], value *T, while time.Duration) {
+	if place.CompareAndSwap(nil, value) {
+		time.Sleep(while)
+		place.Store(nil)
 	}
 }
 
-// upset crashes, stops, drains or reclaims a worker, or turns the fleet over.
+// spell is how long something lasts: long enough, in a long storm, for every timeout to pass.
+func (tr *trial) spell() time.Duration { return tr.dice.upTo(tr.Storm * 2 / 3) }
+
+// breakdown is a period in which every handler fails at once, as when a database is down.
+type breakdown struct {
+	failuresLeft atomic.Int64
+}
+
+// claim reports whether the breakdown fails one more job.
+func (b *breakdown) claim() bool { return b.failuresLeft.Add(-1) >= 0 }
+
+// breakDown may end its period early, in the middle of one of a burst's rounds of retries.
+func (tr *trial) breakDown(burst int) {
+	b := &breakdown{}
+	b.failuresLeft.Store(math.MaxInt64)
+	if burst > 0 && tr.dice.chance(0.5) {
+		b.failuresLeft.Store(int64(tr.dice.below(3 * burst)))
+	}
+	lasting(&tr.breakdown, b, pick(tr.dice, tr.dice.upTo(30*time.Second), tr.spell()))
+}
+
+// cutOff is an outage of AWS, or of the network.
+func (tr *trial) cutOff() {
+	fault := pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})
+	lasting(&tr.outage, &fault, pick(tr.dice, tr.spell()/2, tr.spell()))
+}
+
+func (tr *trial) blockLogs() {
+	over := make(chan struct{})
+	defer close(over)
+	lasting(&tr.logBlock, &over, tr.spell())
+}
+
+// upset crashes, stops, drains or reclaims a machine, or turns the fleet over.
 func (tr *trial) upset() {
 	living := tr.living()
 	if len(living) == 0 || tr.dice.chance(0.2) {
@@ -52,40 +99,33 @@ func (tr *trial) upset() {
 		return
 	}
 	m := pick(tr.dice, living...)
-	tr.referee.disturb(m.process.ID)
+	tr.referee.disturb(m.ID)
 	pick(tr.dice,
-		m.process.Kill,
-		func() { m.process.Stop(30 * time.Second) },
-		func() {
-			tr.cloud.Go(func(ctx context.Context) {
-				ctx, cancel := context.WithTimeout(ctx, tr.dice.upTo(2*time.Minute))
-				defer cancel()
-				_ = m.Drain(ctx) // whose error only says that jobs were cut short
-			})
-		},
-		func() { tr.platform.reclaim(m.process.ID) },
+		m.Kill,
+		func() { m.Stop(30 * time.Second) },
+		func() { tr.drain(m, tr.dice.upTo(2*time.Minute)) },
+		func() { tr.platform.reclaim(m.ID) },
 	)()
+}
+
+func (tr *trial) drain(m *machine, within time.Duration) {
+	for _, c := range m.consumers {
+		tr.cloud.Go(func(ctx context.Context) {
+			ctx, cancel := context.WithTimeout(ctx, within)
+			defer cancel()
+			_ = c.Drain(ctx) // whose error only says that jobs were cut short
+		})
+	}
 }
 
 // turnOver scales the fleet or replaces machines, which every job should survive.
 func (tr *trial) turnOver() {
 	if living := tr.living(); len(living) > 0 && tr.dice.chance(0.7) {
-		busiest := slices.MaxFunc(living, func(a, b *member) int { return int(a.running.Load() - b.running.Load()) })
-		tr.platform.replace(busiest.process.ID)
+		busiest := slices.MaxFunc(living, func(a, b *machine) int { return int(a.running.Load() - b.running.Load()) })
+		tr.platform.replace(busiest.ID)
 	} else {
-		tr.platform.resize(pick(tr.dice, 1, tr.Workers))
+		tr.platform.resize(pick(tr.dice, 1, tr.Machines))
 	}
-}
-
-func (tr *trial) outage() {
-	fault := pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})
-	defer tr.cloud.Inject(func(c emulator.Call) emulator.Fault {
-		if tr.spares(c) {
-			return emulator.Fault{}
-		}
-		return fault
-	})()
-	time.Sleep(tr.dice.upTo(2 * time.Minute))
 }
 
 // aftershock fails the calls that clear protection after the last job, since no later job would make up for them.
@@ -97,43 +137,10 @@ func (tr *trial) aftershock() {
 }
 
 func (tr *trial) duplicate() {
-	for _, fate := range tr.queue.Fates() {
+	q := pick(tr.dice, tr.queues...)
+	for _, fate := range q.Fates() {
 		if fate.State == sqsemu.InFlight && tr.dice.chance(0.3) {
-			tr.queue.Duplicate(fate.ID)
+			q.Duplicate(fate.ID)
 		}
 	}
-}
-
-var (
-	errUnavailable = emulator.Errorf(503, "ServiceUnavailable", "injected")
-	errThrottled   = emulator.Errorf(400, "ThrottlingException", "injected")
-)
-
-func (tr *trial) callFault(c emulator.Call) emulator.Fault {
-	f := emulator.Fault{Delay: tr.dice.upTo(tr.Latency), ReplyDelay: tr.dice.upTo(tr.Latency)}
-	switch d := tr.dice; {
-	case !tr.storming.Load(), tr.spares(c):
-	case d.chance(tr.Errors):
-		f.Err = pick[error](d, errUnavailable, emulator.ErrConnectionLost)
-	case d.chance(tr.Throttles):
-		f.Err = errThrottled
-	case d.chance(tr.Stalls):
-		f.Delay = pick(d, emulator.Forever, d.upTo(15*time.Second))
-	case d.chance(tr.Late):
-		f.ReplyDelay = pick(d, emulator.Forever, d.upTo(2*time.Second), d.upTo(30*time.Second))
-	case d.chance(tr.Lost):
-		f.LoseReply = true
-	}
-	return f
-}
-
-func (tr *trial) entryFault(_, id string) *emulator.Error {
-	if !tr.storming.Load() || !tr.dice.chance(tr.BadEntries) {
-		return nil
-	}
-	status := pick(tr.dice, 500, 500, 500, 400)
-	if status == 400 {
-		tr.referee.disowned(id)
-	}
-	return emulator.Errorf(status, "Injected", "injected")
 }

@@ -1,0 +1,136 @@
+package faulttest_test
+
+import (
+	"fmt"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
+)
+
+// trial is one seed's world.
+type trial struct {
+	plan
+	dice     *dice
+	cloud    *emulator.Cloud
+	sqs      *sqsemu.Service
+	queues   []*queue
+	platform platform
+	referee  *referee
+	logs     testenv.Logs
+
+	storming, slow atomic.Bool // faults end before latency does
+	outage         atomic.Pointer[emulator.Fault]
+	breakdown      atomic.Pointer[breakdown]
+	logBlock       atomic.Pointer[chan struct{}] // closed when the loggers go on
+
+	mu       sync.Mutex
+	machines []*machine
+}
+
+// queue is one queue, with its plan.
+type queue struct {
+	*sqsemu.Queue
+	queuePlan
+}
+
+func newTrial(t *testing.T, seed uint64, seen tally) *trial {
+	tr := &trial{plan: newPlan(seed), dice: newDice(seed, 1), cloud: emulator.New()}
+	tr.referee = newReferee(t, tr, seen)
+	tr.sqs = sqsemu.New(tr.cloud)
+	for i, p := range tr.Queues {
+		suffix := ""
+		if p.FIFO {
+			suffix = ".fifo"
+		}
+		tr.queues = append(tr.queues, &queue{queuePlan: p, Queue: tr.sqs.Create(fmt.Sprint("jobs-", i, suffix), sqsemu.QueueConfig{
+			MaxReceives: p.MaxReceives, HonorStaleHandles: tr.OtherReading, EntryFault: tr.entryFault, Observe: tr.referee.changed,
+		})})
+	}
+	tr.cloud.Inject(tr.callFault)
+	tr.cloud.Inject(tr.referee.called)
+	tr.platform = newPlatform(tr)
+	return tr
+}
+
+func (tr *trial) run() {
+	tr.storming.Store(true)
+	tr.slow.Store(true)
+	tr.platform.resize(tr.Machines)
+	tr.storm()
+
+	tr.storming.Store(false)
+	tr.platform.resize(tr.Machines)
+	tr.awaitRest()
+	tr.slow.Store(false)
+	tr.aftershock()
+	time.Sleep(2 * time.Minute) // for a duplicate's run, then a delete's or a guard's last retry
+	tr.referee.atRest()
+	if tr.Platform == "bare" { // where every machine is in service
+		tr.fillSlots()
+	}
+
+	tr.cloud.Close()
+	time.Sleep(time.Minute) // for the last events
+	tr.referee.finish()
+}
+
+// awaitRest waits until the work is done, or for as long as one slot would need to run
+// the longest job and then every job twice, after the longest backoff.
+func (tr *trial) awaitRest() {
+	patience := 2 * time.Hour
+	for _, q := range tr.queues {
+		patience += max(q.Lengths.Longest, q.Lengths.Outlier) + time.Duration(2*q.Messages)*(longestAfterStorm+4*tr.Latency)
+	}
+	// A deployment is not rest: its new tasks test protection before they poll.
+	for limit := time.Now().Add(patience); time.Now().Before(limit); time.Sleep(10 * time.Second) {
+		if tr.unsettled() == 0 && !tr.platform.deploying() && !slices.ContainsFunc(tr.living(), (*machine).busy) {
+			return
+		}
+	}
+}
+
+func (tr *trial) unsettled() (n int) {
+	for _, q := range tr.queues {
+		n += q.Depth().Unsettled()
+	}
+	return n
+}
+
+// fillSlots checks that the storm cost no worker a slot.
+func (tr *trial) fillSlots() {
+	for _, q := range tr.queues {
+		for range tr.Machines * q.Concurrency {
+			tr.send(q, &job{length: longestAfterStorm}, true)
+		}
+	}
+	time.Sleep(longestAfterStorm - time.Second)
+	for _, m := range tr.living() {
+		for _, c := range m.consumers {
+			tr.referee.expect(int(c.running.Load()) == c.queue.Concurrency, "once faults end, every slot takes work", c)
+		}
+	}
+	time.Sleep(longestAfterStorm)
+}
+
+// send sends a job, which on a FIFO queue may be alone in its group.
+func (tr *trial) send(q *queue, j *job, alone bool) {
+	tr.referee.created(q, j)
+	group := fmt.Sprint(tr.dice.below(q.Groups))
+	if alone {
+		group = j.name
+	}
+	q.SendMessage(sqsemu.Message{Body: j.name, GroupID: group})
+}
+
+func (tr *trial) living() []*machine {
+	tr.mu.Lock()
+	defer tr.mu.Unlock()
+	tr.machines = slices.DeleteFunc(tr.machines, (*machine).dead)
+	return slices.Clone(tr.machines)
+}
