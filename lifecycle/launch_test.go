@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestLaunchHookIsCompletedBeforeProtectionAndWork(t *testing.T) {
@@ -40,6 +41,7 @@ func TestFailedWarmupAbandonsTheLaunch(t *testing.T) {
 }
 
 func TestWarmupThatOutlastsTheHookAbandonsTheLaunch(t *testing.T) {
+	testenv.Slow(t)
 	simulate(t, func(w *world) {
 		w.warmUp(2*time.Hour, nil)
 		w.until(w.start(asgemu.GroupConfig{Hooks: []asgemu.Hook{launchHook}}, w.program()), terminated, time.Hour)
@@ -94,6 +96,7 @@ func TestTerminationCutsWarmupShort(t *testing.T) {
 var poolStates = []types.WarmPoolState{types.WarmPoolStateStopped, types.WarmPoolStateRunning, types.WarmPoolStateHibernated}
 
 func TestWarmPoolTakesNoWorkAndIsReusedAfterADrain(t *testing.T) {
+	testenv.Slow(t)
 	for _, state := range poolStates {
 		t.Run(string(state), func(t *testing.T) {
 			underBothReadings(t, func(w *world) {
@@ -173,6 +176,7 @@ func TestRestartOnTheWayBackToThePoolAnswersTheTerminationHook(t *testing.T) {
 }
 
 func TestResumeAfterHibernatingPastEveryTimeout(t *testing.T) {
+	testenv.Slow(t)
 	simulate(t, func(w *world) {
 		w.warmUp(time.Minute, nil)
 		pool := asgemu.WarmPool{Prepared: 1, State: types.WarmPoolStateHibernated}

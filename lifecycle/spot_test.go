@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -133,6 +134,7 @@ func TestOneGarbledNoticeKillsNoJob(t *testing.T) {
 }
 
 func TestRebalanceRecommendationIsReportedAndWorkGoesOn(t *testing.T) {
+	testenv.Slow(t)
 	underBothReadings(t, func(w *world) {
 		for range 20 {
 			w.queue.Send("5m")

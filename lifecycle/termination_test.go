@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestTerminationIsHeartbeatedAndCompletesAfterTheDelete(t *testing.T) {
@@ -39,6 +40,7 @@ func TestTerminationIsHeartbeatedAndCompletesAfterTheDelete(t *testing.T) {
 }
 
 func TestJobThatWouldOutlastTheHookIsHandedBackFirst(t *testing.T) {
+	testenv.Slow(t)
 	underBothReadings(t, func(w *world) {
 		job := w.queue.Send("2h")
 		i := w.serving(w.consumer(), terminationHook)

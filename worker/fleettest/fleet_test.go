@@ -27,7 +27,7 @@ func TestMain(m *testing.M) {
 
 func TestTheCommonCaseSurvives(t *testing.T) {
 	t.Run("ECS", func(t *testing.T) { survives(t, onECS, run) })
-	t.Run("a group with a hook", func(t *testing.T) { survives(t, withHook, run) })
+	t.Run("a group with a hook", func(t *testing.T) { testenv.Slow(t); survives(t, withHook, run) })
 	t.Run("a group", func(t *testing.T) { testenv.Slow(t); survives(t, onASG, run) })
 }
 
