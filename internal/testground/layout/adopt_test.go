@@ -84,15 +84,20 @@ func blockOf(t *testing.T, page, text string) string {
 }
 
 // adopt makes a module of the README's code, installs Holdfast by steps, and runs the code and its test.
+// It also runs the manual's fleet test, and compiles every public package.
 func adopt(t *testing.T, env []string, steps string) (dir string) {
 	dir = t.TempDir()
 	for name, text := range map[string]string{
-		"main.go":      block(t, "import (") + block(t, "func main()"),
-		"main_test.go": `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + block(t, "func TestHandle"),
+		"main.go":             block(t, "import (") + block(t, "func main()"),
+		"main_test.go":        `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + block(t, "func TestHandle"),
+		"fleet/fleet_test.go": fleetTestImports + blockOf(t, "docs/fleettest.md", "func Test"),
+		"all/main.go":         importEveryPublicPackage(t) + "func main() {}",
 	} {
-		require.NoError(t, os.WriteFile(filepath.Join(dir, name), []byte("package main\n"+text), 0o600))
+		file := filepath.Join(dir, name)
+		require.NoError(t, os.MkdirAll(filepath.Dir(file), 0o700))
+		require.NoError(t, os.WriteFile(file, []byte("package main\n"+text), 0o600))
 	}
-	command(t, dir, env, "bash", "-euc", "go mod init example.com/newcomer\n"+steps+"\ngo test\ngo build -o app")
+	command(t, dir, env, "bash", "-euc", "go mod init example.com/newcomer\n"+steps+"\ngo test ./...\ngo build -o app")
 
 	cloud := emulator.New()
 	defer cloud.Close()
@@ -113,6 +118,17 @@ func adopt(t *testing.T, env []string, steps string) (dir string) {
 	assert.ErrorIs(t, app.Wait(), context.Canceled, "which is what a clean exit gives")
 	assert.Equal(t, "working on a first job\n", out.String())
 	return dir
+}
+
+const fleetTestImports = `import ("context"; "fmt"; "testing"; "time"; "` + sdk + `/aws"; "` + sdk + `/service/sqs"
+	"` + module + `/lifecycle"; "` + module + `/protect"; "` + module + `/worker"; "` + module + `/worker/fleettest")
+`
+
+func importEveryPublicPackage(t *testing.T) string {
+	imports := command(t, root, nil, "go", "list", "-f", `import _ "{{.ImportPath}}"`, "./worker/...", "./protect/...", "./lifecycle/...")
+	lines := slices.DeleteFunc(slices.Collect(strings.Lines(imports)), func(line string) bool { return strings.Contains(line, "/internal/") })
+	require.Contains(t, lines, `import _ "`+module+`/worker/fleettest"`+"\n")
+	return strings.Join(lines, "")
 }
 
 // checkCommands runs the two commands in bin, and removes them.
