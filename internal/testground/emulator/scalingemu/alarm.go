@@ -16,7 +16,7 @@ const (
 
 	// The low alarm's threshold, as a share of the target.
 	serviceLowShare = 0.9 // as Application Auto Scaling's guide has it
-	groupLowShare   = 0.9 // a guess
+	groupLowShare   = 0.7 // as one published experiment saw it
 )
 
 // State is an alarm's.

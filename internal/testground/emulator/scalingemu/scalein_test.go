@@ -58,7 +58,7 @@ func TestAScaleInTakesOneStepOrATenthAtATime(t *testing.T) {
 }
 
 func TestAGroupScalesInBelowSevenTenthsOfItsTarget(t *testing.T) {
-	assert.Equal(t, []int{20}, groupSizes(t, scalingemu.Options{GroupLowShare: 0.7}, "15 / size"))
+	assert.Equal(t, []int{20}, groupSizes(t, scalingemu.Options{}, "15 / size"))
 	assert.Contains(t, groupSizes(t, scalingemu.Options{}, "13 / size"), 13)
 	assert.Contains(t, groupSizes(t, scalingemu.Options{GroupLowShare: 0.9}, "15 / size"), 15)
 }

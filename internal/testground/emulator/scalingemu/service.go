@@ -53,7 +53,7 @@ type Options struct {
 	// step: the tenth is a guess. Otherwise one step goes all the way.
 	GradualScaleIn bool
 	// GroupLowShare is the share of its target below which a group scales in. AWS
-	// documents none, and one report has 0.7. The default is 0.9.
+	// documents none, and the default of 0.7 rests on one report.
 	GroupLowShare float64
 }
 
