@@ -105,6 +105,29 @@ var clauses = []struct {
 		q.receive(1, 30, 0)
 		return q.attribute("ApproximateNumberOfMessages") + " " + q.attribute("ApproximateNumberOfMessagesNotVisible")
 	}},
+	{name: "a message must fit the queue's size", want: "ok InvalidParameterValue", probe: func(s *probe) string {
+		q := s.queue("", map[string]string{"MaximumMessageSize": "1024"})
+		return q.try(sqs.SendMessageInput{MessageBody: new(strings.Repeat("x", 1024))}) + " " + q.try(sqs.SendMessageInput{MessageBody: new(strings.Repeat("x", 1025))})
+	}},
+	{name: "attributes count toward the size", want: "InvalidParameterValue", moto: "ok", probe: func(s *probe) string {
+		return s.queue("", map[string]string{"MaximumMessageSize": "1024"}).try(withAttributes(1, strings.Repeat("x", 1024)))
+	}},
+	{name: "a message has at most ten attributes", want: "ok InvalidParameterValue", moto: "ok ok", probe: func(s *probe) string {
+		q := s.queue("", nil)
+		return q.try(withAttributes(10, "v")) + " " + q.try(withAttributes(11, "v"))
+	}},
+	{name: "a body has only the characters of XML", want: "InvalidMessageContents", moto: "ok", probe: func(s *probe) string {
+		return s.queue("", nil).try(sqs.SendMessageInput{MessageBody: new("\x00")})
+	}},
+	{name: "a message's own delay replaces the queue's, up to 15 minutes", want: "ok InvalidParameterValue [own#1]", probe: func(s *probe) string {
+		q := s.queue("", map[string]string{"DelaySeconds": "900"}, "the queue's")
+		saw := q.try(sqs.SendMessageInput{MessageBody: new("own"), DelaySeconds: 1}) + " " + q.try(sqs.SendMessageInput{MessageBody: new("a"), DelaySeconds: 901})
+		return fmt.Sprint(saw, " ", q.receive(10, 30, 20))
+	}},
+	{name: "a FIFO queue drops a repeat, and refuses a message's own delay", want: "[a#1] InvalidParameterValue", probe: func(s *probe) string {
+		q := s.queue(".fifo", nil, "a", "a")
+		return fmt.Sprint(q.receive(10, 30, 0), " ", q.try(sqs.SendMessageInput{MessageBody: new("b"), MessageGroupId: new("b"), DelaySeconds: 1}))
+	}},
 	{name: "a missing queue has a typed error and a legacy code", want: "true AWS.SimpleQueueService.NonExistentQueue", probe: func(s *probe) string {
 		_, err := s.GetQueueUrl(s.t.Context(), &sqs.GetQueueUrlInput{QueueName: aws.String("missing")})
 		var typed *types.QueueDoesNotExist
@@ -173,6 +196,23 @@ func (q probedQueue) send(body string) {
 	}
 	_, err := q.SendMessage(q.t.Context(), in)
 	assert.NoError(q.t, err)
+}
+
+// try makes a send that may be refused.
+func (q probedQueue) try(in sqs.SendMessageInput) string {
+	in.QueueUrl = q.url
+	if _, err := q.SendMessage(q.t.Context(), &in); err != nil {
+		return awserr.Code(err)
+	}
+	return "ok"
+}
+
+func withAttributes(n int, value string) sqs.SendMessageInput {
+	in := sqs.SendMessageInput{MessageBody: new("a"), MessageAttributes: map[string]types.MessageAttributeValue{}}
+	for i := range n {
+		in.MessageAttributes[fmt.Sprint("a", i)] = types.MessageAttributeValue{DataType: new("String"), StringValue: &value}
+	}
+	return in
 }
 
 func (q probedQueue) receive(n, visibility, wait int32) (got []delivery) {
