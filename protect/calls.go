@@ -108,7 +108,8 @@ func (s *state) noteLateLanding(c call, began, now time.Time, err error) {
 
 // granted records protection that lasts until expires.
 func (s *state) granted(now, expires time.Time) {
-	if s.inReady > 0 && (s.failure != nil || s.expectRefusal) {
+	// An old machine gives the grant back at once, since holding it may get others refused.
+	if s.inReady > 0 && (s.failure != nil || s.expectRefusal) && !s.fleetState.superseded {
 		s.pollEnds = now.Add(pollTime)
 	}
 	s.flag, s.expires, s.protectedSince = on, expires, cmp.Or(s.protectedSince, now)

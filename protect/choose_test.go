@@ -210,3 +210,64 @@ func TestWhichInstancesARefreshWaitsFor(t *testing.T) {
 		assert.Equal(t, tc.want, m.duringRefresh(fleet{desired: 1, current: 1}, group, tc.refresh).superseded, name)
 	}
 }
+
+func TestWhichInstancesAreOutdatedForARefreshWithNoDesiredConfiguration(t *testing.T) {
+	template := func(id, version string) *asgtypes.LaunchTemplateSpecification {
+		return &asgtypes.LaunchTemplateSpecification{LaunchTemplateId: &id, Version: &version}
+	}
+	mixed := func(t *asgtypes.LaunchTemplateSpecification) asgtypes.AutoScalingGroup {
+		return asgtypes.AutoScalingGroup{MixedInstancesPolicy: &asgtypes.MixedInstancesPolicy{LaunchTemplate: &asgtypes.LaunchTemplate{LaunchTemplateSpecification: t}}}
+	}
+	latest := func(newest string) asgtypes.AutoScalingGroup {
+		return asgtypes.AutoScalingGroup{LaunchTemplate: template("a", "$Latest"), Instances: []asgtypes.Instance{{LaunchTemplate: template("a", newest)}}}
+	}
+	for name, tc := range map[string]struct {
+		group asgtypes.AutoScalingGroup
+		want  bool
+	}{
+		"the same version":                   {asgtypes.AutoScalingGroup{LaunchTemplate: template("a", "9")}, false},
+		"an earlier version is wanted":       {asgtypes.AutoScalingGroup{LaunchTemplate: template("a", "8")}, true},
+		"another template":                   {asgtypes.AutoScalingGroup{LaunchTemplate: template("b", "9")}, true},
+		"$Default":                           {asgtypes.AutoScalingGroup{LaunchTemplate: template("a", "$Default")}, false},
+		"$Latest, and no newer instance":     {latest("9"), false},
+		"$Latest, and a newer instance":      {latest("10"), true},
+		"a mixed policy with a new version":  {mixed(template("a", "10")), true},
+		"a mixed policy with an override":    {mixed(template("b", "10")), false},
+		"a change to a launch configuration": {asgtypes.AutoScalingGroup{LaunchConfigurationName: new("c")}, true},
+	} {
+		assert.Equal(t, tc.want, outdated(asgtypes.Instance{LaunchTemplate: template("a", "9")}, tc.group, asgtypes.InstanceRefresh{}), name)
+	}
+}
+
+func TestTheYieldOrderEvensOutZonesAndHoldsAsMachinesLeave(t *testing.T) {
+	zones := map[string]string{"1": "c", "2": "b", "3": "b", "4": "a", "5": "a", "6": "a"}
+	assert.Equal(t, []string{"4", "5", "2", "6", "3", "1"}, yieldOrder([]string{"6", "5", "4", "3", "2", "1"}, zones))
+	assert.Equal(t, []string{"4", "2"}, yieldOrder([]string{"1", "2", "3", "4", "6"}, zones)[:2], "5 left before 4")
+	assert.Equal(t, []string{"1", "4", "5", "7"}, yieldOrder([]string{"7", "5", "4", "1"}, zones), "one zone is unknown")
+}
+
+func TestNobodyYieldsToADeploymentThatHasFailed(t *testing.T) {
+	var c chooser
+	f := rolling(10, 10, 10, 10, 20)
+	f.bakes = true
+	assert.NotZero(t, c.choose(noon, f, unlisted))
+	f.failed = true
+	assert.Zero(t, c.choose(noon.Add(time.Minute), f, unlisted))
+}
+
+func TestARefreshIsStalledOnlyIfItsWarmInstancesTakeNoWork(t *testing.T) {
+	stalledAfter := func(d time.Duration, change func(*fleet)) bool {
+		f := rolling(10, 10, 1, 10, 20)
+		f.warmUp, f.oldIsFree = 5*time.Minute, true
+		var r release
+		r.observe(noon, f, 10)
+		change(&f)
+		r.observe(noon.Add(d), f, 10)
+		return r.stalled(noon.Add(d), f)
+	}
+	assert.True(t, stalledAfter(6*time.Minute, func(*fleet) {}))
+	assert.False(t, stalledAfter(5*time.Minute, func(*fleet) {}), "still warming up")
+	assert.False(t, stalledAfter(6*time.Minute, func(f *fleet) { f.newIsBusy = true }), "a new instance has work")
+	assert.False(t, stalledAfter(6*time.Minute, func(f *fleet) { f.old-- }), "an old instance was taken")
+	assert.False(t, stalledAfter(6*time.Minute, func(f *fleet) { f.oldIsFree = false }), "none could have been taken")
+}

@@ -196,3 +196,25 @@ func TestAnOldInstanceFromTheWarmPoolYieldsToARefresh(t *testing.T) {
 		})
 	}
 }
+
+// A message must not spend its receives on one idle old task after another, each refused and then stopped.
+func TestRefusalsAmongIdleOldTasksHarmNoJob(t *testing.T) {
+	for name, cfg := range map[string]ecsemu.ServiceConfig{
+		"rolling 100-200":  {},
+		"rolling 90-100":   {MinPercent: 90, MaxPercent: 100},
+		"deferred cleanup": {DeferredCleanup: 10 * time.Minute},
+		"blue-green":       {Strategy: blueGreen, Bake: time.Hour},
+	} {
+		scenario(t, name, func(t *testing.T, w *world) {
+			slow(t)
+			cfg.Desired, cfg.StartUp = workers, startUp
+			service := ecsemu.New(w.Cloud, readings[harshest]).CreateService(cfg, w.work)
+			w.send(90 * time.Minute)
+			pass(settling)
+			service.Deploy(w.work)
+			w.trickle(20*time.Minute, 5*time.Minute, 5*time.Minute)
+			w.await(3*time.Hour, func() bool { return !service.Deploying() && w.queue.Depth().Unsettled() == 0 })
+			w.requireNoHarm()
+		})
+	}
+}

@@ -80,7 +80,7 @@ func serviceFleet(service types.Service, self, startedBy string) (fleet, error) 
 		old:           int(service.RunningCount - primary.RunningCount),
 		current:       int(primary.RunningCount),
 		superseded:    startedBy != aws.ToString(primary.Id),
-		refusalLikely: startedBy == aws.ToString(primary.Id) && service.RunningCount > primary.RunningCount,
+		refusalLikely: service.RunningCount > primary.RunningCount,
 		minHealthy:    percentUp(desired, *cmp.Or(limits.MinimumHealthyPercent, aws.Int32(100))),
 		maxSize:       desired * int(*cmp.Or(limits.MaximumPercent, aws.Int32(200))) / 100,
 		bakes:         cmp.Or(limits.Strategy, types.DeploymentStrategyRolling) != types.DeploymentStrategyRolling,

@@ -33,7 +33,7 @@ type Guard struct {
 
 // Ready blocks while this machine should take no new work: while the guard
 // yields, and while the machine is out of service. After a failed request for
-// protection, and on a new task during a deployment, it also waits for a grant.
+// protection, and on ECS during a deployment, it also waits for a grant.
 // It fails only if ctx ends or the guard is closed.
 func (g *Guard) Ready(ctx context.Context) error {
 	g.mu.Lock()

@@ -57,14 +57,14 @@ func (sv *surveyor) firstSurvey(ctx context.Context) {
 	}
 }
 
-// run goes on surveying for as long as the machine is in use.
+// run goes on surveying until ctx ends.
 func (sv *surveyor) run(ctx context.Context) {
 	wait := backoff.Jitter(sv.interval)
 	if sv.interval == 0 {
 		sv.interval, wait = firstSurveySpread, rand.N(firstSurveySpread)
 	}
 	for last := time.Now(); backoff.Sleep(ctx, wait); wait = backoff.Jitter(sv.interval) {
-		if !sv.usedSince(last) {
+		if !sv.needsSurvey(last) {
 			continue
 		}
 		last = time.Now()
@@ -80,13 +80,20 @@ func (sv *surveyor) run(ctx context.Context) {
 	}
 }
 
-// usedSince is false for most idle machines, which are unprotected and have nothing to yield.
-func (sv *surveyor) usedSince(t time.Time) bool {
+// needsSurvey is false for an instance that has been idle since the last survey: it
+// is unprotected, and has nothing to yield. An idle task must still learn that it is
+// old, since ECS may then refuse it protection, or keep it running through a bake.
+func (sv *surveyor) needsSurvey(last time.Time) bool {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	s := &sv.state
-	inUse := s.holders.count()+s.inAcquire+s.inReady > 0 || s.idleSince.After(t)
-	return sv.kind != KindNone && (inUse || s.fleetState.surveyIdle || s.fleetState.refusalLikely || s.fleetState.reason.cause != "")
+	switch {
+	case sv.kind == KindNone:
+		return false
+	case sv.kind == KindECS && !s.fleetState.unreadable:
+		return true
+	}
+	return s.holders.count()+s.inAcquire+s.inReady > 0 || s.idleSince.After(last) || s.fleetState.reason.cause != ""
 }
 
 func (sv *surveyor) survey(ctx context.Context) error {
@@ -111,7 +118,7 @@ func (sv *surveyor) survey(ctx context.Context) error {
 	sv.interval, sv.failures = max(interval, time.Duration(f.size)*sv.platform.surveySpacing()), 0
 	sv.update(func(s *state) {
 		s.applySurvey(fleetState{
-			size: f.size, refusalLikely: f.refusalLikely, surveyIdle: f.bakes, warmUp: f.warmUp,
+			size: f.size, refusalLikely: f.refusalLikely, superseded: f.superseded, warmUp: f.warmUp,
 			reason: why, progressed: sv.chooser.progressed, stalled: sv.chooser.release.stalled(now, f),
 		})
 	})

@@ -27,12 +27,12 @@ const (
 
 // fleetState is what the surveys mean for this machine.
 type fleetState struct {
-	size          int  // of the fleet; 0 before the first survey
-	refusalLikely bool // as in [fleet]
-	unreadable    bool // surveys are denied, or keep failing
-	surveyIdle    bool // the strategy keeps old tasks running, so even an idle one must know that it is old
-	stalled       bool // the deployment's new machines do no work, and it stops no old one
-	reason        reason
+	size                      int  // of the fleet; 0 before the first survey
+	superseded, refusalLikely bool // as in [fleet]
+
+	unreadable bool // surveys are denied, or keep failing
+	stalled    bool // the deployment's new machines do no work, and it stops no old one
+	reason     reason
 	// progressed is when the deployment or scale-in was last seen to advance. While
 	// it does, a free machine that has not been stopped is only waiting for its turn.
 	progressed time.Time
