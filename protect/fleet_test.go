@@ -278,7 +278,7 @@ func (w *world) rates(d time.Duration) map[string]float64 {
 	before := w.Calls()
 	pass(d)
 	after, rates := w.Calls(), map[string]float64{}
-	for _, action := range []string{ecsProtection, "ecs:DescribeServices", "ecs:DescribeTasks", "ecs:ListTasks"} {
+	for _, action := range []string{ecsProtection, ecsReadProtection, "ecs:DescribeServices", "ecs:DescribeTasks", "ecs:ListTasks"} {
 		rates[action] = math.Round(10*float64(after[action]-before[action])/d.Seconds()) / 10
 	}
 	return rates
@@ -294,7 +294,7 @@ func TestAThousandWorkersUseUnderHalfOfEachRateLimit(t *testing.T) {
 	measure := func(t *testing.T, w *world, phase string) {
 		r := w.rates(5 * time.Minute)
 		t.Logf("%s: calls a second: %v", phase, r)
-		assert.Less(t, r[ecsProtection], 40.0)
+		assert.Less(t, r[ecsProtection]+r[ecsReadProtection], 40.0)
 		assert.Less(t, r["ecs:DescribeServices"], 10.0)
 		assert.Less(t, r["ecs:DescribeTasks"]+r["ecs:ListTasks"], 10.0)
 	}

@@ -13,8 +13,10 @@ const (
 	// recheckInterval fits two checks into 10 minutes, and holds 1,000 machines
 	// to 3.7 calls a second.
 	recheckInterval = 270 * time.Second
-	// readLag is how long after a grant a read might still show the old flag.
-	readLag = 20 * time.Second
+	// recentGrant is how long a grant goes unchecked. A read might still show the old
+	// flag at first. It also outlasts a large fleet's linger, so that machines which
+	// already make the most calls, by setting and clearing, make no more.
+	recentGrant = 55 * time.Second
 )
 
 // recheck restores protection that something else has cleared. Each check is one
@@ -29,7 +31,7 @@ func (g *Guard) recheck(ctx context.Context) {
 		isOn, grantedAt := g.state.flag == on, g.state.grantedAt
 		g.mu.Unlock()
 		switch {
-		case !isOn || time.Since(grantedAt) < readLag:
+		case !isOn || time.Since(grantedAt) < recentGrant:
 		case readErr == nil:
 			readErr = g.readFlag(ctx, grantedAt)
 		default:

@@ -1,8 +1,6 @@
 package protect
 
-import (
-	"time"
-)
+import "time"
 
 const (
 	// schedulerTime is a guess at how long a scheduler may take to stop a machine
