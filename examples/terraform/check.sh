@@ -1,7 +1,8 @@
 #!/bin/sh
-# Checks the stacks and modules with tofu and tflint, on a copy and with a mock
-# provider. TOFU_PLUGIN_DIR may name an offline plugin folder, laid out as
-# HOST/hashicorp/aws/VERSION/PLATFORM. Without it, tofu downloads the provider.
+# Checks the stacks and modules with tofu and tflint, on a copy: first on a mock
+# provider, and then on moto. TOFU_PLUGIN_DIR may name an offline plugin folder, laid
+# out as HOST/hashicorp/aws/VERSION/PLATFORM. Without it, tofu downloads the provider.
+# Arguments choose what is checked, as in: check.sh modules/policy moto
 set -eu
 
 # Nothing here should call AWS. If something tried, it would find no account.
@@ -23,38 +24,46 @@ for tool in tofu tflint; do
 	command -v "$tool" >/dev/null || fail "$tool is not on PATH: install it"
 done
 
+here=$(cd "$(dirname "$0")" && pwd)
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
 trap 'exit 1' HUP INT TERM
-mkdir "$work/source" "$work/plugins"
+mkdir "$work/source"
 
 # A stack that was applied from the checkout has state and settings, which are not ours to test.
-tar -C "$(dirname "$0")" -cf - --exclude='.terraform*' --exclude='*.tfstate*' --exclude='*.tfvars*' . | tar -C "$work/source" -xf -
+tar -C "$here" -cf - --exclude='.terraform*' --exclude='*.tfstate*' --exclude='*.tfvars*' . | tar -C "$work/source" -xf -
 
-if [ -n "${TOFU_PLUGIN_DIR:-}" ]; then
-	export TF_CLI_CONFIG_FILE=/dev/null # its mirrors and cache have no part here
-	# The folder may file the provider under another registry than the one that tofu assumes.
-	tofu -chdir="$work/source/modules/worker" get >/dev/null
-	host=$(tofu -chdir="$work/source/modules/worker" providers -no-color | sed -n 's|.*provider\[\(.*\)/hashicorp/aws\].*|\1|p' | head -n 1)
-	for package in "$TOFU_PLUGIN_DIR"/*/hashicorp/aws/*/*/; do
-		[ -d "$package" ] || fail "TOFU_PLUGIN_DIR has no HOST/hashicorp/aws/VERSION/PLATFORM: $TOFU_PLUGIN_DIR"
-		package=$(cd "$package" && pwd)
-		link=$work/plugins/$host/hashicorp/aws/${package##*/hashicorp/aws/}
-		mkdir -p "$(dirname "$link")"
-		[ -e "$link" ] || ln -s "$package" "$link"
-	done
-	set -- -plugin-dir="$work/plugins"
-else
-	export TF_PLUGIN_CACHE_DIR="${TF_PLUGIN_CACHE_DIR:-$work/plugins}" TF_PLUGIN_CACHE_MAY_BREAK_DEPENDENCY_LOCK_FILE=1
-	set --
+if [ -z "${TOFU_PLUGIN_DIR:-}" ]; then
+	cp "$here/fargate/versions.tf" "$work"
+	tofu -chdir="$work" init -input=false -backend=false >/dev/null
+	TOFU_PLUGIN_DIR=$work/.terraform/providers
 fi
+for provider in "$TOFU_PLUGIN_DIR"/*/hashicorp/aws/*/*/; do
+	[ -d "$provider" ] || fail "TOFU_PLUGIN_DIR has no HOST/hashicorp/aws/VERSION/PLATFORM: $TOFU_PLUGIN_DIR"
+done
+
+# An override uses the provider where it lies. After an init, every command would hash its gigabyte again.
+export TF_CLI_CONFIG_FILE="$work/tofurc"
+cat >"$TF_CLI_CONFIG_FILE" <<END
+provider_installation {
+  dev_overrides { "hashicorp/aws" = "$(cd "$provider" && pwd)" }
+}
+END
 
 cd "$work/source"
 tofu fmt -check -diff -recursive
-for dir in modules/scaling modules/worker fargate asg; do
-	echo "== $dir"
-	tofu -chdir="$dir" init -input=false -backend=false "$@" >/dev/null
-	tofu -chdir="$dir" validate
-	tflint --chdir="$dir" --config="$PWD/.tflint.hcl"
-	tofu -chdir="$dir" test
+for file in modules/*/versions.tf modules/internal/*/versions.tf */versions.tf; do
+	tofu -chdir="${file%/*}" get >/dev/null
+	tflint --chdir="${file%/*}" --config="$PWD/.tflint.hcl"
+done
+
+[ $# -gt 0 ] || set -- modules/*/tests fargate asg moto
+for part; do
+	part=${part%/tests}
+	echo "== $part"
+	if [ "$part" = moto ]; then
+		go test -C "$here" -count 1 -timeout 20m -v -tags interop -run OnMoto .
+	else
+		tofu -chdir="$part" test # which validates first
+	fi
 done

@@ -17,30 +17,49 @@ import (
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-// sections are the headings in docs/iam.md, by the policy that each describes.
-var sections = map[string]string{
-	"worker":      "worker",
-	"protect-ecs": "protect on ECS",
-	"protect-asg": "protect in an Auto Scaling group",
-	"lifecycle":   "lifecycle",
+// sections are the headings in docs/iam.md, and the policies that each describes.
+var sections = map[string][]string{
+	"worker":                           {"worker"},
+	"protect on ECS":                   {"protect-ecs"},
+	"protect in an Auto Scaling group": {"protect-asg"},
+	"lifecycle":                        {"lifecycle"},
+	"Copies":                           {"copies"},
+	"Your own KMS key":                 {"decrypt", "encrypt"},
+	"Payloads in S3":                   {"read-payloads", "delete-payloads"},
 }
 
-// policyDocument fills in a policy with the names that docs/iam.md uses.
-func policyDocument(t *testing.T, name string) string {
-	return render(t, "modules/worker/policies/"+name+".json", map[string]string{
-		"partition": "aws", "region": "REGION", "account": "ACCOUNT", "queue": "QUEUE", "cluster": "CLUSTER", "service": "SERVICE", "group": "GROUP",
-	})
-}
-
-func allowedBy(t *testing.T, policies ...string) (actions []string) {
+// statements fills in a module's policies with the names that docs/iam.md uses.
+func statements(t *testing.T, module string, policies ...string) (all []json.RawMessage) {
 	for _, name := range policies {
-		var document struct{ Statement []struct{ Action []string } }
-		require.NoError(t, json.Unmarshal([]byte(policyDocument(t, name)), &document))
-		for _, s := range document.Statement {
-			actions = append(actions, s.Action...)
-		}
+		var document struct{ Statement []json.RawMessage }
+		require.NoError(t, json.Unmarshal([]byte(render(t, "modules/"+module+"/policies/"+name+".tftpl", map[string]string{
+			"queues":     `"arn:aws:sqs:REGION:ACCOUNT:QUEUE"`,
+			"all_queues": `["arn:aws:sqs:REGION:ACCOUNT:QUEUE", "arn:aws:sqs:REGION:ACCOUNT:DEAD_LETTER_QUEUE"]`,
+			"cluster":    `"arn:aws:ecs:REGION:ACCOUNT:cluster/CLUSTER"`,
+			"service":    `"arn:aws:ecs:REGION:ACCOUNT:service/CLUSTER/SERVICE"`,
+			"tasks":      `"arn:aws:ecs:REGION:ACCOUNT:task/CLUSTER/*"`,
+			"group":      `"arn:aws:autoscaling:REGION:ACCOUNT:autoScalingGroup:*:autoScalingGroupName/GROUP"`,
+			"keys":       `"arn:aws:kms:REGION:ACCOUNT:key/KEY_ID"`,
+			"buckets":    `"arn:aws:s3:::BUCKET"`,
+			"objects":    `"arn:aws:s3:::BUCKET/*"`,
+		})), &document))
+		all = append(all, document.Statement...)
+	}
+	return all
+}
+
+func actionsOf(t *testing.T, statements []json.RawMessage) (actions []string) {
+	for _, text := range statements {
+		var statement struct{ Action []string }
+		require.NoError(t, json.Unmarshal(text, &statement))
+		actions = append(actions, statement.Action...)
 	}
 	return set(actions)
+}
+
+// allowedBy returns the actions in some of module permissions' policies.
+func allowedBy(t *testing.T, policies ...string) []string {
+	return actionsOf(t, statements(t, "permissions", policies...))
 }
 
 // actionsFor names the permissions that calls need. IAM has no batch actions.
@@ -69,7 +88,7 @@ func actionsIn(t *testing.T, dirs ...string) []string {
 		files, err := filepath.Glob("../../" + dir + "/*.go")
 		require.NoError(t, err)
 		for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.HasSuffix(f, "_test.go") }) {
-			for _, input := range matches(read(t, file), `\b((?:sqs|ecs|[a-z]*autoscaling)\.\w+)Input\b`) {
+			for _, input := range matches(read(t, file), `\b((?:sqs|s3|ecs|[a-z]*autoscaling)\.\w+)Input\b`) {
 				calls = append(calls, toAction.Replace(input))
 			}
 		}
@@ -94,14 +113,17 @@ func TestEachStackAllowsExactlyWhatItsWorkersCall(t *testing.T) {
 		s.SetDesired(0)
 		s.await("scale-in", func() bool { return s.Running() == 0 })
 
-		assert.Equal(t, s.actionsSince(before), allowedBy(t, s.platform().list("policies")...))
+		policies := map[string][]string{"ecs": {"worker", "protect-ecs"}, "asg": {"worker", "protect-asg", "lifecycle"}}
+		assert.Equal(t, s.actionsSince(before), allowedBy(t, policies[s.platform()]...))
 		assert.Equal(t, ledger.Tally{Finished: 8}, s.ledger.Tally(s.queue))
 	})
 }
 
 func TestEachPolicyAllowsExactlyTheCallsInItsPackage(t *testing.T) {
-	assert.Equal(t, actionsIn(t, "worker", "internal/queueref"), allowedBy(t, "worker"))
+	assert.Subset(t, allowedBy(t, "worker", "copies"), actionsIn(t, "worker", "internal/queueref"))
 	assert.Equal(t, actionsIn(t, "lifecycle", "internal/instance"), allowedBy(t, "lifecycle"))
+	// S3 asks for ListBucket before it will say that an object is missing.
+	assert.Equal(t, set(append(actionsIn(t, "worker/adapt/s3payload"), "s3:ListBucket")), allowedBy(t, "read-payloads", "delete-payloads"))
 	// The run on each stack shows which platform needs which.
 	assert.Equal(t, actionsIn(t, "protect", "internal/instance"), allowedBy(t, "protect-ecs", "protect-asg"))
 }
@@ -113,10 +135,12 @@ func section(t *testing.T, heading string) (text string, actions []string) {
 }
 
 func TestTheDocsGiveTheStacksPolicies(t *testing.T) {
-	for name, heading := range sections {
+	for heading, policies := range sections {
 		text, table := section(t, heading)
-		assert.ElementsMatch(t, allowedBy(t, name), table, "the table under %q", heading)
-		assert.JSONEq(t, policyDocument(t, name), find(t, text, "(?s)```json\n(.*?)```"), "the policy under %q", heading)
+		assert.ElementsMatch(t, allowedBy(t, policies...), table, "the table under %q", heading)
+		want, err := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements(t, "permissions", policies...)})
+		require.NoError(t, err)
+		assert.JSONEq(t, string(want), find(t, text, "(?s)```json\n(.*?)```"), "the policy under %q", heading)
 	}
 }
 
@@ -133,7 +157,7 @@ func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
 			var listed []string
 			for _, row := range rows {
 				action, fleets, parts := row[1], row[2], row[3]
-				if (fleets == "any" || strings.EqualFold(fleets, s.file("main.tf").word("platform"))) && strings.Contains(parts, part) {
+				if (fleets == "any" || strings.EqualFold(fleets, s.platform())) && strings.Contains(parts, part) {
 					listed = append(listed, action)
 				}
 			}
@@ -158,4 +182,12 @@ func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
 		})
 		assertNeeds("policy", func() error { return policy.Apply(t.Context(), s.Config()) })
 	})
+}
+
+func TestTheScalersFunctionMayDoWhatTheDocsSayItNeeds(t *testing.T) {
+	text, _ := section(t, "scaling")
+	for _, platform := range []string{"ecs", "asg"} {
+		listed := matches(text, "(?mi)^\\| `(\\S+)` \\| (?:any|"+platform+")[^|]*\\|[^|]*scaler")
+		assert.ElementsMatch(t, listed, actionsOf(t, statements(t, "scaler", platform)), platform)
+	}
 }

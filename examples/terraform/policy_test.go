@@ -1,6 +1,7 @@
 package terraform
 
 import (
+	"cmp"
 	"encoding/json"
 	"flag"
 	"fmt"
@@ -20,13 +21,17 @@ var update = flag.Bool("update", false, "rewrite the policies that `tofu test` e
 
 // inputs are the variables of modules/scaling that shape its policy.
 type inputs struct {
-	Platform    string  `json:"platform"`
-	Name        string  `json:"name"`
-	Wait        float64 `json:"wait_seconds"`
-	Job         float64 `json:"job_seconds"`
-	Startup     float64 `json:"startup_seconds"`
-	Concurrency int     `json:"concurrency"`
-	Groups      *int    `json:"fifo_groups"`
+	Platform      string                        `json:"platform"`
+	Name          string                        `json:"name,omitempty"`
+	Queues        []string                      `json:"queues,omitempty"`
+	QueueSettings map[string]map[string]float64 `json:"queue_settings,omitempty"`
+	ECS           map[string]string             `json:"ecs,omitempty"`
+	ASG           string                        `json:"asg,omitempty"`
+	Wait          float64                       `json:"wait_seconds"`
+	Job           float64                       `json:"job_seconds"`
+	Startup       float64                       `json:"startup_seconds"`
+	Concurrency   int                           `json:"concurrency"`
+	Groups        *int                          `json:"fifo_groups"`
 }
 
 // policy has the shape of that module's output.
@@ -59,10 +64,18 @@ func (in inputs) config() scaling.Config {
 	if in.Groups != nil {
 		cfg.Groups = *in.Groups
 	}
+	var queues []scaling.QueueConfig
+	for _, name := range in.Queues {
+		own := in.QueueSettings[name]
+		queues = append(queues, scaling.QueueConfig{Queue: name, Wait: duration(own["wait_seconds"]), Job: duration(own["job_seconds"]), Groups: int(own["fifo_groups"])})
+	}
+	if queues != nil {
+		cfg.Queues = &queues
+	}
 	if fleet := strings.ReplaceAll(in.Name, ".", "-"); in.Platform == "ecs" {
-		cfg.ECS = fleet + "/" + fleet
+		cfg.ECS = cmp.Or(in.ECS["cluster"], fleet) + "/" + cmp.Or(in.ECS["service"], fleet)
 	} else {
-		cfg.ASG = fleet
+		cfg.ASG = cmp.Or(in.ASG, fleet)
 	}
 	return cfg
 }
@@ -115,16 +128,17 @@ func libraryPolicy(t *testing.T, in inputs) policy {
 	return out
 }
 
-// templateQueries picks from queries.json as modules/scaling does.
+// templateQueries picks from the templates as modules/scaling does for one queue.
 func templateQueries(t *testing.T, values map[string]string, variants ...string) (queries []query) {
 	t.Helper()
-	var entries []struct {
+	var ofQueue, ofFleet []struct {
 		ID, Only   string
 		Expression *string
 		metric
 	}
-	require.NoError(t, json.Unmarshal([]byte(render(t, "modules/scaling/queries.json", values)), &entries))
-	for _, e := range entries {
+	require.NoError(t, json.Unmarshal([]byte(render(t, "modules/scaling/queue.json", values)), &ofQueue))
+	require.NoError(t, json.Unmarshal([]byte(render(t, "modules/scaling/queries.json", values)), &ofFleet))
+	for _, e := range slices.Concat(ofQueue, ofFleet) {
 		q := query{ID: e.ID, Expression: e.Expression, Metrics: []metric{}}
 		if e.Stat != "" {
 			q.Metrics = []metric{e.metric}
@@ -146,11 +160,14 @@ func TestTheQueriesAreTheLibrarys(t *testing.T) {
 		} {
 			t.Run(platform+"/"+kind, func(t *testing.T) {
 				in.Platform, in.Wait, in.Job, in.Concurrency = platform, 120, 4, 3
+				in.ECS, in.ASG = map[string]string{"cluster": "prod", "service": "video"}, "farm"
 				values := map[string]string{ // each is distinct, so that none can stand in for another
-					"queue": in.Name, "fleet": strings.ReplaceAll(in.Name, ".", "-"),
-					"concurrency": "3", "target": "93", "busy": "74.4", "wake": "94", "cap": "6.95",
+					"queue": in.Name, "cluster": "prod", "service": "video", "group": `"farm"`,
+					"n": "", "waiting": "waiting", "running": "running", "all_shares": "",
+					"all_waiting": "FILL(FILL(visible, REPEAT), 0)", "all_running": "FILL(FILL(inflight, REPEAT), 0)",
+					"concurrency": "3", "target": "93", "busy": "74.4", "wake": "94", "cap": "6.95", "stalled": "2.25",
 				}
-				assert.Equal(t, libraryPolicy(t, in).Queries, templateQueries(t, values, platform, kind))
+				assert.ElementsMatch(t, libraryPolicy(t, in).Queries, templateQueries(t, values, platform, kind, "plain"))
 			})
 		}
 	}
@@ -163,13 +180,29 @@ func TestTofuExpectsTheLibrarysPolicies(t *testing.T) {
 		name string
 		inputs
 	}{
-		{"fargate", inputs{"ecs", "jobs", 120, 4, 60, 1, nil}},
-		{"asg", inputs{"asg", "jobs", 60, 3, 120, 1, nil}},
-		{"thirds", inputs{"ecs", "jobs", 100, 3, 45, 8, nil}},
-		{"long jobs", inputs{"asg", "jobs", 300, 1050, 300, 1, nil}},
-		{"largest", inputs{"ecs", "jobs", 86400, 0.001, 3600, 100000, nil}},
-		{"fifo", inputs{"ecs", "jobs.fifo", 0.5, 0.3, 1, 4, nil}},
-		{"fifo groups", inputs{"asg", "jobs.fifo", 120, 7, 90, 3, new(20)}},
+		{"fargate", inputs{Platform: "ecs", Name: "jobs", Wait: 120, Job: 4, Startup: 60, Concurrency: 1}},
+		{"asg", inputs{Platform: "asg", Name: "jobs", Wait: 60, Job: 3, Startup: 120, Concurrency: 1}},
+		{"thirds", inputs{Platform: "ecs", Name: "jobs", Wait: 100, Job: 3, Startup: 45, Concurrency: 8}},
+		{"long jobs", inputs{Platform: "asg", Name: "jobs", Wait: 300, Job: 1050, Startup: 300, Concurrency: 1}},
+		{"largest", inputs{Platform: "ecs", Name: "jobs", Wait: 86400, Job: 0.001, Startup: 3600, Concurrency: 100000}},
+		{"fifo", inputs{Platform: "ecs", Name: "jobs.fifo", Wait: 0.5, Job: 0.3, Startup: 1, Concurrency: 4}},
+		{"fifo groups", inputs{Platform: "asg", Name: "jobs.fifo", Wait: 120, Job: 7, Startup: 90, Concurrency: 3, Groups: new(20)}},
+		{"named service", inputs{Platform: "ecs", Name: "jobs", ECS: map[string]string{"cluster": "prod", "service": "video"}, Wait: 120, Job: 4, Startup: 60, Concurrency: 1}},
+		{"named group", inputs{Platform: "asg", Name: "jobs", ASG: `Jo's "video" workers`, Wait: 120, Job: 4, Startup: 120, Concurrency: 1}},
+		{"slow to drain", inputs{Platform: "ecs", Name: "jobs", Wait: 300, Job: 1050, Startup: 60, Concurrency: 7}},
+		{"slow to drain, but fifo", inputs{Platform: "ecs", Name: "jobs.fifo", Wait: 300, Job: 1050, Startup: 60, Concurrency: 7}},
+		{"two queues", inputs{
+			Platform: "asg", Queues: []string{"slow", "fast"}, ASG: "farm", Wait: 300, Job: 1050, Startup: 120, Concurrency: 8,
+			QueueSettings: map[string]map[string]float64{"fast": {"job_seconds": 3, "wait_seconds": 100}},
+		}},
+		{"four queues", inputs{
+			Platform: "ecs", Queues: []string{"a.fifo", "b", "c.fifo", "d.fifo"}, ECS: map[string]string{"cluster": "prod", "service": "video"},
+			Wait: 120, Job: 7, Startup: 60, Concurrency: 3,
+			QueueSettings: map[string]map[string]float64{"b": {"wait_seconds": 10}, "c.fifo": {"fifo_groups": 20, "job_seconds": 0.5}},
+		}},
+		{"groups for every fifo queue", inputs{
+			Platform: "asg", Queues: []string{"a", "b.fifo"}, ASG: "farm", Wait: 120, Job: 7, Startup: 120, Concurrency: 3, Groups: new(20),
+		}},
 	}
 	var entries []string
 	for _, c := range cases {

@@ -3,7 +3,6 @@ package terraform
 import (
 	"context"
 	"log/slog"
-	"regexp"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -60,10 +59,7 @@ func onEachStack(t *testing.T, test func(*testing.T, *stack)) {
 				s.queue = queues.Create("jobs", sqsemu.QueueConfig{MaxReceives: receives, DeadLetters: queues.Create("jobs-dead", sqsemu.QueueConfig{})})
 				s.metrics = scalingemu.New(s.Cloud, scalingemu.Options{})
 				s.metrics.AddQueue(s.queue)
-				s.config = scaling.Config{
-					Queue: "jobs", Wait: time.Minute, Job: time.Minute,
-					Startup: s.platform().seconds("startup_seconds"),
-				}
+				s.config = scaling.Config{Queue: "jobs", Wait: time.Minute, Job: time.Minute, Startup: s.startup()}
 				create(s)
 				test(t, s)
 			})
@@ -73,10 +69,12 @@ func onEachStack(t *testing.T, test func(*testing.T, *stack)) {
 
 func (s *stack) file(name string) source { return open(s.t, s.dir+"/"+name) }
 
-// platform is the stack's row in module worker's table of platforms, with an attribute on each line.
-func (s *stack) platform() source {
-	row := find(s.t, read(s.t, "modules/worker/main.tf"), s.file("main.tf").word("platform")+` = \{(.*)\}`)
-	return source{s.t, regexp.MustCompile(`, (\w+ =)`).ReplaceAllString(row, "\n$1")}
+// platform is "ecs" or "asg".
+func (s *stack) platform() string { return s.file("main.tf").word("platform") }
+
+// startup is the default in module worker's table of platforms.
+func (s *stack) startup() time.Duration {
+	return source{s.t, find(s.t, read(s.t, "modules/worker/main.tf"), s.platform()+` = \{ (startup_seconds = \d+),`)}.seconds("startup_seconds")
 }
 
 func settingDefault(t *testing.T, name string) string {
@@ -159,12 +157,25 @@ func TestSystemdAllowsTheStopThatFargateDoes(t *testing.T) {
 	assert.Equal(t, open(t, "fargate/service.tf").seconds("stopTimeout"), open(t, "asg/holdfast.service").seconds("TimeoutStopSec"))
 }
 
+func TestTheHooksModuleMakesTheStacksHooks(t *testing.T) {
+	stack, module := open(t, "asg/group.tf"), open(t, "modules/hooks/main.tf")
+	termination := module.block(`resource "aws_autoscaling_lifecycle_hook" "termination"`)
+	assert.Equal(t, stack.word("termination_hook"), termination.word("name"))
+	assert.Equal(t, stack.word("termination_timeout"), termination.word("heartbeat_timeout"))
+	assert.Equal(t, stack.word("launch_hook"), module.block(`resource "aws_autoscaling_lifecycle_hook" "launch"`).word("name"))
+}
+
 func TestTheDocsGiveEverySetting(t *testing.T) {
 	documented := matches(read(t, "../../docs/deploy.md"), "`(\\w+)`")
 	for path, pattern := range map[string]string{
-		"modules/worker/variables.tf": `(?m)^ +(\w+) += (?:optional|number|string|list)\b`,
-		"fargate/variables.tf":        `variable "(\w+)"`,
-		"asg/variables.tf":            `variable "(\w+)"`,
+		"modules/worker/variables.tf":      `(?m)^ +(\w+) += (?:optional|number|string|list)\b`,
+		"fargate/variables.tf":             `variable "(\w+)"`,
+		"asg/variables.tf":                 `variable "(\w+)"`,
+		"modules/permissions/variables.tf": `variable "(\w+)"`,
+		"modules/policy/variables.tf":      `variable "(\w+)"`,
+		"modules/scaler/variables.tf":      `variable "(\w+)"`,
+		"modules/hooks/variables.tf":       `variable "(\w+)"`,
+		"modules/alarms/variables.tf":      `variable "(\w+)"`,
 	} {
 		names := slices.DeleteFunc(matches(read(t, path), pattern), func(name string) bool { return name == "type" })
 		require.NotEmpty(t, names, path)

@@ -4,18 +4,35 @@ locals {
     for name, value in module.worker.environment : "${name}=\"${replace(value, "/[\\\\\"`$]/", "\\$0")}\"\n"
   ])
 
+  # On a command line, systemd reads JSON's escapes between double quotes, and %% and $$ as % and $.
+  arguments = join(" ", [for argument in module.worker.settings.arguments : replace(jsonencode(argument), "/[%$]/", "$0$0")])
+
+  # The first ExecStart clears the unit's own.
+  arguments_file = "[Service]\nExecStart=\nExecStart=/usr/local/bin/holdfast-worker ${local.arguments}\n"
+
+  # By where each goes on the instance.
+  downloads = merge(
+    { "/usr/local/bin/holdfast-worker" = aws_s3_object.release.key },
+    { for name, object in aws_s3_object.file : "/opt/holdfast/${name}" => object.key },
+  )
+
   # Users' text travels in base64, so that neither cloud-init nor a shell reads it.
   # This runs once. When an instance leaves the warm pool, systemd starts the unit.
   cloud_config = {
-    write_files = [
-      { path = "/etc/holdfast/environment", permissions = "0600", encoding = "b64", content = base64encode(local.environment_file) },
-      { path = "/etc/systemd/system/holdfast.service", permissions = "0644", encoding = "b64", content = filebase64("${path.module}/holdfast.service") },
-    ]
-    runcmd = [
-      ["aws", "s3", "cp", "--only-show-errors", "--region", module.worker.scope.region, "s3://${aws_s3_object.release.bucket}/${aws_s3_object.release.key}", "/usr/local/bin/holdfast-worker"],
-      ["chmod", "0755", "/usr/local/bin/holdfast-worker"],
-      ["systemctl", "enable", "--now", "holdfast.service"],
-    ]
+    write_files = concat(
+      [
+        { path = "/etc/holdfast/environment", permissions = "0600", encoding = "b64", content = base64encode(local.environment_file) },
+        { path = "/etc/systemd/system/holdfast.service", permissions = "0644", encoding = "b64", content = filebase64("${path.module}/holdfast.service") },
+      ],
+      local.arguments == "" ? [] : [
+        { path = "/etc/systemd/system/holdfast.service.d/arguments.conf", permissions = "0644", encoding = "b64", content = base64encode(local.arguments_file) },
+      ],
+    )
+    runcmd = concat(
+      [for path, key in local.downloads : ["aws", "s3", "cp", "--only-show-errors", "--region", module.worker.scope.region, "s3://${aws_s3_bucket.releases.bucket}/${key}", path]],
+      [concat(["chmod", "0755"], keys(local.downloads))],
+      [["systemctl", "enable", "--now", "holdfast.service"]],
+    )
   }
 
   user_data = base64encode("#cloud-config\n${yamlencode(local.cloud_config)}")
@@ -64,7 +81,7 @@ resource "aws_launch_template" "this" {
   lifecycle {
     precondition {
       condition     = length(local.user_data) * 3 / 4 <= 16384
-      error_message = "environment is too large: EC2 allows 16 KiB of user data, which leaves it about 10 KiB."
+      error_message = "environment and arguments are too large: EC2 allows 16 KiB of user data, which leaves them about 10 KiB."
     }
   }
 

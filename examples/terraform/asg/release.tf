@@ -15,6 +15,18 @@ resource "aws_s3_object" "release" {
   }
 }
 
+resource "aws_s3_object" "file" {
+  for_each = var.files
+
+  bucket = aws_s3_bucket.releases.bucket
+  key    = "${filesha256(each.value)}/${each.key}"
+  source = each.value
+
+  lifecycle {
+    create_before_destroy = true
+  }
+}
+
 resource "aws_iam_role_policy" "release" {
   name = "fetch-release"
   role = module.worker.role.name

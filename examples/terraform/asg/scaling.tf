@@ -1,45 +1,34 @@
-resource "aws_autoscaling_policy" "this" {
-  name                      = module.worker.fleet.policy.name
-  policy_type               = "TargetTrackingScaling"
-  autoscaling_group_name    = aws_autoscaling_group.this.name
-  estimated_instance_warmup = module.worker.fleet.policy.scale_out_seconds
+module "policy" {
+  source = "../modules/policy"
+  count  = module.worker.settings.scaler_zip == null ? 1 : 0
 
-  target_tracking_configuration {
-    target_value = module.worker.fleet.policy.target
+  queues          = [module.worker.settings.name]
+  asg             = aws_autoscaling_group.this.name
+  job_seconds     = module.worker.settings.job_seconds
+  wait_seconds    = module.worker.settings.wait_seconds
+  fifo_groups     = module.worker.settings.fifo_groups
+  concurrency     = module.worker.settings.concurrency
+  startup_seconds = module.worker.startup_seconds
+}
 
-    customized_metric_specification {
-      # What is measured. A queue and a group each have one dimension.
-      dynamic "metrics" {
-        for_each = { for query in module.worker.fleet.policy.queries : query.id => one(query.metrics) if query.expression == null }
-        content {
-          id          = metrics.key
-          return_data = false
+module "scaler" {
+  source = "../modules/scaler"
+  count  = module.worker.settings.scaler_zip == null ? 0 : 1
 
-          metric_stat {
-            stat = metrics.value.stat
-            metric {
-              namespace   = metrics.value.namespace
-              metric_name = metrics.value.name
-              dimensions {
-                name  = one(keys(metrics.value.dimensions))
-                value = one(values(metrics.value.dimensions))
-              }
-            }
-          }
-        }
-      }
+  zip           = module.worker.settings.scaler_zip
+  architecture  = module.worker.settings.architecture
+  queues        = [module.worker.settings.name]
+  asg           = aws_autoscaling_group.this.name
+  job_seconds   = module.worker.settings.job_seconds
+  wait_seconds  = module.worker.settings.wait_seconds
+  fifo_groups   = module.worker.settings.fifo_groups
+  concurrency   = module.worker.settings.concurrency
+  alarm_actions = module.worker.settings.alarm_actions
+}
 
-      # What is computed from that.
-      dynamic "metrics" {
-        for_each = [for query in module.worker.fleet.policy.queries : query if query.expression != null]
-        content {
-          id          = metrics.value.id
-          expression  = metrics.value.expression
-          return_data = metrics.value.return_data
-        }
-      }
-    }
-  }
+moved {
+  from = aws_autoscaling_policy.this
+  to   = module.policy[0].aws_autoscaling_policy.this[0]
 }
 
 # The floor moves only the minimum. Scale-in would undo a desired capacity.

@@ -9,6 +9,18 @@ variable "binary" {
   }
 }
 
+variable "files" {
+  description = "More files for each instance, such as the script that holdfast-run starts: by its name in /opt/holdfast, each one's path here."
+  type        = map(string)
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name, path in var.files : can(regex("^\\w[\\w.-]*$", name)) && try(fileexists(path), false)])
+    error_message = "files must give the path of a file for each name, and a name has only letters, digits, dots, hyphens and underscores: { \"job.py\" = \"../job.py\" }."
+  }
+}
+
 variable "instance_type" {
   description = "The default is t3.small, or t4g.small for arm64."
   type        = string

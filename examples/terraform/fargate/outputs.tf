@@ -1,6 +1,6 @@
 output "check_command" {
   description = "Checks the deployed set-up."
-  value       = "holdfast-scale check -queue ${module.worker.resources.queue_url} -ecs ${aws_ecs_service.this.arn}"
+  value       = "holdfast-scale check -queue ${module.worker.resources.queue_url} -ecs ${aws_ecs_service.this.arn}${length(module.scaler) > 0 ? " -direct" : ""}"
 }
 
 output "resources" {

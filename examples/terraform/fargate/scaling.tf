@@ -6,48 +6,42 @@ resource "aws_appautoscaling_target" "this" {
   max_capacity       = module.worker.fleet.bounds.max
 }
 
-resource "aws_appautoscaling_policy" "this" {
-  name               = module.worker.fleet.policy.name
-  policy_type        = "TargetTrackingScaling"
-  service_namespace  = aws_appautoscaling_target.this.service_namespace
-  scalable_dimension = aws_appautoscaling_target.this.scalable_dimension
-  resource_id        = aws_appautoscaling_target.this.resource_id
+locals {
+  # Named through the target, so that the policy and the scaler wait for it.
+  service = { cluster = aws_ecs_cluster.this.name, service = basename(aws_appautoscaling_target.this.resource_id) }
+}
 
-  target_tracking_scaling_policy_configuration {
-    target_value       = module.worker.fleet.policy.target
-    scale_out_cooldown = module.worker.fleet.policy.scale_out_seconds
-    scale_in_cooldown  = module.worker.fleet.policy.scale_in_seconds
+module "policy" {
+  source = "../modules/policy"
+  count  = module.worker.settings.scaler_zip == null ? 1 : 0
 
-    customized_metric_specification {
-      dynamic "metrics" {
-        for_each = module.worker.fleet.policy.queries
-        content {
-          id          = metrics.value.id
-          expression  = metrics.value.expression
-          return_data = metrics.value.return_data
+  queues          = [module.worker.settings.name]
+  ecs             = local.service
+  job_seconds     = module.worker.settings.job_seconds
+  wait_seconds    = module.worker.settings.wait_seconds
+  fifo_groups     = module.worker.settings.fifo_groups
+  concurrency     = module.worker.settings.concurrency
+  startup_seconds = module.worker.startup_seconds
+}
 
-          dynamic "metric_stat" {
-            for_each = metrics.value.metrics
-            content {
-              stat = metric_stat.value.stat
-              metric {
-                namespace   = metric_stat.value.namespace
-                metric_name = metric_stat.value.name
+module "scaler" {
+  source = "../modules/scaler"
+  count  = module.worker.settings.scaler_zip == null ? 0 : 1
 
-                dynamic "dimensions" {
-                  for_each = metric_stat.value.dimensions
-                  content {
-                    name  = dimensions.key
-                    value = dimensions.value
-                  }
-                }
-              }
-            }
-          }
-        }
-      }
-    }
-  }
+  zip           = module.worker.settings.scaler_zip
+  architecture  = module.worker.settings.architecture
+  queues        = [module.worker.settings.name]
+  ecs           = local.service
+  job_seconds   = module.worker.settings.job_seconds
+  wait_seconds  = module.worker.settings.wait_seconds
+  fifo_groups   = module.worker.settings.fifo_groups
+  concurrency   = module.worker.settings.concurrency
+  alarm_actions = module.worker.settings.alarm_actions
+}
+
+moved {
+  from = aws_appautoscaling_policy.this
+  to   = module.policy[0].aws_appautoscaling_policy.this[0]
 }
 
 # The floor moves only the minimum. Scale-in would undo a desired count.
@@ -65,7 +59,7 @@ resource "aws_appautoscaling_scheduled_action" "raise" {
     min_capacity = module.worker.fleet.schedules[0].workers
   }
 
-  depends_on = [aws_appautoscaling_policy.this] # a target takes one change at a time
+  depends_on = [module.policy] # a target takes one change at a time
 }
 
 resource "aws_appautoscaling_scheduled_action" "lower" {

@@ -9,6 +9,9 @@ locals {
     8192  = range(16384, 61441, 4096)
     16384 = range(32768, 122881, 8192)
   })
+
+  # Left out when empty, so that the image's CMD applies.
+  command = length(module.worker.settings.arguments) > 0 ? { command = module.worker.settings.arguments } : {}
 }
 
 resource "aws_ecs_cluster" "this" {
@@ -43,7 +46,7 @@ resource "aws_ecs_task_definition" "this" {
     cpu_architecture        = module.worker.settings.architecture == "arm64" ? "ARM64" : "X86_64"
   }
 
-  container_definitions = jsonencode([{
+  container_definitions = jsonencode([merge(local.command, {
     name        = "worker"
     image       = var.image
     essential   = true
@@ -61,7 +64,7 @@ resource "aws_ecs_task_definition" "this" {
         mode                  = "non-blocking" # a slow log must not hold up a lease's renewal
       }
     }
-  }])
+  })])
 }
 
 resource "aws_ecs_service" "this" {

@@ -1,4 +1,22 @@
 mock_provider "aws" {
+  mock_data "aws_partition" {
+    defaults = { partition = "aws" }
+  }
+  mock_data "aws_region" {
+    defaults = { region = "us-east-1" }
+  }
+  mock_data "aws_caller_identity" {
+    defaults = { account_id = "123456789012" }
+  }
+  mock_resource "aws_iam_role" {
+    defaults = { arn = "arn:aws:iam::123456789012:role/jobs" }
+  }
+  mock_resource "aws_lambda_function" {
+    defaults = { arn = "arn:aws:lambda:us-east-1:123456789012:function:scaler" }
+  }
+  mock_resource "aws_cloudwatch_event_rule" {
+    defaults = { arn = "arn:aws:events:us-east-1:123456789012:rule/scaler" }
+  }
   mock_resource "aws_launch_template" {
     defaults = { id = "lt-0a1b2c3d" }
   }
@@ -16,15 +34,8 @@ run "scales_from_zero_with_the_librarys_policy" {
   command = plan
 
   assert {
-    condition = {
-      for m in aws_autoscaling_policy.this.target_tracking_configuration[0].customized_metric_specification[0].metrics : m.id =>
-      [m.return_data, try([for s in m.metric_stat : [s.stat, s.metric[0].namespace, s.metric[0].metric_name, { for d in s.metric[0].dimensions : d.name => d.value }]][0], m.expression)]
-    } == { for q in jsondecode(file("../modules/scaling/tests/policies.json")).asg.policy.queries : q.id => [q.return_data, try([for m in q.metrics : [m.stat, m.namespace, m.name, m.dimensions]][0], q.expression)] }
-    error_message = "The policy's queries are not those of package scaling."
-  }
-  assert {
-    condition     = aws_autoscaling_policy.this.target_tracking_configuration[0].target_value == 21 && aws_autoscaling_policy.this.estimated_instance_warmup == 300
-    error_message = "Want a target of 20 waiting and 1 running, and a warm-up that covers the metrics' lag."
+    condition     = alltrue([for field, want in jsondecode(file("../modules/scaling/tests/policies.json")).asg.policy : jsonencode(module.policy[0].policy[field]) == jsonencode(want)])
+    error_message = "The policy is not that of package scaling."
   }
   assert {
     condition     = aws_autoscaling_group.this.name == "jobs" && aws_autoscaling_group.this.min_size == 0 && length(aws_autoscaling_schedule.floor) == 0
@@ -89,6 +100,43 @@ run "users_text_stays_text" {
   assert {
     condition     = !strcontains(base64decode(aws_launch_template.this.user_data), "NOTE")
     error_message = "A user's text is open to cloud-init."
+  }
+}
+
+run "can_start_holdfast_run" {
+  command = plan
+  variables {
+    files  = { "job.py" = "main.tf" }
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, arguments = ["--", "/opt/holdfast/job.py", "a \"b\" \\ $c %h ;\n", ""] }
+  }
+
+  assert {
+    condition     = strcontains(base64decode(yamldecode(base64decode(aws_launch_template.this.user_data)).write_files[0].content), "\nHOLDFAST_QUEUE=\"${output.resources.queue_url}\"\n")
+    error_message = "holdfast-run needs its queue."
+  }
+  assert {
+    condition     = base64decode(yamldecode(base64decode(aws_launch_template.this.user_data)).write_files[2].content) == <<-END
+      [Service]
+      ExecStart=
+      ExecStart=/usr/local/bin/holdfast-worker "--" "/opt/holdfast/job.py" "a \"b\" \\ $$c %%h ;\n" ""
+    END
+    error_message = "The arguments are not quoted as systemd reads them."
+  }
+  assert {
+    condition     = slice(yamldecode(base64decode(aws_launch_template.this.user_data)).runcmd[0], 6, 8) == ["s3://${aws_s3_bucket.releases.bucket}/${filesha256("main.tf")}/job.py", "/opt/holdfast/job.py"]
+    error_message = "The instance does not fetch the script."
+  }
+}
+
+run "the_scaler_takes_the_policys_place" {
+  command = plan
+  variables {
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, scaler_zip = "../testdata/empty.zip" }
+  }
+
+  assert {
+    condition     = length(module.policy) == 0 && strcontains(module.scaler[0].check_command, ":jobs,job=60s,wait=300s -asg 'jobs' ") && endswith(output.check_command, " -direct")
+    error_message = "A fleet takes the policy or the scaler, and never both."
   }
 }
 

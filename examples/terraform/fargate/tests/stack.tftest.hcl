@@ -11,6 +11,12 @@ mock_provider "aws" {
   mock_resource "aws_iam_role" {
     defaults = { arn = "arn:aws:iam::123456789012:role/jobs" }
   }
+  mock_resource "aws_lambda_function" {
+    defaults = { arn = "arn:aws:lambda:us-east-1:123456789012:function:scaler" }
+  }
+  mock_resource "aws_cloudwatch_event_rule" {
+    defaults = { arn = "arn:aws:events:us-east-1:123456789012:rule/scaler" }
+  }
 }
 
 variables {
@@ -22,15 +28,8 @@ run "scales_from_zero_with_the_librarys_policy" {
   command = plan
 
   assert {
-    condition = {
-      for m in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration[0].customized_metric_specification[0].metrics : m.id =>
-      [m.return_data, try([for s in m.metric_stat : [s.stat, s.metric[0].namespace, s.metric[0].metric_name, { for d in s.metric[0].dimensions : d.name => d.value }]][0], m.expression)]
-    } == { for q in jsondecode(file("../modules/scaling/tests/policies.json")).fargate.policy.queries : q.id => [q.return_data, try([for m in q.metrics : [m.stat, m.namespace, m.name, m.dimensions]][0], q.expression)] }
-    error_message = "The policy's queries are not those of package scaling."
-  }
-  assert {
-    condition     = [for c in aws_appautoscaling_policy.this.target_tracking_scaling_policy_configuration : [c.target_value, c.scale_out_cooldown, c.scale_in_cooldown]] == [[31, 240, 180]]
-    error_message = "Want a target of 30 waiting and 1 running, and cooldowns that cover the metrics' lag."
+    condition     = jsonencode(module.policy[0].policy) == jsonencode(jsondecode(file("../modules/scaling/tests/policies.json")).fargate.policy)
+    error_message = "The policy is not that of package scaling."
   }
   assert {
     condition     = aws_appautoscaling_target.this.resource_id == "service/jobs/jobs" && aws_appautoscaling_target.this.min_capacity == 0 && aws_ecs_service.this.desired_count == 0
@@ -66,6 +65,32 @@ run "gives_the_task_its_image_and_variables" {
   assert {
     condition     = aws_ecs_task_definition.this.runtime_platform[0].cpu_architecture == "ARM64"
     error_message = "The architecture is wrong."
+  }
+}
+
+run "can_start_holdfast_run" {
+  command = plan
+  variables {
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, concurrency = 8, arguments = ["python3", "job.py"] }
+  }
+
+  assert {
+    condition = [
+      for c in jsondecode(aws_ecs_task_definition.this.container_definitions) : [c.command, { for v in c.environment : v.name => v.value if startswith(v.name, "HOLDFAST_") }]
+    ] == [[["python3", "job.py"], { HOLDFAST_QUEUE = output.resources.queue_url, HOLDFAST_CONCURRENCY = "8" }]]
+    error_message = "holdfast-run needs its queue and a program."
+  }
+}
+
+run "the_scaler_takes_the_policys_place" {
+  command = plan
+  variables {
+    worker = { name = "jobs", subnet_ids = ["subnet-0a1b2c3d"], job_seconds = 60, scaler_zip = "../testdata/empty.zip" }
+  }
+
+  assert {
+    condition     = length(module.policy) == 0 && strcontains(module.scaler[0].check_command, ":jobs,job=60s,wait=300s -ecs 'jobs/jobs' ") && endswith(output.check_command, " -direct")
+    error_message = "A fleet takes the policy or the scaler, and never both."
   }
 }
 

@@ -1,4 +1,4 @@
-# Module worker passes these on, and holds their defaults.
+# Modules worker, policy and scaler pass these on, and hold their defaults.
 
 variable "platform" {
   description = "What is scaled: \"ecs\" or \"asg\"."
@@ -11,14 +11,63 @@ variable "platform" {
 }
 
 variable "name" {
-  description = "The queue's name, from which the fleet's is made."
+  description = "The queue's name, from which the fleet's is made. Set this or queues."
   type        = string
+  default     = null
 
   validation {
     # IAM allows 38 characters in a role's prefix, of which a stack adds up to 6.
-    condition     = length(var.name) <= 32 && can(regex("^[A-Za-z0-9][A-Za-z0-9_-]*(\\.fifo)?$", var.name))
+    condition     = var.name == null ? var.queues != null : length(var.name) <= 32 && can(regex("^[A-Za-z0-9][A-Za-z0-9_-]*(\\.fifo)?$", var.name))
     error_message = "name must be 1 to 32 letters, digits, hyphens and underscores, with no spaces, and start with a letter or digit. A FIFO queue's ends in .fifo, in lower case."
   }
+}
+
+variable "queues" {
+  description = "The names of the fleet's queues, in place of name."
+  type        = list(string)
+  default     = null
+
+  validation {
+    condition     = var.queues == null ? true : length(var.queues) > 0 && length(distinct(var.queues)) == length(var.queues)
+    error_message = "queues must list one or more queues, and none twice."
+  }
+}
+
+variable "queue_settings" {
+  description = "By a queue's name, its own job_seconds, wait_seconds or fifo_groups."
+  type        = map(map(number)) # an object would drop a misspelled name without a word
+  default     = {}
+  nullable    = false
+
+  validation {
+    condition     = alltrue([for name in keys(var.queue_settings) : contains(local.names, name)])
+    error_message = "Each key of queue_settings must be the name, not the URL or ARN, of one of the queues: ${join(", ", local.names)}."
+  }
+
+  validation {
+    condition = alltrue(flatten([
+      for name, settings in var.queue_settings : [
+        for setting, value in settings : try({
+          job_seconds  = value >= 0.001 && value <= 43200
+          wait_seconds = value > 0 && value <= 86400
+          fifo_groups  = value >= 1 && value <= 1000000 && value % 1 == 0 && endswith(name, ".fifo")
+        }[setting], false)
+      ]
+    ]))
+    error_message = "A queue's settings are job_seconds (0.001 to 43200), wait_seconds (above 0, up to 86400) and, for a FIFO queue, fifo_groups (a whole number from 1 to 1000000)."
+  }
+}
+
+variable "ecs" {
+  description = "The names of the cluster and the service, if they are not the queue's."
+  type        = object({ cluster = string, service = string })
+  default     = null
+}
+
+variable "asg" {
+  description = "The group's name, if it is not the queue's."
+  type        = string
+  default     = null
 }
 
 variable "job_seconds" {
@@ -71,8 +120,8 @@ variable "fifo_groups" {
   }
 
   validation {
-    condition     = var.fifo_groups == null || endswith(var.name, ".fifo")
-    error_message = "fifo_groups is for a FIFO queue: end name in .fifo, or leave fifo_groups out."
+    condition     = var.fifo_groups == null || anytrue([for name in local.names : endswith(name, ".fifo")])
+    error_message = "fifo_groups is for a FIFO queue, whose name ends in .fifo. Leave it out otherwise."
   }
 }
 

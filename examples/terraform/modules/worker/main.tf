@@ -1,4 +1,4 @@
-# What a worker needs on either platform: queues, a role, a security group and the figures that size its fleet.
+# What a worker needs on either platform: queues and their alarms, a role, a security group and the figures that size its fleet.
 
 module "scaling" {
   source = "../scaling"
@@ -30,11 +30,20 @@ locals {
   )
 
   platform = {
-    ecs = { startup_seconds = 60, principal = "ecs-tasks.amazonaws.com", policies = ["worker", "protect-ecs"] }
-    asg = { startup_seconds = 120, principal = "ec2.amazonaws.com", policies = ["worker", "protect-asg", "lifecycle"] }
+    ecs = { startup_seconds = 60, principal = "ecs-tasks.amazonaws.com" }
+    asg = { startup_seconds = 120, principal = "ec2.amazonaws.com" }
   }[var.platform]
 
   startup_seconds = coalesce(var.settings.startup_seconds, local.platform.startup_seconds)
+
+  # Only on request, since a new variable would replace a deployed stack's task definition or instances.
+  holdfast_run = coalesce(var.settings.holdfast_run, length(var.settings.arguments) > 0)
+  holdfast_run_environment = merge(
+    { HOLDFAST_QUEUE = aws_sqs_queue.jobs.url, HOLDFAST_CONCURRENCY = tostring(var.settings.concurrency) },
+    var.settings.copies ? { HOLDFAST_COPIES = "true" } : {},
+    length(var.settings.payload_buckets) > 0 ? { HOLDFAST_PAYLOAD_BUCKET = join(",", var.settings.payload_buckets) } : {},
+    var.settings.delete_payloads ? { HOLDFAST_PAYLOAD_DELETE = "true" } : {},
+  )
 
   fifo = endswith(var.settings.name, ".fifo")
   day  = 24 * 60 * 60
@@ -77,19 +86,34 @@ resource "aws_iam_role" "worker" {
   })
 }
 
-# The fleet's ARN is spelled out and not referred to, so that the permissions
-# can exist before its first worker starts.
-resource "aws_iam_role_policy" "library" {
-  for_each = toset(local.platform.policies)
+module "permissions" {
+  source = "../permissions"
 
-  name = "holdfast-${each.key}"
-  role = aws_iam_role.worker.name
-  policy = templatefile("${path.module}/policies/${each.key}.json", merge(local.scope, {
-    queue   = var.settings.name
-    cluster = module.scaling.name
-    service = module.scaling.name
-    group   = module.scaling.name
-  }))
+  role   = aws_iam_role.worker.name
+  queues = [aws_sqs_queue.jobs.name]
+  ecs    = var.platform == "ecs" ? { cluster = module.scaling.name, service = module.scaling.name } : null
+  asg    = var.platform == "asg" ? module.scaling.name : null
+
+  copies             = var.settings.copies
+  dead_letter_queues = [aws_sqs_queue.dead.name]
+  payload_buckets    = var.settings.payload_buckets
+  delete_payloads    = var.settings.delete_payloads
+}
+
+moved {
+  from = aws_iam_role_policy.library
+  to   = module.permissions.aws_iam_role_policy.this
+}
+
+module "alarms" {
+  source = "../alarms"
+
+  queue             = aws_sqs_queue.jobs.name
+  dead_letter_queue = aws_sqs_queue.dead.name
+  alarm_actions     = var.settings.alarm_actions
+
+  # The hour covers a fleet that wakes from zero, and a few retries.
+  oldest_message_seconds = coalesce(var.settings.oldest_message_seconds, var.settings.wait_seconds + 2 * var.settings.job_seconds + 3600)
 }
 
 resource "aws_iam_role_policy_attachment" "handler" {

@@ -21,7 +21,7 @@ output "fleet" {
 output "role" {
   description = "The workers' role. What refers to it waits for its policies."
   value       = { name = aws_iam_role.worker.name, arn = aws_iam_role.worker.arn, trust = aws_iam_role.worker.assume_role_policy }
-  depends_on  = [aws_iam_role_policy.library, aws_iam_role_policy_attachment.handler]
+  depends_on  = [module.permissions, aws_iam_role_policy_attachment.handler]
 }
 
 output "scope" {
@@ -30,8 +30,8 @@ output "scope" {
 }
 
 output "environment" {
-  description = "All of a worker's variables."
-  value = merge(var.settings.environment, {
+  description = "All of a worker's variables. A HOLDFAST_ variable in the settings wins over the module's."
+  value = merge({ for name, value in local.holdfast_run_environment : name => value if local.holdfast_run }, var.settings.environment, {
     QUEUE       = aws_sqs_queue.jobs.url
     CONCURRENCY = tostring(var.settings.concurrency)
     AWS_REGION  = local.scope.region

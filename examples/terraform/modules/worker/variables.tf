@@ -34,14 +34,31 @@ variable "settings" {
       time_zone  = optional(string, "Etc/UTC")
     }))
 
+    # The zip file of the scaler's Lambda function, which then sizes the fleet in place of the policy.
+    scaler_zip = optional(string)
+
+    # The ARNs, usually of SNS topics, that hear of alarms.
+    alarm_actions = optional(list(string), [])
+    # The age at which a message is overdue. The default is the wait, two jobs and an hour.
+    oldest_message_seconds = optional(number)
+
     # How many receives a message gets before it is dead-lettered.
     max_receive_count = optional(number, 5)
     # The GOARCH that the program was built for.
     architecture = optional(string, "amd64")
+    # The program's arguments. On Fargate they replace the image's CMD.
+    arguments = optional(list(string), [])
+    # Also sets the variables that holdfast-run reads. The default is true if there are arguments.
+    holdfast_run = optional(bool)
     # More variables for the program. Not for secrets: they can be read in the console and the state.
     environment = optional(map(string), {})
     # Managed policies for what the handler itself calls.
     policy_arns = optional(list(string), [])
+    # Lets workers send to both queues, which checkpoints and DeadLetter need.
+    copies = optional(bool, false)
+    # The S3 buckets from which workers read large payloads, and whether they may delete those.
+    payload_buckets = optional(list(string), [])
+    delete_payloads = optional(bool, false)
   })
 
   validation {
@@ -70,8 +87,8 @@ variable "settings" {
   }
 
   validation {
-    condition     = alltrue([for value in values(var.settings.environment) : can(regex("^[\\t\\n\\P{Cc}]*$", value))])
-    error_message = "A value in environment is null, or has a control character other than a tab or a newline. Encode it, in base64 for example."
+    condition     = alltrue([for value in concat(values(var.settings.environment), var.settings.arguments) : can(regex("^[\\t\\n\\P{Cc}]*$", value))])
+    error_message = "A value in environment or arguments is null, or has a control character other than a tab or a newline. Encode it, in base64 for example."
   }
 
   validation {

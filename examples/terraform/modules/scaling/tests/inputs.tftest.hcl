@@ -182,3 +182,35 @@ run "refuses_an_offset_for_a_time_zone" {
   }
   expect_failures = [var.scheduled_floor]
 }
+
+run "refuses_a_queue_that_is_listed_twice" {
+  command = plan
+  variables {
+    queues = ["a", "a"]
+  }
+  expect_failures = [var.queues]
+}
+
+run "refuses_settings_for_a_queue_that_is_not_listed" {
+  command = plan
+  variables {
+    queue_settings = { other = { job_seconds = 1 } }
+  }
+  expect_failures = [var.queue_settings]
+}
+
+run "refuses_a_misspelled_setting_of_a_queue" {
+  command = plan
+  variables {
+    queue_settings = { jobs = { job_second = 1 } }
+  }
+  expect_failures = [var.queue_settings]
+}
+
+run "refuses_a_queues_job_of_no_time" {
+  command = plan
+  variables {
+    queue_settings = { jobs = { job_seconds = 0 } }
+  }
+  expect_failures = [var.queue_settings]
+}

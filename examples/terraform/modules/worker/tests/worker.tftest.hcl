@@ -1,4 +1,14 @@
-mock_provider "aws" {}
+mock_provider "aws" {
+  mock_data "aws_partition" {
+    defaults = { partition = "aws" }
+  }
+  mock_data "aws_region" {
+    defaults = { region = "us-east-1" }
+  }
+  mock_data "aws_caller_identity" {
+    defaults = { account_id = "123456789012" }
+  }
+}
 
 variables {
   platform   = "asg"
@@ -18,12 +28,28 @@ run "a_fifo_queue_has_a_fifo_dead_letter_queue" {
     error_message = "The redrive policy is wrong."
   }
   assert {
-    condition     = jsondecode(aws_iam_role_policy.library["worker"].policy).Statement[0].Resource == "arn:${output.scope.partition}:sqs:${output.scope.region}:${output.scope.account}:jobs.fifo"
+    condition     = jsondecode(module.permissions.policies.holdfast-worker).Statement[0].Resource == ["arn:aws:sqs:us-east-1:123456789012:jobs.fifo"]
     error_message = "The role must reach this queue alone."
   }
   assert {
-    condition     = endswith(jsondecode(aws_iam_role_policy.library["lifecycle"].policy).Statement[0].Resource, ":autoScalingGroupName/jobs-fifo")
+    condition     = endswith(jsondecode(module.permissions.policies.holdfast-lifecycle).Statement[0].Resource, ":autoScalingGroupName/jobs-fifo")
     error_message = "The role must answer this group's hooks alone."
+  }
+}
+
+run "a_users_own_holdfast_variables_win" {
+  command = plan
+  variables {
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, concurrency = 4, holdfast_run = true, copies = true, payload_buckets = ["big", "bigger"], environment = { HOLDFAST_QUEUE = "jobs,cap=2" } }
+  }
+
+  assert {
+    condition     = { for name, value in output.environment : name => value if startswith(name, "HOLDFAST_") } == { HOLDFAST_QUEUE = "jobs,cap=2", HOLDFAST_CONCURRENCY = "4", HOLDFAST_COPIES = "true", HOLDFAST_PAYLOAD_BUCKET = "big,bigger" }
+    error_message = "The variables are ${jsonencode(output.environment)}."
+  }
+  assert {
+    condition     = jsondecode(module.permissions.policies.holdfast-copies).Statement[0].Resource == [for name in ["jobs", "jobs-dead"] : "arn:aws:sqs:us-east-1:123456789012:${name}"]
+    error_message = "Copies go to both queues."
   }
 }
 

@@ -9,7 +9,11 @@ module "case" {
   for_each = { for name, case in local.cases : name => case.inputs }
 
   platform        = each.value.platform
-  name            = each.value.name
+  name            = try(each.value.name, null)
+  queues          = try(each.value.queues, null)
+  queue_settings  = try(each.value.queue_settings, null)
+  ecs             = try(each.value.ecs, null)
+  asg             = try(each.value.asg, null)
   job_seconds     = each.value.job_seconds
   wait_seconds    = each.value.wait_seconds
   startup_seconds = each.value.startup_seconds
