@@ -30,6 +30,7 @@ func TestTwoScalersOnOneFleetBothWarn(t *testing.T) {
 }
 
 func TestSchedulesAndAnOccasionalChangeAreNoRival(t *testing.T) {
+	testenv.Slow(t)
 	setup{asg: true, idle: true}.run(t, func(t *testing.T, r *rig) {
 		r.runScaler()
 		for least := range 6 {
@@ -46,6 +47,7 @@ func TestSchedulesAndAnOccasionalChangeAreNoRival(t *testing.T) {
 }
 
 func TestStepsWithoutMemoryKeepTheirScaleInsApart(t *testing.T) {
+	testenv.Slow(t)
 	onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
 		r.windDown(20 * time.Second)
 		r.stepEveryMinute()
@@ -76,7 +78,7 @@ type fullPipe chan struct{}
 func (p fullPipe) Write(b []byte) (int, error) { <-p; return len(b), nil }
 
 func TestABlockedLoggerDelaysNoChange(t *testing.T) {
-	setup{idle: true}.run(t, func(t *testing.T, r *rig) {
+	setup{idle: true}.run(t, func(_ *testing.T, r *rig) {
 		pipe := make(fullPipe)
 		defer close(pipe)
 		r.cfg.Logger = slog.New(slog.NewTextHandler(pipe, nil))

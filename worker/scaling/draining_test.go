@@ -16,13 +16,13 @@ var eightSlots = setup{slots: 8, group: func(g *asgemu.GroupConfig) {
 }}
 
 // drainTwoWorkers deploys over two full workers, under the given kind of scaling. When it
-// returns, both are draining, and have half of their slots free for another 25 minutes.
+// returns, both are draining, and have half of their slots free for another 10 minutes.
 func (r *rig) drainTwoWorkers(scale func(*rig)) {
-	r.cfg.Wait, r.cfg.Job = 5*time.Minute, 20*time.Minute
+	r.cfg.Wait, r.cfg.Job = 2*time.Minute, 8*time.Minute
 	r.SetDesired(2)
 	for range 8 {
-		r.send(1, 30*time.Minute)
-		r.send(1, 5*time.Minute)
+		r.send(1, 12*time.Minute)
+		r.send(1, 2*time.Minute)
 	}
 	r.await(2*time.Minute, r.busy(16))
 	scale(r)

@@ -39,12 +39,12 @@ type Scaler struct {
 	log      *quiet.Log
 	faults   *slog.Logger // rate-limited
 
-	turn          chan struct{} // held through a reading, and guards the rest
-	queues        []*queue
-	history       history
-	changes       changes
-	vetted        bool      // the fleet has been seen to have no dynamic policy
-	deniedRefresh time.Time // when IAM last refused to say whether a deployment is under way
+	turn    chan struct{} // held through a reading, and guards the rest
+	queues  []*queue
+	history history
+	changes changes
+	vetted  bool      // the fleet has been seen to have no dynamic policy
+	denied  time.Time // when IAM last refused to say whether a deployment is under way
 }
 
 // Decision is what a [Scaler] saw and did. Fields may be added.
@@ -213,13 +213,13 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 // deployment asks about one only if messages could be waiting beside a draining
 // worker's free slots. The scaler works without the answer, so a failure gives none.
 func (s *Scaler) deployment(ctx context.Context, sum depth) deployment {
-	if sum.visible == 0 || sum.inFlight == 0 || s.settings.Concurrency == 1 || time.Since(s.deniedRefresh) < denialPause {
+	if sum.visible == 0 || sum.inFlight == 0 || s.settings.Concurrency == 1 || time.Since(s.denied) < denialPause {
 		return deployment{}
 	}
 	d, err := s.fleet.deployment(ctx)
 	switch {
 	case awserr.Denied(err):
-		s.deniedRefresh = time.Now()
+		s.denied = time.Now()
 		s.log.InfoContext(ctx, "may not read instance refreshes; messages can wait longer during one", "error", err)
 	case err != nil && ctx.Err() == nil:
 		s.faults.WarnContext(ctx, "cannot tell whether a deployment is under way; messages can wait longer during one", "error", err)

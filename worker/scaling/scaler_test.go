@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -24,13 +25,18 @@ var unavailable = emulator.Fault{Err: emulator.Errorf(http.StatusServiceUnavaila
 
 func TestScalerAnswersTheFirstMessageWithinFifteenSeconds(t *testing.T) {
 	for _, idle := range []time.Duration{time.Minute, 7 * time.Hour} {
-		// Hours of readings are dear, so they go to the fleet that takes fewer calls.
-		setup{asg: idle > time.Hour, idle: true}.run(t, func(t *testing.T, r *rig) {
-			r.runScaler()
-			time.Sleep(idle + time.Millisecond) // just after a reading
-			r.send(1, time.Minute)
-			t.Logf("idle for %v: awake after %v", idle, r.await(15*time.Second, r.awake))
-			assert.Equal(t, 1, r.Desired())
+		t.Run(idle.String(), func(t *testing.T) {
+			if idle > time.Hour {
+				testenv.Slow(t)
+			}
+			// Hours of readings are dear, so they go to the fleet that takes fewer calls.
+			setup{asg: idle > time.Hour, idle: true}.run(t, func(t *testing.T, r *rig) {
+				r.runScaler()
+				time.Sleep(idle + time.Millisecond) // just after a reading
+				r.send(1, time.Minute)
+				t.Logf("idle for %v: awake after %v", idle, r.await(15*time.Second, r.awake))
+				assert.Equal(t, 1, r.Desired())
+			})
 		})
 	}
 }

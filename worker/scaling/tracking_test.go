@@ -15,6 +15,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/testground/emulator/scalingemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 // underEachMetricFault runs test on both fleets, with each way in which metrics can mislead.
@@ -132,6 +133,7 @@ func TestPolicyRunsToTheMaximumWithoutAWorkerCount(t *testing.T) {
 }
 
 func TestFIFOFleetsGrowOnlyAsFarAsTheirGroupsAllow(t *testing.T) {
+	testenv.Slow(t)
 	for _, c := range []struct {
 		by                 string
 		groups, told, want int
@@ -164,6 +166,7 @@ func TestFIFOFleetsGrowOnlyAsFarAsTheirGroupsAllow(t *testing.T) {
 }
 
 func TestABurstIsWorkedOffAndTheFleetReturnsToZero(t *testing.T) {
+	testenv.Slow(t)
 	for name, limit := range map[string]time.Duration{"policy": 20 * time.Minute, "scaler": 2 * time.Minute, "steps": 3 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
 			onBothFleets(t, setup{metrics: scalingemu.Options{LateWorkers: time.Minute}}, func(t *testing.T, r *rig) {
