@@ -57,7 +57,7 @@ for file in modules/*/versions.tf modules/internal/*/versions.tf */versions.tf; 
 	tflint --chdir="${file%/*}" --config="$PWD/.tflint.hcl"
 done
 
-[ $# -gt 0 ] || set -- modules/*/tests fargate asg moto
+[ $# -gt 0 ] || set -- modules/internal/*/tests modules/*/tests fargate asg moto
 for part; do
 	part=${part%/tests}
 	echo "== $part"
