@@ -207,6 +207,7 @@ func TestRefusalsAmongIdleOldTasksHarmNoJob(t *testing.T) {
 	} {
 		scenario(t, name, func(t *testing.T, w *world) {
 			slow(t)
+			onlyIfThorough(t, name != "rolling 90-100")
 			cfg.Desired, cfg.StartUp = workers, startUp
 			service := ecsemu.New(w.Cloud, readings[harshest]).CreateService(cfg, w.work)
 			w.send(90 * time.Minute)

@@ -7,7 +7,6 @@ import (
 	"log/slog"
 	"math"
 	"math/rand/v2"
-	"strings"
 	"testing"
 	"time"
 
@@ -91,7 +90,7 @@ func atEachConcurrency(t *testing.T, name string, f func(t *testing.T, w *world)
 func TestRollingDeploymentEndsWithin40Minutes(t *testing.T) {
 	for name, reading := range readings {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
-			onlyIfThorough(t, w.concurrency > 1 && name != "per service")
+			onlyIfThorough(t, w.concurrency > 1 || name != "per service" && name != harshest)
 			w.deploy(w.busyService(reading, ecsemu.ServiceConfig{}), 40*time.Minute)
 			pass(time.Minute)
 			assert.Greater(t, w.busy(time.Now().Add(-time.Second), workers*w.concurrency), 0.95, "the new tasks work")
@@ -155,7 +154,7 @@ func TestInstanceRefreshEnds(t *testing.T) {
 		"Refresh at 100-200":               {asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Protected: types.ScaleInProtectedInstancesRefresh}, 40 * time.Minute},
 	} {
 		atEachConcurrency(t, name, func(t *testing.T, w *world) {
-			onlyIfThorough(t, w.concurrency > 1 || !strings.HasSuffix(name, "at 100-200"))
+			onlyIfThorough(t, w.concurrency > 1 || name != "Wait at 100-200")
 			group := w.busyGroup(tc.RefreshConfig)
 			w.deploy(group, tc.limit)
 			assert.Equal(t, types.InstanceRefreshStatusSuccessful, group.Refreshes()[0].Status)
@@ -247,7 +246,7 @@ func TestOldWorkersKeepWorkingWhileAReleaseCrashLoops(t *testing.T) {
 	// The old ones must wait out the warm-up to be sure, so a long one costs more.
 	for warmUp, least := range map[time.Duration]float64{2 * time.Minute: 0.8, 5 * time.Minute: 0.75} {
 		atEachConcurrency(t, fmt.Sprint("ASG, a warm-up of ", warmUp), func(t *testing.T, w *world) {
-			onlyIfThorough(t, w.concurrency == 1 || warmUp > 2*time.Minute)
+			onlyIfThorough(t, true)
 			group := w.busyGroup(asgemu.RefreshConfig{MinHealthy: 100, MaxHealthy: 200, Warmup: warmUp, CheckProgram: true})
 			check(t, w, group, time.Minute, least)
 		})

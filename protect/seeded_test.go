@@ -76,7 +76,8 @@ func TestEveryECSDeploymentEndsAndHarmsNoJobUnderEveryReading(t *testing.T) {
 			if reading.RefusalUnprotects {
 				continue // which would kill jobs whatever a guard did, and which no source supports
 			}
-			onSeeds(t, strategy+"/"+name, func(_ *testing.T, w *world, dice *rand.Rand) {
+			onSeeds(t, strategy+"/"+name, func(t *testing.T, w *world, dice *rand.Rand) {
+				onlyIfThorough(t, name != harshest)
 				cfg, reading := cfg, reading
 				cfg.Desired, cfg.StartUp, cfg.Zones, reading.UnlistDeferred = seededSize, startUp, 2, dice.IntN(2) == 0
 				service := ecsemu.New(w.Cloud, reading).CreateService(cfg, w.work)
@@ -103,6 +104,7 @@ func TestEveryRefreshSucceedsAndHarmsNoJob(t *testing.T) {
 		"Refresh":                 {MinHealthy: 100, MaxHealthy: 200, Protected: asgtypes.ScaleInProtectedInstancesRefresh},
 	} {
 		onSeeds(t, name, func(t *testing.T, w *world, dice *rand.Rand) {
+			onlyIfThorough(t, !refresh.NoDesiredConfiguration)
 			refresh.Warmup = time.Duration(dice.IntN(6)) * time.Minute
 			group := asgemu.New(w.Cloud, asgemu.Config{TakeAfter: 30 * time.Second, DecisionLag: 2 * time.Second}).Create("workers", asgemu.GroupConfig{
 				Desired: seededSize, Zones: 2, Program: w.work, MachineConfig: asgemu.MachineConfig{Boot: startUp}, Refresh: refresh,

@@ -31,7 +31,7 @@ func TestSlowProtectionCallsStillProtect(t *testing.T) {
 }
 
 func TestASlowAPIDoesNotHideAScaleIn(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		m, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{}, idle)
 		g := w.guard(m)
 		defer w.acquire(g, time.Hour)()
