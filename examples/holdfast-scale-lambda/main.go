@@ -1,7 +1,7 @@
 // Holdfast-scale-lambda is the direct scaler as an AWS Lambda function. Invoke it
 // once a minute, with a timeout of 150 s. Build it for the provided.al2023 runtime:
 //
-//	GOOS=linux GOARCH=arm64 CGO_ENABLED=0 go build -tags lambda.norpc -o bootstrap ./examples/holdfast-scale-lambda
+//	GOOS=linux GOARCH=amd64 CGO_ENABLED=0 go build -tags lambda.norpc -o bootstrap ./examples/holdfast-scale-lambda
 //
 // Each flag of "holdfast-scale run" that takes a value is a variable here:
 // HOLDFAST_QUEUE, HOLDFAST_SCALE_IN_DELAY and so on. docs/scaling.md explains them.
