@@ -57,7 +57,7 @@ interop: ## against moto and AWS's metadata mock, which the tests start and stop
 	$(call need,ec2-metadata-mock)
 	go test -race -count 1 -parallel 8 -tags interop ./internal/testground/interop $(ARGS)
 
-terraform: ## validate, test and lint the two stacks
+terraform: ## lint the stacks, plan them on a mock provider, apply them to moto, and plan an upgrade
 	$(call need,tofu)
 	$(call need,tflint)
 	$(call need,moto_server)
