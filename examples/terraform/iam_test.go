@@ -120,7 +120,8 @@ func TestEachStackAllowsExactlyWhatItsWorkersCall(t *testing.T) {
 }
 
 func TestEachPolicyAllowsExactlyTheCallsInItsPackage(t *testing.T) {
-	assert.Subset(t, allowedBy(t, "worker", "copies"), actionsIn(t, "worker", "internal/queueref"))
+	forCopies := func(action string) bool { return slices.Contains(allowedBy(t, "copies"), action) }
+	assert.Equal(t, slices.DeleteFunc(actionsIn(t, "worker", "internal/queueref"), forCopies), allowedBy(t, "worker"))
 	assert.Equal(t, actionsIn(t, "lifecycle", "internal/instance"), allowedBy(t, "lifecycle"))
 	// S3 asks for ListBucket before it will say that an object is missing.
 	assert.Equal(t, set(append(actionsIn(t, "worker/adapt/s3payload"), "s3:ListBucket")), allowedBy(t, "read-payloads", "delete-payloads"))
