@@ -58,7 +58,8 @@ func (s settings) needed(depths []depth, share float64) int {
 }
 
 // neededBesideLongJobs gives a queue's waiting messages room beside the other queues'
-// jobs that will outlast their wait. The sum alone could leave every slot to those.
+// jobs that outlast their wait. The sum alone could leave every slot to those. None
+// is counted on to end in time: the jobs of a burst start together, and end together.
 func (s settings) neededBesideLongJobs(depths []depth) (most int) {
 	for i, q := range s.queues {
 		if depths[i].visible == 0 {
@@ -66,9 +67,8 @@ func (s settings) neededBesideLongJobs(depths []depth) (most int) {
 		}
 		n := q.workers(depths[i].visible, float64(depths[i].inFlight))
 		for j, other := range s.queues {
-			if running := float64(depths[j].inFlight); j != i && other.job > q.wait {
-				ending := math.Floor(running * float64(q.wait) / float64(other.job))
-				n += q.fill(running - ending)
+			if j != i && other.job > q.wait {
+				n += q.fill(float64(depths[j].inFlight))
 			}
 		}
 		most = max(most, roundUp(n))
