@@ -88,8 +88,8 @@ func calls[T any](text string) bool {
 func TestTypesThatAreMeantForAnEnvelopeAreGivenIt(t *testing.T) {
 	type withDetail struct{ Detail order }
 	type cycle struct {
-		*cycle
-		ID int
+		*cycle //nolint:unused // only reflection reaches it
+		ID     int
 	}
 	for _, text := range []string{wrap(anOrder, ""), event("shop", "Order", anOrder), notification("a"), s3TestEvent} {
 		for i, takes := range []func(string) bool{
