@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -22,82 +23,100 @@ const (
 
 var errNoSlot = errors.New("no slot came free")
 
-// admit gets the job a slot and protection. It returns why the job must not run, or nil.
+// admit gets the job a slot and protection, and reports whether it should run. If not, its messages have gone back.
 //
-// A message on its last receive would be dead-lettered by going back, so it waits
-// as long as it must for a slot, and runs in spite of a stop or a refusal.
-func (j *job) admit() error {
+// A message on its last receive would be dead-lettered by going back. Unless a copy can take
+// its place, it waits as long as it must for a slot, and runs in spite of a stop or a refusal.
+func (j *job) admit() bool {
 	defer j.runner.poller.jobAdmitted()
-	last := j.delivery.onLastReceive()
-	if !j.awaitSlot(last) {
-		return cmp.Or(context.Cause(j.ctx), errNoSlot)
+	if !j.awaitSlot() {
+		if !j.handBackUnlessLast(errNoSlot) {
+			return false
+		}
+		select {
+		case <-j.slot.granted:
+		case <-j.ctx.Done():
+		}
 	}
-	refusal := j.protect(last)
-	last = j.delivery.onLastReceive() // the redrive policy may have changed meanwhile
-	if j.ctx.Err() != nil || !last && (refusal != nil || j.runner.stop.stopping()) {
-		return cmp.Or(context.Cause(j.ctx), refusal, ErrShutdown)
+	refusal := j.protect()
+	if (refusal != nil || j.ctx.Err() != nil || j.runner.stop.stopping()) && !j.handBackUnlessLast(cmp.Or(refusal, ErrShutdown)) {
+		return false
 	}
 	if refusal != nil {
-		j.delivery.event(EventUnprotected, 0, fmt.Errorf("the message is on its last receive: %w", refusal))
-	} else if err := unprotected(j.runner.cfg.Protector); err != nil {
-		j.delivery.event(EventUnprotected, 0, err)
+		j.event(EventUnprotected, 0, fmt.Errorf("the message is on its last receive: %w", refusal))
+	} else if err := j.runner.protection.unprotected(); err != nil {
+		j.event(EventUnprotected, 0, err)
 	}
-	return nil
+	return true
 }
 
-func (j *job) awaitSlot(last bool) bool {
+// handBackUnlessLast returns what can go back unharmed, and reports whether any message is left.
+func (j *job) handBackUnlessLast(cause error) bool {
+	j.endFilling() // during a stop, a hand-back waits for that
+	cancelled := context.Cause(j.ctx)
+	forEach(j.deliveries, func(i int, d *delivery) {
+		if cancelled != nil || !d.onLastReceive() {
+			d.handBack(unstartedDelay, cmp.Or(cancelled, cause))
+		} else if !d.wantsCopy() || !d.replaceWithCopy(unstartedDelay) {
+			return
+		}
+		j.deliveries[i] = nil
+	})
+	j.deliveries = slices.DeleteFunc(j.deliveries, func(d *delivery) bool { return d == nil })
+	return len(j.deliveries) > 0
+}
+
+// awaitSlot reports whether a slot came soon, and before the stop.
+func (j *job) awaitSlot() bool {
 	if j.slot.granted == nil {
 		return true
 	}
-	var stopping <-chan struct{}
-	var tooLong <-chan time.Time
-	if !last {
-		wait := maxSlotWait
-		if j.delivery.count > 1 && !j.runner.settler.settings.get().known { // this may be its last receive
-			wait = maxUnstartedWait
-		}
-		stopping, tooLong = j.runner.stop.receiveCtx.Done(), time.After(wait)
+	wait := maxSlotWait
+	if j.deliveries[0].count > 1 && !j.runner.settler.settings.get().known { // this may be its last receive
+		wait = maxUnstartedWait
 	}
 	select {
 	case <-j.slot.granted:
 		return true
-	case <-tooLong:
+	case <-time.After(wait):
 		j.runner.poller.foundNoSlot()
-	case <-stopping:
+	case <-j.runner.stop.receiveCtx.Done():
 	case <-j.ctx.Done():
 	}
 	return false
 }
 
 // protect waits for protection until the stop, or for maxUnstartedWait.
-func (j *job) protect(last bool) error {
-	cfg, stop := j.runner.cfg, j.runner.stop
-	if cfg.Protector == nil {
+func (j *job) protect() error {
+	r := j.runner
+	if r.protection.protector == nil || j.ctx.Err() != nil {
 		return nil
 	}
-	stage := stop.receiveCtx
-	if last {
-		stage = stop.pollCtx // it will run anyway, so give protection a moment more
+	stage := r.stop.receiveCtx
+	if j.deliveries[0].onLastReceive() {
+		stage = r.stop.pollCtx // it may have to run anyway, so give protection a moment more
 	} else if stage.Err() != nil {
 		return ErrShutdown
 	}
 	ctx, cancel := context.WithTimeout(j.ctx, maxUnstartedWait)
 	defer cancel()
 	defer context.AfterFunc(stage, cancel)()
+	r.protection.beginWait()
+	defer r.protection.endWait()
 
 	began := time.Now()
-	until := began.Add(maxUnstartedWait + cfg.JobTimeout + handlerGrace + flushGrace)
+	until := began.Add(maxUnstartedWait + r.batch.Wait + r.jobTimeout + handlerGrace + flushGrace)
 	for failures := 1; ; failures++ {
-		release, err := cfg.Protector.Acquire(ctx, until)
+		release, err := r.protection.acquire(ctx, until)
 		if err == nil {
 			if release != nil {
 				j.unprotect = sync.OnceFunc(release)
 			}
-			j.delivery.event(EventProtected, time.Since(began), nil)
+			j.deliveries[0].event(EventProtected, time.Since(began), nil)
 			return nil
 		}
 		if ctx.Err() == nil || stage.Err() == nil {
-			j.delivery.event(EventProtectFailed, time.Since(began), err)
+			j.deliveries[0].event(EventProtectFailed, time.Since(began), err)
 		}
 		// Giving up at once would receive and return the message in a loop.
 		if !backoff.Sleep(ctx, backoff.Delay(failures, maxPollBackoff)) {
@@ -106,10 +125,9 @@ func (j *job) protect(last bool) error {
 	}
 }
 
-// unprotected returns why p lets jobs run without protection, if it says that it does.
-func unprotected(p Protector) error {
-	if p, ok := p.(interface{ Unprotected() error }); ok {
-		return p.Unprotected()
+// event reports the same of each of the job's messages.
+func (j *job) event(kind EventKind, duration time.Duration, err error) {
+	for _, d := range j.deliveries {
+		d.event(kind, duration, err)
 	}
-	return nil
 }

@@ -19,7 +19,7 @@ const maxDeniedBackoff = 15 * time.Minute
 // them all back together, so that an outage costs requests by the batch and not by the message.
 type batcher struct {
 	stop     *shutdown
-	fillWait func(entries int) time.Duration // how long a batch that is not full waits for more
+	fillWait func(entries, inFlight int) time.Duration // how long a batch that is not full waits for more
 	call     batchCall
 	calls    sync.WaitGroup
 
@@ -45,7 +45,7 @@ type request struct {
 	failures int
 }
 
-func newBatcher(s *shutdown, call batchCall, fillWait func(entries int) time.Duration) *batcher {
+func newBatcher(s *shutdown, call batchCall, fillWait func(entries, inFlight int) time.Duration) *batcher {
 	b := &batcher{stop: s, fillWait: fillWait, call: call}
 	b.timer = idleTimer(&b.mu, b.dispatch)
 	s.after(s.receiveCtx, 0, b.retryNow) // the long waits after a denial would outlast the stop
@@ -54,13 +54,16 @@ func newBatcher(s *shutdown, call batchCall, fillWait func(entries int) time.Dur
 	return b
 }
 
-// add tries r until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
-func (b *batcher) add(r *request) {
-	r.queued = time.Now()
+// add tries each request until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
+func (b *batcher) add(requests ...*request) {
+	now := time.Now()
+	for _, r := range requests {
+		r.queued = now
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	b.pending = append(b.pending, r)
-	b.entries++
+	b.pending = append(b.pending, requests...)
+	b.entries += len(requests)
 	b.dispatch()
 }
 
@@ -76,7 +79,7 @@ func (b *batcher) dispatch() {
 	for len(b.pending) > 0 && b.inFlight < maxCalls && (b.deniedAt.IsZero() || b.inFlight == 0) {
 		wait := time.Until(b.notBefore)
 		if len(b.pending) < maxBatch {
-			wait = max(wait, b.fillWait(b.entries)-time.Since(b.pending[0].queued))
+			wait = max(wait, b.fillWait(b.entries, b.inFlight)-time.Since(b.pending[0].queued))
 		}
 		if wait > 0 && b.stop.flushCtx.Err() == nil {
 			b.timer.Reset(wait)

@@ -20,6 +20,7 @@ type Config struct {
 	Queue string
 
 	// Concurrency is the most handlers that run at once, up to 100,000. The default is 1.
+	// With Slots, it caps this queue's part of them, and the default is no cap.
 	Concurrency int
 
 	// JobTimeout is when a handler is cancelled, with [context.DeadlineExceeded].
@@ -51,6 +52,28 @@ type Config struct {
 	// OnEvent gets each [Event] in order, on one goroutine that delays no job. If it
 	// falls 65,536 events behind, further ones are dropped and that is logged.
 	OnEvent func(Event)
+
+	// Sender, usually the client again, lets the worker replace a message with a copy. [Checkpoint]
+	// and [DeadLetter] need it, and with it stops do not use up a message's receives. It needs
+	// sqs:SendMessage on the queue and on its dead-letter queue. Nil means that no copy is sent.
+	Sender Sender
+
+	// StallTimeout is how long a handler may go without calling [Checkpoint] before it is
+	// cancelled with [ErrStalled], and its job fails. The default is no limit.
+	StallTimeout time.Duration
+
+	// FailureThreshold is how many different messages must fail in a row, up to 10,000, to open the
+	// breaker. While it is open the worker takes one new message every 5 s, hides each that fails
+	// for up to an hour, and fails [Worker.Health]. A success closes it, and recalls those messages.
+	// The default is 10, or never if Backoff is set. A negative number means never.
+	FailureThreshold int
+
+	// Slots, if set, is a limit on running jobs that this worker shares with others.
+	Slots *Slots
+
+	// Priority says which of the workers that share Slots gets a free slot: the highest that
+	// has work. It is strict, so a lower queue can starve. Equals share the slots evenly.
+	Priority int
 }
 
 // Client is the part of [*sqs.Client] that a worker uses. It will never gain a method.
@@ -63,24 +86,11 @@ type Client interface {
 	GetQueueUrl(context.Context, *sqs.GetQueueUrlInput, ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error)
 }
 
-// Protector shields a machine from scale-in. Package protect has one for ECS and
-// for EC2 Auto Scaling. Its methods are called concurrently.
-//
-// A Protector that may let a job start without protection should also have the
-// method Unprotected() error. The worker calls it after each Acquire, and reports
-// a non-nil result as [EventUnprotected].
-type Protector interface {
-	// Ready blocks while this machine should take no new work.
-	Ready(ctx context.Context) error
-	// Acquire returns once the machine is protected up to until; the zero time
-	// means up to release. It retries refusals and faults itself, and ctx bounds
-	// only that wait. release does not block and may be called twice.
-	Acquire(ctx context.Context, until time.Time) (release func(), err error)
-}
-
 const (
 	// maxConcurrency keeps one worker under the 120,000 messages that a queue allows in flight.
 	maxConcurrency = 100_000
+	// maxFailureThreshold bounds the failures that the breaker remembers.
+	maxFailureThreshold = 10_000
 	// maxHidden is how long SQS lets one receive hide a message, renewals included.
 	maxHidden = 12 * time.Hour
 	// shortestLease leaves a second for a renewal to get through.
@@ -90,11 +100,14 @@ const (
 // withDefaults checks c and fills in its zero values.
 func (c Config) withDefaults() (Config, error) {
 	err := errors.Join(
-		checkRange("Concurrency", c.Concurrency, 1, maxConcurrency),
-		checkRange("JobTimeout", c.JobTimeout, time.Millisecond, maxHidden),
-		checkRange("ShutdownGrace", c.ShutdownGrace, time.Nanosecond, maxHidden),
-		checkLease("MinLease", c.MinLease),
-		checkLease("MaxLease", c.MaxLease),
+		checkRange("Config.Concurrency", c.Concurrency, 1, maxConcurrency),
+		checkRange("Config.JobTimeout", c.JobTimeout, time.Millisecond, maxHidden),
+		checkRange("Config.ShutdownGrace", c.ShutdownGrace, time.Nanosecond, maxHidden),
+		checkRange("Config.StallTimeout", c.StallTimeout, time.Millisecond, maxHidden),
+		checkRange("Config.FailureThreshold", max(c.FailureThreshold, 0), 1, maxFailureThreshold),
+		c.checkSlots(),
+		checkLease("Config.MinLease", c.MinLease),
+		checkLease("Config.MaxLease", c.MaxLease),
 	)
 	if err != nil {
 		return c, err
@@ -102,24 +115,41 @@ func (c Config) withDefaults() (Config, error) {
 	if err := unit.Check("worker: Config.ShutdownGrace", c.ShutdownGrace); err != nil {
 		return c, err
 	}
-	c.Concurrency = cmp.Or(c.Concurrency, 1)
+	if c.Slots == nil {
+		c.Slots = NewSlots(cmp.Or(c.Concurrency, 1))
+	}
+	c.Concurrency = cmp.Or(c.Concurrency, maxConcurrency)
 	c.JobTimeout = cmp.Or(c.JobTimeout, maxHidden-time.Minute)
 	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, 20*time.Second)
 	c.MaxLease = cmp.Or(c.MaxLease, max(5*time.Minute, c.MinLease))
 	c.MinLease = cmp.Or(c.MinLease, min(time.Minute, c.MaxLease))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
 	if c.Backoff == nil {
-		c.Backoff = defaultBackoff
+		c.Backoff, c.FailureThreshold = defaultBackoff, cmp.Or(c.FailureThreshold, defaultFailureThreshold)
 	}
+	c.FailureThreshold = max(c.FailureThreshold, 0) // from here on, 0 means never
 	if c.MinLease > c.MaxLease {
 		return c, fmt.Errorf("worker: Config.MinLease is %v, which is above Config.MaxLease, %v", c.MinLease, c.MaxLease)
 	}
 	return c, nil
 }
 
+func (c Config) checkSlots() error {
+	if c.Slots == nil {
+		if c.Priority != 0 {
+			return fmt.Errorf("worker: Config.Priority is %d, but it only ranks workers that share Config.Slots, which is nil", c.Priority)
+		}
+		return nil
+	}
+	if limit := c.Slots.currentLimit(); limit < 0 || limit > maxConcurrency {
+		return fmt.Errorf("worker: Config.Slots has a limit of %d: want 0 to %d", limit, maxConcurrency)
+	}
+	return nil
+}
+
 func checkRange[T int | time.Duration](field string, value, low, high T) error {
 	if value != 0 && (value < low || value > high) {
-		return fmt.Errorf("worker: Config.%s is %v: want %v to %v, or zero for the default", field, value, low, high)
+		return fmt.Errorf("worker: %s is %v: want %v to %v, or zero for the default", field, value, low, high)
 	}
 	return nil
 }
@@ -129,7 +159,7 @@ func checkLease(field string, lease time.Duration) error {
 		return err
 	}
 	if lease%time.Second != 0 {
-		return fmt.Errorf("worker: Config.%s is %v: SQS counts in whole seconds", field, lease)
+		return fmt.Errorf("worker: %s is %v: SQS counts in whole seconds", field, lease)
 	}
 	return nil
 }

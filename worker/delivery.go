@@ -1,11 +1,9 @@
 package worker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync/atomic"
 	"time"
 
@@ -23,62 +21,24 @@ const (
 	maxDeleteWait = 15 * time.Minute
 )
 
-// settler has what deliveries need to stay hidden, and to be deleted or released.
-type settler struct {
-	stop      *shutdown
-	settings  *settingsReader
-	report    *reporter
-	health    *failureStreak
-	pollsDone <-chan struct{}
-
-	// Renewals, deletes and releases make separate calls, so that none queues behind another.
-	leases            *renewer
-	deletes, releases *batcher
-	unsettled         atomic.Int64
-}
-
-func newSettler(cfg Config, stop *shutdown, q *queue, settings *settingsReader, p *poller, report *reporter, health *failureStreak) *settler {
-	s := &settler{stop: stop, settings: settings, report: report, health: health, pollsDone: p.done}
-	fillWait := func(entries int) time.Duration {
-		if q.ref.FIFO() || entries >= int(s.unsettled.Load()) { // a whole group waits on it, or nothing can join it
-			return 0
-		}
-		return 2 * minRoundTrip
-	}
-	s.leases = newRenewer(stop.flushCtx, cfg.MinLease, cfg.MaxLease, q.changeVisibility, report)
-	s.releases = newBatcher(stop, q.changeVisibility, fillWait)
-	s.deletes = newBatcher(stop, func(ctx context.Context, batch []*batchEntry) error {
-		began := time.Now()
-		err := q.delete(ctx, batch)
-		if err == nil {
-			p.callTook(time.Since(began))
-		}
-		if err == nil && slices.ContainsFunc(batch, func(e *batchEntry) bool { return e.err == nil }) {
-			health.note(nil)
-		} else {
-			health.note(cmp.Or(err, batch[0].err))
-		}
-		return err
-	}, fillWait)
-	return s
-}
-
-func (s *settler) holdsMessages() bool { return s.unsettled.Load() > 0 }
-
-func (s *settler) close() {
-	s.leases.close()
-	s.deletes.close()
-	s.releases.close()
-}
-
-// delivery is one received message, from its receipt to its delete or release.
+// delivery is one received message, from its receipt to its delete, release or copy.
 type delivery struct {
 	settler *settler
 	watcher deliveryWatcher
-	message *Message
-	id      string // this and count are copies, since the handler may change message
-	count   int
+	message *Message // the handler's, which may change it
 	lease   *lease
+
+	id, sqsID string // as the handler sees it, and as SQS does: they differ on a copy
+	count     int
+	sentAt    time.Time
+	inBacklog bool
+
+	spreadsLease, runsAlone bool // see poison.go
+
+	original   types.Message // as it was received; kept only where there is a Sender
+	record     copyRecord    // zero unless it is a copy
+	checkpoint []byte        // the latest
+	sendUnsure bool          // a send may have landed
 
 	deleteBegun atomic.Bool
 }
@@ -90,19 +50,50 @@ type deliveryWatcher interface {
 	settled()     // the message is out of the worker's hands; called once
 }
 
-// newDelivery takes on a message from a poll made at requested, and starts to renew its lease.
-func (s *settler) newDelivery(raw types.Message, requested time.Time, watcher deliveryWatcher) *delivery {
-	m := newMessage(raw)
-	d := &delivery{settler: s, watcher: watcher, message: m, id: m.ID, count: m.ReceiveCount}
+// newDelivery takes on a message, and starts to renew its lease.
+func (s *settler) newDelivery(raw types.Message, from poll, watcher deliveryWatcher) *delivery {
+	m, record := newMessage(raw, s.settings.isQueue)
+	d := &delivery{
+		settler: s, watcher: watcher, message: m, record: record, checkpoint: record.Checkpoint,
+		id: m.ID, sqsID: aws.ToString(raw.MessageId), count: m.ReceiveCount, sentAt: m.SentAt, inBacklog: from.backlog,
+	}
+	if s.sender != nil {
+		d.original = cloneRaw(raw)
+	}
+	d.spreadsLease, d.runsAlone = s.returns.suspect(d.sqsID, d.count, s.settings.get())
 	s.unsettled.Add(1)
-	d.lease = s.leases.add(aws.ToString(raw.ReceiptHandle), requested, d.leaseLost)
+	d.lease = s.leases.add(aws.ToString(raw.ReceiptHandle), from.began, d.leaseLost)
 	return d
 }
 
+// renewMessage prepares another call of the handler, from the latest checkpoint.
+func (d *delivery) renewMessage() {
+	d.message, _ = newMessage(cloneRaw(d.original), d.settler.settings.isQueue)
+	d.message.Checkpoint = append([]byte{}, d.checkpoint...)
+}
+
 func (d *delivery) onLastReceive() bool { return d.settler.settings.get().isLastReceive(d.count) }
+func (d *delivery) receivesLeft() int   { return d.settler.settings.get().receivesLeft(d.count) }
+func (d *delivery) leaseIsLost() bool   { return d.settler.leases.lost(d.lease) }
+
+// finish deletes a message whose job is done, and then calls cleanUp, unless that is nil.
+func (d *delivery) finish(cleanUp func()) {
+	d.delete(func() {
+		d.event(EventDeleted, 0, nil)
+		if cleanUp == nil {
+			d.settled()
+			return
+		}
+		go func() { // the run waits for the delivery, and so for this
+			defer d.settled()
+			cleanUp()
+		}()
+	})
+}
 
 // delete removes the message, and keeps it hidden for as long as that takes.
-func (d *delivery) delete() {
+// If SQS confirms it, deleted is called, and must settle the delivery.
+func (d *delivery) delete(deleted func()) {
 	s := d.settler
 	d.deleteBegun.Store(true)
 	began := time.Now()
@@ -115,38 +106,56 @@ func (d *delivery) delete() {
 				return true
 			}
 			d.watcher.deleteStuck()
-			return !s.leases.lost(d.lease) && !s.stop.stopping()
+			return !d.leaseIsLost() && !s.stop.stopping()
 		},
 		done: func(err error) {
-			if err == nil {
-				d.event(EventDeleted, 0, nil)
-			} else {
-				s.health.note(nil) // nothing is waiting on it any more
-				s.stop.noteCutShort(s.stop.handlerCtx)
-			}
 			s.leases.remove(d.lease)
+			if err == nil {
+				deleted()
+				return
+			}
+			s.health.note(nil) // nothing is waiting on it any more
+			s.stop.noteCutShort(s.stop.handlerCtx)
 			d.settled()
 		},
 	})
 }
 
-// handBack releases a message that goes back through no fault of its own.
+// handBack returns a message through no fault of its own, as a copy if that saves something.
 func (d *delivery) handBack(delay time.Duration, cause error) {
+	if d.wantsCopy() && d.replaceWithCopy(delay) {
+		return
+	}
 	if elapsed, stopping := d.settler.stop.elapsed(); stopping && !d.settler.settings.get().canSpareReceive(d.count) {
 		delay = max(delay, othersDroppedPolls-elapsed)
 	}
-	d.release(delay, cause)
+	d.release(delay, cause, nil)
 }
 
-// release makes the message visible after delay. If that fails, the end of the lease does it.
-func (d *delivery) release(delay time.Duration, cause error) {
+// retry releases a message whose job failed: for its backoff, or for longer if this may be an outage.
+func (d *delivery) retry(backoff time.Duration, cause error) {
 	s := d.settler
+	fromFirst := s.returns.note(d.sqsID, d.count)
+	hide, terms := s.breaker.hide(failedMessage{receivesLeft: d.receivesLeft(), inBacklog: d.inBacklog, failedElsewhere: !fromFirst})
+	if hide <= backoff {
+		d.release(backoff, cause, nil)
+		return
+	}
+	now := time.Now()
+	hidden := hiddenMessage{receipt: d.lease.receipt, recallTerms: terms, backoffEnds: now.Add(backoff), handleEnds: now.Add(d.fitDelay(hide) - callTimeout)}
+	d.release(hide, cause, func() { s.recall(s.breaker.hid(hidden)) })
+}
+
+// release makes the message visible after delay, and then calls released, unless that is nil.
+// If it fails, the end of the lease makes the message visible.
+func (d *delivery) release(delay time.Duration, cause error, released func()) {
+	s := d.settler
+	s.returns.note(d.sqsID, d.count)
 	if d.onLastReceive() {
 		d.event(EventDeadLettered, d.fitDelay(delay), cause)
 		delay = 0 // no retry will follow, and on a FIFO queue its group is waiting
-	} else if s.stop.stopping() { // this worker's own last polls must not take it
-		<-s.pollsDone
-		delay = max(delay, s.stop.droppedPollsLeft())
+	} else {
+		delay = s.outwaitOwnPolls(delay)
 	}
 	end, renewing := s.leases.remove(d.lease)
 	if end.IsZero() {
@@ -169,6 +178,9 @@ func (d *delivery) release(delay time.Duration, cause error) {
 		done: func(err error) {
 			if err == nil {
 				d.event(EventReleased, delay, nil)
+				if released != nil {
+					released()
+				}
 			}
 			cancel()
 			d.settled()
@@ -198,9 +210,11 @@ func (d *delivery) settled() {
 }
 
 func (d *delivery) leaseLost(cause error) {
-	d.watcher.leaseLost()
 	// A renewal that crosses its own message's delete is refused too, and means nothing.
-	if !d.deleteBegun.Load() || !errors.Is(cause, errRefused) {
+	if deleting := d.deleteBegun.Load(); !deleting || !errors.Is(cause, errRefused) {
+		if !deleting {
+			d.watcher.leaseLost()
+		}
 		d.event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, cause))
 	}
 }

@@ -19,30 +19,47 @@ type Event struct {
 // EventKind tells events apart. Later releases may add kinds.
 type EventKind string
 
-// A job's handler starts, and exactly one of the five kinds after that follows.
+// A handler starts on a message, and exactly one of the five kinds after that follows.
 // In all of them but EventAbandoned, Duration is how long the handler ran and Err is what it returned.
 const (
 	// EventStarted has as its Duration the time since the message was sent.
 	EventStarted EventKind = "started"
 
 	EventSucceeded   EventKind = "succeeded"   // the handler returned nil
-	EventFailed      EventKind = "failed"      // it returned an error or panicked
+	EventFailed      EventKind = "failed"      // it returned any other error, or panicked
 	EventDiscarded   EventKind = "discarded"   // it returned [Discard]
-	EventInterrupted EventKind = "interrupted" // it gave way to a stop or drain
+	EventInterrupted EventKind = "interrupted" // it gave way to a stop, a drain or a move
 	EventAbandoned   EventKind = "abandoned"   // it ignored its cancellation for 5 s
 )
 
 // What becomes of a message.
 const (
-	// EventDeleted says that SQS confirmed the delete.
+	// EventDeleted says that SQS confirmed the delete of a message that succeeded or was discarded.
 	EventDeleted EventKind = "deleted"
 	// EventReleased says that the message went back, to be visible after Duration.
 	EventReleased EventKind = "released"
 	// EventDeadLettered says that the message's last receive is spent, so that SQS will move
-	// it to the dead-letter queue. Err is the cause, and Duration the retry delay that is skipped.
+	// it to the dead-letter queue, or that [DeadLetter] has sent it there. Err is the cause,
+	// and Duration any retry delay that is skipped.
 	EventDeadLettered EventKind = "dead_lettered"
 	// EventLeaseLost says that the message could not be kept hidden. Err says why.
 	EventLeaseLost EventKind = "lease_lost"
+)
+
+// Copies, where there is a [Config.Sender].
+const (
+	// EventCopied says that a copy takes the message's place, to be visible after Duration.
+	EventCopied EventKind = "copied"
+	// EventMoved follows EventCopied if the copy has a new checkpoint.
+	EventMoved EventKind = "moved"
+	// EventCopyFailed says why no copy could be sent, or nothing to the dead-letter queue.
+	EventCopyFailed EventKind = "copy_failed"
+)
+
+// The breaker: see [Config.FailureThreshold]. Err is the last job's failure.
+const (
+	EventBreakerOpened EventKind = "breaker_opened"
+	EventBreakerClosed EventKind = "breaker_closed" // Duration is how long it was open
 )
 
 // Protection, where there is a [Protector].

@@ -4,50 +4,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
+	"runtime/debug"
 	"time"
-
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
 
 // Handler does one job. Returning nil deletes the message. An error or a panic
-// retries it after [Config.Backoff], unless the error comes from [RetryAfter] or [Discard].
+// retries it after [Config.Backoff], unless the error comes from [RetryAfter],
+// [Discard] or [DeadLetter].
 //
 // ctx carries the values of the context given to [Worker.Run], but outlives it.
-// When ctx ends, [context.Cause] is [ErrShutdown], [ErrLeaseLost] or
+// When ctx ends, [context.Cause] is [ErrShutdown], [ErrLeaseLost], [ErrStalled] or
 // [context.DeadlineExceeded], and the handler has 5 s to return.
 type Handler func(ctx context.Context, m *Message) error
-
-// Message is one delivery of an SQS message.
-type Message struct {
-	ID, Body string
-	// GroupID orders messages on a FIFO queue, and only names a tenant on a standard one.
-	GroupID    string
-	Attributes map[string]types.MessageAttributeValue
-	// ReceiveCount is 1 on the first delivery. It also counts deliveries that ran no handler.
-	ReceiveCount int
-	SentAt       time.Time
-	// Raw is the message as the SDK gave it, with every system attribute.
-	Raw types.Message
-}
-
-func newMessage(raw types.Message) *Message {
-	m := &Message{
-		ID: aws.ToString(raw.MessageId), Body: aws.ToString(raw.Body), GroupID: raw.Attributes["MessageGroupId"],
-		Attributes: raw.MessageAttributes, ReceiveCount: receiveCount(raw), Raw: raw,
-	}
-	if ms, err := strconv.ParseInt(raw.Attributes["SentTimestamp"], 10, 64); err == nil {
-		m.SentAt = time.UnixMilli(ms)
-	}
-	return m
-}
-
-// receiveCount is 1 where a user's own Client leaves the count out.
-func receiveCount(raw types.Message) int {
-	n, _ := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"])
-	return max(n, 1)
-}
 
 var (
 	// ErrLeaseLost is why a handler is cancelled when its message can no longer be
@@ -55,9 +23,13 @@ var (
 	ErrLeaseLost = errors.New("worker: the message's lease is lost")
 
 	// ErrShutdown is why a handler is cancelled when a stop or drain runs out of
-	// time. A handler that has checkpointed after [Stopping] returns it too. Either
-	// way the message goes back to the queue without [Config.Backoff].
+	// time. [Checkpoint] returns it when a job should move, and a handler may return it
+	// after [Stopping]. In each case the message goes back without [Config.Backoff].
+	// At any other time, returning it is an ordinary failure.
 	ErrShutdown = errors.New("worker: shutting down")
+
+	// ErrStalled is why a handler is cancelled after [Config.StallTimeout] with no [Checkpoint].
+	ErrStalled = errors.New("worker: the job made no progress for StallTimeout")
 
 	// ErrAbandoned is returned by [Worker.Run] when it stops while a handler is
 	// still running, 5 s or more after its cancellation.
@@ -70,23 +42,42 @@ var (
 // RetryAfter wraps err so that a handler that returns it has its message retried
 // after d, in place of [Config.Backoff]. d is rounded up to whole seconds, and
 // trimmed to what is left of SQS's 12 hours. The result is never nil.
-func RetryAfter(d time.Duration, err error) error { return &decision{cause: err, delay: d} }
+func RetryAfter(d time.Duration, err error) error {
+	return &decision{cause: err, fate: retry, delay: d}
+}
 
 // Discard wraps err so that a handler that returns it has its message deleted,
 // not retried or dead-lettered. The result is never nil, and may be wrapped.
 // Of errors that are joined, by [errors.Join] or by several %w in one [fmt.Errorf],
 // all must be discards, or the message is retried.
-func Discard(err error) error { return &decision{cause: err, discard: true} }
+func Discard(err error) error { return &decision{cause: err, fate: discard} }
+
+// DeadLetter wraps err so that a handler that returns it has its message sent to the
+// dead-letter queue now, with err's text in the attribute holdfast-reason. That needs
+// [Config.Sender]. Where it cannot be sent, the message is retried as after any failure.
+//
+// The result is never nil, and may be wrapped. Of errors that are joined, each must
+// be a DeadLetter or a [Discard], or the message is retried.
+func DeadLetter(err error) error { return &decision{cause: err, fate: deadLetter} }
 
 // decision is what a handler itself chose for its message.
 type decision struct {
-	cause   error
-	discard bool
-	delay   time.Duration
+	cause error
+	fate  fate
+	delay time.Duration // of a retry
 }
 
-// decisionIn returns the outermost decision in err, or nil. Among joined errors the
-// longest delay holds, and a discard only if no part of the job wants another try.
+// fate is ordered so that, of two, the later one throws less away.
+type fate int
+
+const (
+	discard fate = iota
+	deadLetter
+	retry
+)
+
+// decisionIn returns the outermost decision in err, or nil. Among joined errors a retry
+// beats the other fates, the longest delay holds, and a part with no decision wants a retry.
 func decisionIn(err error) (found *decision) {
 	switch err := err.(type) { //nolint:errorlint // this is the walk of the tree
 	case *decision:
@@ -94,34 +85,42 @@ func decisionIn(err error) (found *decision) {
 	case interface{ Unwrap() error }:
 		return decisionIn(err.Unwrap())
 	case interface{ Unwrap() []error }:
-		var discard *decision
-		retry := false
+		undecided := false
 		for _, part := range err.Unwrap() {
-			v := decisionIn(part)
-			if v != nil && v.discard {
-				discard = v
-				continue
-			}
-			if retry = true; v != nil && (found == nil || v.delay > found.delay) {
-				found = v
+			switch d := decisionIn(part); {
+			case d == nil:
+				undecided = true
+			case found == nil || d.fate > found.fate || d.fate == found.fate && d.delay > found.delay:
+				found = d
 			}
 		}
-		if !retry {
-			return discard
+		if undecided && found != nil && found.fate != retry {
+			return nil
 		}
 	}
 	return found
 }
 
-func (v *decision) Unwrap() error { return v.cause }
+func (d *decision) Unwrap() error { return d.cause }
 
-func (v *decision) Error() string {
-	text := "discard"
-	if !v.discard {
-		text = fmt.Sprint("retry after ", v.delay)
-	}
-	if v.cause == nil {
+func (d *decision) Error() string {
+	text := [...]string{discard: "discard", deadLetter: "dead-letter", retry: "retry after " + d.delay.String()}[d.fate]
+	if d.cause == nil {
 		return text
 	}
-	return text + ": " + v.cause.Error()
+	return text + ": " + d.cause.Error()
 }
+
+// PanicError is the error of a handler that panicked, as [Event.Err] and [Config.Backoff] get it.
+// It does not unwrap to Value, so that a panic can never pass for a [Discard].
+type PanicError struct {
+	// Value is what was passed to panic.
+	Value any
+	// Stack is the panicking goroutine's, as [debug.Stack] gives it.
+	Stack []byte
+}
+
+func newPanicError(value any) error { return &PanicError{Value: value, Stack: debug.Stack()} }
+
+// Error gives the value and the stack.
+func (e *PanicError) Error() string { return fmt.Sprintf("panic: %v\n\n%s", e.Value, e.Stack) }

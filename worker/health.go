@@ -15,11 +15,36 @@ const (
 	pollStaleAfter = time.Minute
 )
 
-// Health returns an error once polls, or deletes, have failed for 10 s, and nil
-// again after one succeeds, none is tried for a minute, or Run returns. It is for alerts,
-// not for a liveness check: a restart cures no outage, and kills the jobs that were riding it out.
+// Health returns an error while something keeps the worker from working, and names it:
+//
+//   - polls, or deletes, have failed for 10 s
+//   - protection is failing: see [FailureReporter]
+//   - the breaker is open: see [Config.FailureThreshold]
+//   - every slot is held by an abandoned handler
+//
+// Being idle, paused, busy for hours or making way for a deployment is healthy, and so
+// is a worker that is not running. Health is for alerts, not for a liveness check: a
+// restart cures no outage, and kills the jobs that were riding it out.
 func (w *Worker) Health() error {
-	return cmp.Or(w.polling.check("polls"), w.deleting.check("deletes"))
+	r := w.currentRun()
+	if r == nil {
+		return nil
+	}
+	var polls error
+	if !w.pause.isOn() {
+		polls = r.poller.health.check("polls")
+	}
+	if err := cmp.Or(polls, r.settler.health.check("deletes"), w.protection.check(), w.breaker.check(), checkAbandoned(w.share.capacity())); err != nil {
+		return fmt.Errorf("worker: %w", err)
+	}
+	return nil
+}
+
+func checkAbandoned(c capacity) error {
+	if c.size > 0 && (c.own.abandoned >= c.size || c.total.abandoned >= c.limit) {
+		return fmt.Errorf("every slot is held by an abandoned handler: %w", ErrAbandoned)
+	}
+	return nil
 }
 
 // failureStreak tracks an unbroken series of failures.
@@ -46,11 +71,17 @@ func (s *failureStreak) note(err error) {
 
 func (s *failureStreak) stale() bool { return s.staleAfter > 0 && time.Since(s.last) > s.staleAfter }
 
-func (s *failureStreak) check(calls string) error {
+// check returns an error once the calls have failed for unhealthyAfter.
+func (s *failureStreak) check(calls string) error { return s.lasting(calls, unhealthyAfter) }
+
+// current returns an error if the last of the calls failed.
+func (s *failureStreak) current(calls string) error { return s.lasting(calls, 0) }
+
+func (s *failureStreak) lasting(calls string, atLeast time.Duration) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if age := time.Since(s.first); s.err != nil && age >= unhealthyAfter && !s.stale() {
-		return fmt.Errorf("worker: %s have failed for %v: %w", calls, age.Round(time.Second), s.err)
+	if s.err == nil || s.stale() || time.Since(s.first) < atLeast {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s have failed for %v: %w", calls, time.Since(s.first).Round(time.Second), s.err)
 }

@@ -3,179 +3,289 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
 
+// minTimeToStay is how far off a stop's deadline must be for a job that could not
+// move to start again here. Less than that is a SIGTERM or a Spot notice.
+const minTimeToStay = 2 * time.Minute
+
 // jobRunner has what jobs need, and starts them.
 type jobRunner struct {
-	handler Handler
-	cfg     Config
-	stop    *shutdown
-	slots   *slots
-	poller  *poller
-	settler *settler
-	report  *reporter
+	handle                   func(context.Context, []*Message) []result
+	batch                    BatchConfig // zero unless the handler takes batches
+	jobTimeout, stallTimeout time.Duration
+	backoff                  func(*Message, error) time.Duration
+
+	stop       *shutdown
+	share      *share
+	protection *protection
+	breaker    *breaker
+	running    *runningJobs
+	poller     *poller
+	settler    *settler
+	report     *reporter
 
 	unsettled sync.WaitGroup // jobs
 }
 
-// start makes a job of each message that a poll brought.
-func (r *jobRunner) start(from poll, messages []types.Message) {
+// received makes a job of each message that a poll brought, or one batch of them all.
+func (r *jobRunner) received(from poll, messages []types.Message) {
 	// Those with the fewest receives to spare get the free slots.
 	slices.SortStableFunc(messages, func(a, b types.Message) int { return receiveCount(b) - receiveCount(a) })
-	for _, raw := range messages {
-		r.unsettled.Add(1)
-		j := &job{runner: r, unprotect: func() {}, returned: make(chan struct{})}
-		j.ctx, j.cancel = context.WithCancelCause(r.stop.handlerCtx)
-		j.delivery = r.settler.newDelivery(raw, from.began, j)
-		j.slot = r.slots.claim(j.delivery.onLastReceive())
+	perJob := 1
+	if r.batch.Size > 0 {
+		perJob = len(messages)
+	}
+	var jobs []*job
+	var all []*delivery
+	for part := range slices.Chunk(messages, perJob) {
+		j := r.newJob()
+		j.deliveries = j.newDeliveries(from, part)
+		j.slot = r.share.claim(from.room, j.deliveries[0].onLastReceive())
+		if slices.ContainsFunc(j.deliveries, func(d *delivery) bool { return d.runsAlone }) {
+			j.endAlone = r.poller.holdOff(maxAlone)
+		}
+		jobs, all = append(jobs, j), append(all, j.deliveries...)
+	}
+	r.settler.spreadLeases(all)
+	for _, j := range jobs {
 		go j.run()
 	}
 }
 
-// job is one call of the handler: its slot, its protection and its cancellation.
-type job struct {
-	runner    *jobRunner
-	delivery  *delivery
-	slot      *slot
-	unprotect func()
+func (r *jobRunner) queueEmpty() { r.settler.recall(r.breaker.idle(false)) }
 
-	ctx    context.Context // ends with the lease, or at the stop's deadline
+// job is the handler's work on one delivery, or on a batch of them: its slot, its protection and its cancellation.
+type job struct {
+	runner     *jobRunner
+	deliveries []*delivery
+	slot       *slot
+	filling    bool // it is a batch that may still grow
+	unprotect  func()
+	endAlone   func()
+
+	ctx    context.Context // ends with a lease, with a stall, or at the stop's deadline
 	cancel context.CancelCauseFunc
 
-	returned  chan struct{} // closed when the handler has, after setting the rest
-	err       error
-	decision  *decision
-	gaveWay   bool  // err is ErrShutdown
-	cancelled error // the cause, if the handler's context had ended
-	took      time.Duration
+	unsettled atomic.Int32 // deliveries, and one more until the slot is freed
 }
 
-// run is a job's path: get a slot and protection, call the handler, settle the message.
+func (r *jobRunner) newJob() *job {
+	r.unsettled.Add(1)
+	j := &job{runner: r, filling: r.batch.Size > 0, unprotect: func() {}, endAlone: func() {}}
+	j.ctx, j.cancel = context.WithCancelCause(r.stop.handlerCtx)
+	j.unsettled.Store(1)
+	return j
+}
+
+func (j *job) newDeliveries(from poll, messages []types.Message) []*delivery {
+	j.unsettled.Add(int32(len(messages)))
+	deliveries := make([]*delivery, len(messages))
+	for i, raw := range messages {
+		deliveries[i] = j.runner.settler.newDelivery(raw, from, j)
+	}
+	return deliveries
+}
+
+// run is a job's path: get a slot and protection, call the handler, settle each message.
 func (j *job) run() {
-	switch refusal := j.admit(); {
-	case refusal != nil:
-		j.slot.free()
-		j.delivery.handBack(unstartedDelay, refusal)
-	case j.handle():
-		if j.err == nil {
-			j.runner.poller.jobSucceeded(j.took, j.delivery.count > 1)
-		} else if j.decision == nil || !j.decision.discard {
-			j.runner.poller.jobFailed()
-		}
-		j.slot.free()
-		j.settle()
-	default:
-		j.abandon()
+	if !j.admit() {
+		j.freeSlot()
+		j.settled()
+		return
 	}
-}
-
-// handle runs the handler, and reports whether it returned in time.
-func (j *job) handle() bool {
-	ctx, cancel := context.WithTimeout(j.ctx, j.runner.cfg.JobTimeout)
+	j.fill()
+	awaitSpreadLeases(j.ctx, j.deliveries)
+	deadline, atLimit := j.deadline()
+	ctx, cancel := context.WithDeadline(j.ctx, deadline)
 	defer cancel()
-	go j.call(ctx)
 
-	select {
-	case <-j.returned:
-		return true
-	case <-ctx.Done():
-	}
-	select {
-	case <-j.returned:
-		return true
-	case <-time.After(handlerGrace):
-		return false
-	}
-}
-
-var errGoexit = errors.New("the handler called runtime.Goexit")
-
-// call is the handler's goroutine.
-func (j *job) call(ctx context.Context) {
-	began := time.Now()
-	var waited time.Duration
-	if sent := j.delivery.message.SentAt; !sent.IsZero() {
-		waited = max(0, began.Sub(sent))
-	}
-	j.delivery.event(EventStarted, waited, nil)
-
-	defer func() {
-		if p := recover(); p != nil {
-			j.err = panicError(p)
+	for stays := false; ; stays = true {
+		c := &call{runner: j.runner, deliveries: j.deliveries, stays: stays}
+		if !c.run(ctx, func() { j.cancel(ErrStalled) }) {
+			j.abandon(c)
+			return
 		}
-		j.took = time.Since(began)
-		j.runner.stop.noteCutShort(ctx)
-		j.cancelled = context.Cause(ctx)
-		close(j.returned)
-	}()
-	j.err = errGoexit
-	j.err = j.runner.handler(ctx, j.delivery.message)
-	j.decision, j.gaveWay = decisionIn(j.err), errors.Is(j.err, ErrShutdown) // here, since an error's methods can panic too
+		if j.finish(c, atLimit) {
+			j.settled()
+			return
+		}
+	}
 }
 
-// panicError keeps only the text of p, so that a panic can never pass for a handler's decision.
-func panicError(p any) error { return fmt.Errorf("panic: %v\n\n%s", p, debug.Stack()) }
+// deadline is when the handler is cancelled, and whether that is for SQS's 12 hours and not for the JobTimeout.
+func (j *job) deadline() (_ time.Time, atLimit bool) {
+	timeout := time.Now().Add(j.runner.jobTimeout)
+	limit := j.deliveries[0].lease.limit.Add(-limitMargin)
+	if j.runner.settler.sender != nil && !limit.After(timeout) {
+		return limit, true
+	}
+	return timeout, false
+}
 
-// settle acts on the handler's result.
-func (j *job) settle() {
-	d := j.delivery
-	stopped := errors.Is(context.Cause(j.ctx), ErrShutdown) || j.gaveWay && j.runner.stop.stopping()
+// finish acts on what the handler returned. It reports false if the job was to
+// move, no copy could be sent, and the handler should be called again here.
+func (j *job) finish(c *call, atLimit bool) bool {
+	r, d, first := j.runner, j.deliveries[0], c.results[0]
+	if c.progress.state != nil {
+		d.checkpoint = c.progress.state
+	}
+	moving := c.progress.toldToMove && first.gaveWay && first.decision == nil
+	if moving && c.cancelled == nil && r.stop.leavesAtLeast(minTimeToStay) {
+		d.event(EventInterrupted, c.took, first.err)
+		if !d.replaceWithCopy(0) {
+			if j.ctx.Err() == nil {
+				d.renewMessage()
+				return false
+			}
+			d.handBack(0, c.explain(first.err))
+		}
+		j.freeSlot()
+		return true
+	}
+
+	cutShort := errors.Is(context.Cause(j.ctx), ErrShutdown) || moving ||
+		atLimit && errors.Is(c.cancelled, context.DeadlineExceeded) && d.progressed(d.checkpoint)
+	outcomes := make([]outcome, len(j.deliveries))
+	for i, d := range j.deliveries {
+		outcomes[i] = classify(c.results[i], cutShort || c.results[i].gaveWay && r.stop.stopping(), c.cancelled, d)
+	}
+	j.learn(c, outcomes)
+	j.freeSlot()
+	forEach(j.deliveries, func(i int, d *delivery) { j.settle(c, d, c.results[i], outcomes[i]) })
+	return true
+}
+
+// outcome is what a handler's result means for its message.
+type outcome int
+
+const (
+	succeeded    outcome = iota
+	decided              // the handler chose with RetryAfter, Discard or DeadLetter
+	interrupted          // it goes back through no fault of its own
+	lostItsLease         // it failed, but that says nothing of the handler
+	failed
+)
+
+func classify(r result, wasInterrupted bool, cancelled error, d *delivery) outcome {
 	switch {
-	case j.err == nil:
-		d.event(EventSucceeded, j.took, nil)
-		d.delete()
-	case j.decision != nil && j.decision.discard:
-		d.event(EventDiscarded, j.took, j.err)
-		d.delete()
-	case j.decision != nil:
-		d.event(EventFailed, j.took, j.err)
-		d.release(j.decision.delay, j.explain(j.err))
-	case stopped:
-		d.event(EventInterrupted, j.took, j.err)
-		d.handBack(0, j.explain(j.err))
+	case r.err == nil:
+		return succeeded
+	case r.decision != nil:
+		return decided
+	case wasInterrupted:
+		return interrupted
+	case !errors.Is(cancelled, ErrLeaseLost):
+		return failed
+	case d.leaseIsLost():
+		return lostItsLease
+	}
+	return interrupted // by the lost lease of another message in its batch
+}
+
+// learn tells the breaker and the poller how the job went, before its slot is given to another.
+func (j *job) learn(c *call, outcomes []outcome) {
+	r := j.runner
+	if slices.Contains(outcomes, failed) {
+		r.settler.returns.noteFailure()
+	}
+	if slices.Contains(outcomes, succeeded) {
+		r.settler.recall(r.breaker.succeeded(c.number))
+		r.poller.jobSucceeded(c.took, j.deliveries[0].count > 1)
+		return
+	}
+	for i, d := range j.deliveries {
+		if outcomes[i] == failed {
+			r.breaker.failed(d.id, c.number, c.took, c.results[i].err)
+		}
+	}
+	if choice := c.results[0].decision; choice == nil || choice.fate != discard {
+		r.poller.jobFailed()
+	}
+}
+
+// settle gives one message its fate.
+func (j *job) settle(c *call, d *delivery, r result, o outcome) {
+	if o == succeeded {
+		d.event(EventSucceeded, c.took, nil)
+		if len(c.cleanUps) > 0 {
+			d.finish(c.cleanUp)
+		} else {
+			d.finish(nil)
+		}
+		return
+	}
+	cause := c.explain(r.err)
+	switch {
+	case o == interrupted:
+		d.event(EventInterrupted, c.took, r.err)
+		d.handBack(0, cause)
+	case o == decided && r.decision.fate == discard:
+		d.event(EventDiscarded, c.took, r.err)
+		d.finish(nil)
+	case o == decided && r.decision.fate == retry:
+		d.event(EventFailed, c.took, r.err)
+		d.release(r.decision.delay, cause, nil)
+	case o == decided:
+		d.event(EventFailed, c.took, r.err)
+		if !d.sendToDeadLetterQueue(r.decision.cause, cause) {
+			d.release(j.backoff(d.message, r.err), cause, nil)
+		}
 	default:
-		d.event(EventFailed, j.took, j.err)
-		d.release(j.backoff(), j.explain(j.err))
+		d.event(EventFailed, c.took, r.err)
+		d.retry(j.backoff(d.message, r.err), cause)
 	}
 }
 
-// explain adds why the handler was cancelled, which its own error often leaves out.
-func (j *job) explain(err error) error {
-	if j.cancelled == nil || errors.Is(err, j.cancelled) {
-		return err
-	}
-	return fmt.Errorf("%w: %w", j.cancelled, err)
-}
-
-func (j *job) backoff() (delay time.Duration) {
+func (j *job) backoff(m *Message, err error) (delay time.Duration) {
 	defer func() {
 		if p := recover(); p != nil {
-			j.runner.report.log.Error("Config.Backoff panicked", slog.Any("error", panicError(p)))
-			delay = defaultBackoff(j.delivery.message, j.err)
+			j.runner.report.log.Error("Config.Backoff panicked", slog.Any("error", newPanicError(p)))
+			delay = defaultBackoff(m, err)
 		}
 	}()
-	return j.runner.cfg.Backoff(j.delivery.message, j.err)
+	return j.runner.backoff(m, err)
+}
+
+// forEach calls f for each delivery and waits. A batch's are called at once, since each may make a call.
+func forEach(deliveries []*delivery, f func(int, *delivery)) {
+	if len(deliveries) == 1 {
+		f(0, deliveries[0])
+		return
+	}
+	var calls sync.WaitGroup
+	for i, d := range deliveries {
+		calls.Go(func() { f(i, d) })
+	}
+	calls.Wait()
 }
 
 // abandon leaves a handler that ignores its cancellation. Its slot stays taken.
-func (j *job) abandon() {
+func (j *job) abandon(c *call) {
 	j.runner.stop.noteCutShort(j.ctx)
 	j.slot.abandon()
-	j.delivery.abandon()
+	j.endAlone()
+	for _, d := range j.deliveries {
+		d.abandon()
+	}
 	go func() { // ends with the handler, for which nobody can wait
-		<-j.returned
+		<-c.returned
 		j.slot.free()
 		j.slot.settled()
 	}()
 	j.end()
+}
+
+func (j *job) freeSlot() {
+	j.endAlone()
+	j.slot.free()
 }
 
 func (j *job) leaseLost() { j.cancel(ErrLeaseLost) }
@@ -184,8 +294,10 @@ func (j *job) leaseLost() { j.cancel(ErrLeaseLost) }
 func (j *job) deleteStuck() { j.unprotect() }
 
 func (j *job) settled() {
-	j.slot.settled()
-	j.end()
+	if j.unsettled.Add(-1) == 0 {
+		j.slot.settled()
+		j.end()
+	}
 }
 
 func (j *job) end() {

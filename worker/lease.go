@@ -10,6 +10,8 @@ const hiddenSlack = callTimeout
 type lease struct {
 	receipt
 	received time.Time
+	shortest time.Duration   // that a renewal asks for
+	spread   <-chan struct{} // closed when the call that gave it a random length is over; nil if there was none
 	onLost   func(cause error)
 
 	end      time.Time // of the timeout that SQS last confirmed
@@ -52,8 +54,8 @@ func (l *lease) grant(start time.Time, length time.Duration) {
 func (l *lease) renewable() bool { return l.limit.Sub(l.end) > time.Second }
 
 // nextLength is what a renewal at now asks for.
-func (l *lease) nextLength(now time.Time, shortest, longest time.Duration) time.Duration {
-	length := min(max(now.Sub(l.received)/4, shortest), longest)
+func (l *lease) nextLength(now time.Time, longest time.Duration) time.Duration {
+	length := min(max(now.Sub(l.received)/4, l.shortest), longest)
 	return min(length, l.limit.Sub(now)).Truncate(time.Second)
 }
 

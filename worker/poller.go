@@ -5,7 +5,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -17,50 +16,54 @@ const (
 	// busyWait is for polls beside long jobs. A poll that a stop drops stays open at
 	// SQS, and the messages that are handed back have to stay hidden until it has ended.
 	busyWait = 5 * time.Second
-	// shortWait is for polls that are only worth making now: extra ones, ones that
-	// prefetch, and the one that tests whether an outage is over.
+	// shortWait is for polls that are only worth making now: extra ones, ones that prefetch, take
+	// a scarce slot or fill a batch, and the one that tests whether an outage is over. It is not
+	// zero, since the SDK would leave that out and the queue's own wait would apply.
 	shortWait = time.Second
-	// emptyPause keeps an endpoint that answers empty polls at once from spinning the worker.
-	emptyPause = 200 * time.Millisecond
 )
 
 // poller decides when one queue is polled and for how many messages, and receives them.
 type poller struct {
-	protector Protector
 	lease     time.Duration
+	batchSize int // 0 unless the handler takes batches
+	protector Protector
 	stop      *shutdown
 	queue     *queue
 	settings  *settingsReader
-	slots     *slots
+	share     *share
+	pause     *pause
+	breaker   *breaker
 	report    *reporter
-	health    *failureStreak
+	listener  pollListener
 
-	open sync.WaitGroup
-	done chan struct{} // closed when the last poll has ended
+	health failureStreak
+	open   sync.WaitGroup // polls, and batches that are filling
+	done   chan struct{}  // closed when the last of them has ended
 
-	mu        sync.Mutex
-	polls     int // that are open
-	maxPolls  int // above 1 only while there is a backlog
-	unstarted int // jobs that wait for a slot or for protection
-	prefetch  prefetch
-	roundTrip time.Duration // to SQS
-	failures  int           // of polls, in a row
-	failedAt  time.Time     // polls that began before this tell nothing new by failing
-	notBefore time.Time
+	mu         sync.Mutex
+	pace       pace
+	prefetch   prefetch
+	polls      int       // that are open
+	lastPoll   time.Time // or the start of the run
+	readySince time.Time // when the call of Ready that is under way began, or zero
+	unstarted  int       // jobs that wait for a slot or for protection
+	filling    int       // batches
+	alone      int       // jobs beside which no other should start
+}
+
+// pollListener takes what polls bring.
+type pollListener interface {
+	received(from poll, messages []types.Message) // must not block
+	queueEmpty()
 }
 
 // poll is one call of ReceiveMessage.
 type poll struct {
-	room  reservation
-	wait  time.Duration
-	began time.Time
-}
-
-func newPoller(cfg Config, stop *shutdown, q *queue, settings *settingsReader, s *slots, report *reporter, health *failureStreak) *poller {
-	return &poller{
-		protector: cfg.Protector, lease: cfg.MinLease, stop: stop, queue: q, settings: settings, slots: s, report: report, health: health,
-		done: make(chan struct{}), maxPolls: 1, roundTrip: maxRoundTrip,
-	}
+	room     reservation
+	messages int
+	wait     time.Duration
+	began    time.Time
+	backlog  bool // set with the reply: it was full, and its messages had been waiting
 }
 
 // findQueue looks up the queue's URL. It waits out faults, and fails only on a wrong set-up.
@@ -68,6 +71,9 @@ func (p *poller) findQueue() error {
 	ctx := p.stop.receiveCtx
 	for failures := 1; ; failures++ {
 		err := p.queue.resolve(ctx)
+		if err == nil {
+			p.health.note(nil)
+		}
 		if err == nil || misconfigured(err) {
 			return err
 		}
@@ -79,22 +85,19 @@ func (p *poller) findQueue() error {
 	}
 }
 
-// run polls until the stop, and passes each reply to start. It fails only if the
-// set-up proves wrong before any poll has succeeded.
-func (p *poller) run(start func(poll, []types.Message)) error {
-	defer close(p.done)
-	defer p.open.Wait()
+// run polls until the stop. It fails only if the set-up proves wrong before any poll has succeeded.
+func (p *poller) run() error {
 	succeeded := false
-	for p.awaitRoom() && p.awaitReady() {
-		next, ok := p.reserve()
+	for p.awaitRoom() {
+		next, ok := p.reserve(p.awaitReady())
 		if !ok {
 			continue
 		}
 		if succeeded {
-			p.open.Go(func() { _ = p.receive(next, start) }) // which reports its own failure
+			p.open.Go(func() { _ = p.poll(next) }) // which reports its own failure
 			continue
 		}
-		err := p.receive(next, start)
+		err := p.poll(next)
 		if misconfigured(err) {
 			return err
 		}
@@ -103,32 +106,49 @@ func (p *poller) run(start func(poll, []types.Message)) error {
 	return nil
 }
 
+// close leaves the slots to other workers, and waits for the open polls.
+func (p *poller) close() {
+	p.share.leave()
+	p.open.Wait()
+	close(p.done)
+}
+
 // awaitRoom blocks until a poll is due, and reports whether that came before the stop.
 func (p *poller) awaitRoom() bool {
 	for !p.stop.stopping() {
 		p.mu.Lock()
-		ok, pause := p.slots.ask(p.demand()), time.Until(p.notBefore)
+		ok, retryAt := p.ask()
 		p.mu.Unlock()
-
-		var paused <-chan time.Time
-		if ok && pause <= 0 {
+		if ok {
 			return true
-		} else if ok {
-			paused = time.After(pause)
+		}
+		var retry <-chan time.Time
+		if !retryAt.IsZero() {
+			retry = time.After(time.Until(retryAt))
 		}
 		select {
-		case <-p.slots.wake:
-		case <-paused:
+		case <-p.share.wake:
+		case <-retry:
 		case <-p.stop.receiveCtx.Done():
 		}
 	}
 	return false
 }
 
-// awaitReady blocks until the machine may take work, and reports whether that came before the stop.
+// awaitReady blocks until the machine may take work, and reports whether that came before a stop or a pause.
 func (p *poller) awaitReady() bool {
-	ctx := p.stop.receiveCtx
-	for failures := 1; p.protector != nil; failures++ {
+	if p.protector == nil {
+		return true
+	}
+	p.mu.Lock()
+	p.readySince = time.Now()
+	p.share.expect(p.pace.promptReply())
+	p.ask() // for nothing, so that a long wait leaves the slots to other workers
+	p.mu.Unlock()
+
+	ctx, cancel := p.pause.untilPaused(p.stop.receiveCtx)
+	defer cancel()
+	for failures := 1; ctx.Err() == nil; failures++ {
 		err := p.protector.Ready(ctx)
 		if err == nil || ctx.Err() != nil {
 			break
@@ -139,54 +159,64 @@ func (p *poller) awaitReady() bool {
 	return ctx.Err() == nil
 }
 
-// demand is what the next poll would ask for. It needs p.mu held.
-func (p *poller) demand() demand {
-	d := demand{most: maxBatch}
-	if p.queue.ref.FIFO() {
-		// With one message a reply, SQS keeps each group in order itself, and a
-		// poison message cannot spend the receives of those behind it.
-		d.most = 1
-	}
-	if p.maxPolls > 1 && p.settings.get().canSpareReceive(1) {
-		d.prefetch = p.prefetch.size(p.slots.limit, p.roundTrip)
-	}
-	// While a job waits for protection, no more should join it. Among short jobs some always
-	// do for an instant, so there it counts only once all the others have finished.
-	awaitsProtection := p.protector != nil && p.unstarted > 0 && (d.prefetch == 0 || p.unstarted == p.slots.count().held())
-	if p.polls >= p.maxPolls || awaitsProtection {
-		return demand{}
-	}
-	// Waiting a round trip makes for a fuller reply, and the prefetched messages cover that wait.
-	d.least = max(1, min(d.prefetch/prefetchRoundTrips, d.most))
-	return d
-}
-
-// reserve makes room for the next poll's messages, if one is still due.
-func (p *poller) reserve() (poll, bool) {
+// reserve makes room for the next poll's messages, if the machine is ready and a poll is still due.
+func (p *poller) reserve(ready bool) (poll, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	now := time.Now()
-	if now.Before(p.notBefore) {
+	p.readySince = time.Time{}
+	if !ready {
 		return poll{}, false
 	}
-	room, ok := p.slots.reserve(p.demand())
+	d, _ := p.demand()
+	room, ok := p.share.reserve(d, p.pace.promptReply())
 	if !ok {
 		return poll{}, false
 	}
-	next := poll{room: room, wait: longWait, began: now}
+	next := poll{room: room, messages: room.jobs, wait: longWait, began: time.Now()}
+	if p.batchSize > 0 {
+		next.messages = min(p.batchSize, p.mostMessages())
+	}
 	switch {
-	case p.polls > 0 || room.prefetch || p.failures > 0:
+	case p.polls > 0 || room.brief || p.pace.failures > 0:
 		next.wait = shortWait
-	case p.slots.count().held() > 0 && !p.prefetch.jobsAreShort():
+	case !p.prefetch.jobsAreShort() && p.share.capacity().own.held() > 0:
 		next.wait = busyWait
 	}
 	p.polls++
+	p.lastPoll = next.began
+	p.ask() // the first poll is made on this goroutine, which asks no more until it ends
 	return next, true
 }
 
-// receive makes one poll.
-func (p *poller) receive(this poll, start func(poll, []types.Message)) error {
-	messages, err := p.queue.receive(p.stop.pollCtx, this.room.jobs, this.wait, p.lease)
+// poll receives, and passes the messages on as jobs.
+func (p *poller) poll(this poll) error {
+	messages, err := p.receive(&this)
+	result := pollResult{jobs: len(messages), backlog: this.backlog, wasted: time.Since(this.began)}
+	if err == nil {
+		result.wasted = min(result.wasted, shortWait) // a long poll is made only with slots to spare
+	}
+	p.mu.Lock()
+	if p.batchSize > 0 && len(messages) > 0 {
+		result.jobs = 1
+		p.filling++
+		p.open.Add(1)
+	}
+	p.unstarted += result.jobs
+	p.share.polled(this.room, result)
+	p.mu.Unlock()
+
+	if len(messages) > 0 {
+		p.listener.received(this, messages)
+	} else if err == nil {
+		p.listener.queueEmpty()
+	}
+	p.update(func() { p.polls-- }) // only now, since a new job may forbid the next poll
+	return err
+}
+
+// receive makes the call, and learns from how it went.
+func (p *poller) receive(this *poll) ([]types.Message, error) {
+	messages, err := p.queue.receive(p.stop.pollCtx, this.messages, this.wait, p.lease)
 	switch {
 	case err == nil:
 		p.health.note(nil)
@@ -195,69 +225,20 @@ func (p *poller) receive(this poll, start func(poll, []types.Message)) error {
 	default:
 		p.stop.pollDropped(this.began.Add(this.wait + pollGrace))
 	}
+
 	p.mu.Lock()
-	p.polls--
-	p.unstarted += len(messages)
-	p.slots.polled(this.room, len(messages))
-	if err == nil {
-		p.noteReply(this, messages)
-	} else {
-		p.noteFailure(this)
+	defer p.mu.Unlock()
+	if err != nil {
+		p.pace.failed(this.began, time.Now())
+		return nil, err
 	}
-	p.mu.Unlock()
-	p.slots.wakePoller()
+	this.backlog = p.pace.replied(this.messages, len(messages), this.began, time.Now())
+	p.prefetch.received(messages, p.pace.maxPolls > 1)
 	if len(messages) > 0 {
 		p.settings.markInUse()
-		start(this, messages)
+		p.breaker.received(receiveCount(messages[0]))
 	}
-	return err
-}
-
-// noteReply allows more polls at once while there is a backlog, and fewer after it. It needs p.mu held.
-func (p *poller) noteReply(this poll, messages []types.Message) {
-	n, took := len(messages), time.Since(this.began)
-	p.failures, p.notBefore = 0, time.Time{}
-	switch {
-	case n == 0:
-		p.maxPolls, p.notBefore = 1, this.began.Add(emptyPause)
-	case 2*n < this.room.jobs:
-		p.maxPolls = max(1, p.maxPolls/2)
-	case n >= this.room.jobs && (n > 1 || took < p.promptReply()): // one message alone may be what the poll waited for
-		p.maxPolls = min(p.maxPolls+1, maxCalls) // which doubles it each round trip
-	}
-	if p.maxPolls == 1 {
-		p.prefetch.end() // the next backlog may be of another kind of job
-	}
-	if n > 0 {
-		bytes := 0
-		for _, m := range messages {
-			bytes += len(aws.ToString(m.Body))
-			if receiveCount(m) > 1 {
-				p.prefetch.end()
-			}
-		}
-		p.prefetch.bodySize = bytes / n
-		p.noteRoundTrip(min(took, max(p.roundTrip, maxRoundTrip))) // most of a long poll is waiting
-	}
-}
-
-// noteRoundTrip updates the estimate. Much of a slow call is waiting for the CPU or for a new
-// connection, so the estimate falls at once and rises slowly. It needs p.mu held.
-func (p *poller) noteRoundTrip(took time.Duration) {
-	p.roundTrip = min(took, p.roundTrip+(took-p.roundTrip)/smoothing)
-}
-
-// promptReply is how soon a poll is answered if a message is already waiting. It needs p.mu held.
-func (p *poller) promptReply() time.Duration { return 4 * max(p.roundTrip, minRoundTrip) }
-
-// noteFailure narrows to one poll, after a wait that grows with each round of failures. It needs p.mu held.
-func (p *poller) noteFailure(this poll) {
-	p.maxPolls = 1
-	if p.failures == 0 || this.began.After(p.failedAt) {
-		p.failures++
-		p.failedAt = time.Now()
-		p.notBefore = p.failedAt.Add(backoff.Delay(p.failures, maxPollBackoff))
-	}
+	return messages, nil
 }
 
 func (p *poller) reportFailure(err error) {
@@ -265,26 +246,103 @@ func (p *poller) reportFailure(err error) {
 	p.report.event(Event{Kind: EventPollFailed, Err: err})
 }
 
+// ask tells the slots what the next poll would like. It reports whether that poll is
+// due, or else any time at which it may be. It and the next two need p.mu held.
+func (p *poller) ask() (ok bool, retryAt time.Time) {
+	d, notBefore := p.demand()
+	if ok, retryAt = p.share.ask(d); d.most == 0 {
+		retryAt = notBefore
+	}
+	return ok, retryAt
+}
+
+// demand is what the next poll would ask for. If only time stands in its way, notBefore says until when.
+func (p *poller) demand() (d demand, notBefore time.Time) {
+	maxPolls := p.pace.maxPolls
+	paced, nextProbe := p.breaker.pacing(p.settings.get())
+	if paced || p.batchSize > p.mostMessages() { // such a batch fills before the next begins
+		maxPolls = 1
+	}
+	if p.polls >= maxPolls || p.filling+p.alone > 0 || !p.readySince.IsZero() || p.pause.isOn() || p.stop.stopping() {
+		return demand{}, time.Time{}
+	}
+	if notBefore = p.pace.notBefore; nextProbe.After(notBefore) {
+		notBefore = nextProbe
+	}
+	if !notBefore.IsZero() && time.Now().Before(notBefore) {
+		return demand{}, notBefore
+	}
+
+	d = demand{least: 1, most: 1}
+	if p.batchSize == 0 {
+		d.most = p.mostMessages()
+	}
+	held := 0
+	if p.batchSize == 0 && maxPolls > 1 && p.settings.get().canSpareReceive(1) {
+		c := p.share.capacity()
+		d.prefetch, held = p.prefetch.size(c.size, p.pace.roundTrip), c.own.held()
+		// Waiting a round trip makes for a fuller reply, and the prefetched messages cover that wait.
+		d.least = max(1, min(d.prefetch/prefetchRoundTrips, d.most))
+	}
+	// While a job waits for protection, no more should join it. Among short jobs some always
+	// do for an instant, so there it counts only once all the others have finished.
+	if p.protector != nil && p.unstarted > 0 && (d.prefetch == 0 || p.unstarted >= held) {
+		return demand{}, time.Time{}
+	}
+	return d, time.Time{}
+}
+
+// mostMessages is the most that one poll may ask for.
+func (p *poller) mostMessages() int {
+	// With one message a reply, SQS keeps each FIFO group in order itself, and a
+	// poison message cannot spend the receives of those behind it.
+	if paced, _ := p.breaker.pacing(p.settings.get()); paced || p.queue.ref.FIFO() {
+		return 1
+	}
+	return maxBatch
+}
+
 // update changes what the poller knows, and wakes it if that allows a poll.
 func (p *poller) update(change func()) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	change()
-	if p.slots.ask(p.demand()) {
-		p.slots.wakePoller()
+	if ok, retryAt := p.ask(); ok || !retryAt.IsZero() {
+		signal(p.share.wake)
 	}
 }
 
-func (p *poller) jobAdmitted()                { p.update(func() { p.unstarted-- }) }
-func (p *poller) jobFailed()                  { p.update(p.prefetch.end) }
-func (p *poller) foundNoSlot()                { p.update(p.prefetch.foundNoSlot) }
-func (p *poller) callTook(took time.Duration) { p.update(func() { p.noteRoundTrip(took) }) }
-
-// firstCallTook starts the estimate of the round trip, which would otherwise rise only slowly.
-func (p *poller) firstCallTook(took time.Duration) {
-	p.update(func() { p.roundTrip = max(p.roundTrip, took) })
-}
+func (p *poller) jobAdmitted()                     { p.update(func() { p.unstarted-- }) }
+func (p *poller) jobFailed()                       { p.update(p.prefetch.end) }
+func (p *poller) foundNoSlot()                     { p.update(p.prefetch.foundNoSlot) }
+func (p *poller) callTook(took time.Duration)      { p.update(func() { p.pace.callTook(took) }) }
+func (p *poller) firstCallTook(took time.Duration) { p.update(func() { p.pace.roundTrip = took }) }
 
 func (p *poller) jobSucceeded(took time.Duration, redelivered bool) {
 	p.update(func() { p.prefetch.succeeded(took, redelivered) })
+}
+
+// holdOff starts no poll until resume is called, or for limit at most.
+func (p *poller) holdOff(limit time.Duration) (resume func()) {
+	p.update(func() { p.alone++ })
+	end := func() { p.update(func() { p.alone-- }) }
+	timer := time.AfterFunc(limit, end)
+	return func() {
+		if timer.Stop() {
+			end()
+		}
+	}
+}
+
+// pollerState is what a poller is doing at one moment.
+type pollerState struct {
+	polls                int
+	lastPoll, readySince time.Time
+	heldOff              bool
+}
+
+func (p *poller) state() pollerState {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return pollerState{polls: p.polls, lastPoll: p.lastPoll, readySince: p.readySince, heldOff: p.alone > 0}
 }

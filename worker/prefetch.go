@@ -1,6 +1,11 @@
 package worker
 
-import "time"
+import (
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+)
 
 const (
 	// The round trip to SQS counts as within these bounds. The floor keeps batches full
@@ -42,6 +47,23 @@ func (p *prefetch) size(slots int, roundTrip time.Duration) int {
 
 // jobsAreShort reports whether jobs are known to take under longJob.
 func (p *prefetch) jobsAreShort() bool { return p.jobTime > 0 && p.jobTime < longJob }
+
+// received notes a reply, and whether the queue still has a backlog.
+func (p *prefetch) received(messages []types.Message, backlog bool) {
+	if !backlog {
+		p.end() // the next backlog may be of another kind of job
+	}
+	bytes := 0
+	for _, m := range messages {
+		bytes += len(aws.ToString(m.Body))
+		if receiveCount(m) > 1 {
+			p.end()
+		}
+	}
+	if len(messages) > 0 {
+		p.bodySize = bytes / len(messages)
+	}
+}
 
 // succeeded notes a job that succeeded after took.
 func (p *prefetch) succeeded(took time.Duration, redelivered bool) {

@@ -101,6 +101,23 @@ func misconfigured(err error) bool {
 	return code == codeKMSDenied || code == "InvalidAddress" || awserr.BadCredentials(err) || awserr.Denied(err) || awserr.NoQueue(err)
 }
 
+// send leaves out the connection pool, since sender may not be the client that the pool was made for.
+func (q *queue) send(ctx context.Context, sender Sender, in *sqs.SendMessageInput) error {
+	ctx, cancel := context.WithTimeout(ctx, callTimeout)
+	defer cancel()
+	_, err := sender.SendMessage(ctx, in, q.ref.InRegion, withoutRetries)
+	if awserr.Code(err) == codeKMSDenied {
+		return fmt.Errorf("access denied: allow kms:GenerateDataKey on the queue's key: %w", err)
+	}
+	return awserr.Explain("sqs:SendMessage", err)
+}
+
+// siblingURL is the URL of the queue with that ARN. A dead-letter queue is always in its
+// source's account and Region, so this needs no call, and no permission for one.
+func (q *queue) siblingURL(arn string) string {
+	return q.url[:strings.LastIndex(q.url, "/")+1] + arn[strings.LastIndex(arn, ":")+1:]
+}
+
 // receipt is the right to hide or delete one delivery of a message.
 type receipt struct {
 	handle string

@@ -5,6 +5,7 @@ import (
 	"container/heap"
 	"context"
 	"errors"
+	"math/rand/v2"
 	"sync"
 	"time"
 
@@ -52,7 +53,7 @@ func idleTimer(mu *sync.Mutex, f func()) *time.Timer {
 // requested. onLost is called at most once, and must not block.
 func (r *renewer) add(handle string, requested time.Time, onLost func(cause error)) *lease {
 	now := time.Now()
-	l := &lease{receipt: receipt{handle, requested.Add(maxHidden - hiddenSlack)}, received: now, onLost: onLost, index: -1}
+	l := &lease{receipt: receipt{handle, requested.Add(maxHidden - hiddenSlack)}, received: now, shortest: r.shortest, onLost: onLost, index: -1}
 	l.grant(now.Add(-firstLeaseSpent(now.Sub(requested), r.shortest)), r.shortest)
 
 	r.mu.Lock()
@@ -69,6 +70,26 @@ func (r *renewer) add(handle string, requested time.Time, onLost func(cause erro
 		r.dispatch()
 	}
 	return l
+}
+
+// spread renews leases now and from now on for a random time between the shortest and the longest.
+func (r *renewer) spread(leases []*lease) {
+	if r.shortest == r.longest {
+		return
+	}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, l := range leases {
+		l.shortest += rand.N(r.longest - r.shortest)
+		if l.index >= 0 {
+			l.due = l.received
+			heap.Fix(&r.schedule, l.index)
+		}
+	}
+	r.dispatch()
+	for _, l := range leases {
+		l.spread = l.renewing
+	}
 }
 
 // remove stops renewing l. It returns when l ends, which is the zero time if it
@@ -154,7 +175,7 @@ func (r *renewer) dispatch() {
 		for i := range n {
 			l := heap.Pop(&r.schedule).(*lease)
 			l.renewing = make(chan struct{})
-			leases[i], batch[i] = l, &batchEntry{receipt: l.receipt, hideFor: l.nextLength(now, r.shortest, r.longest)}
+			leases[i], batch[i] = l, &batchEntry{receipt: l.receipt, hideFor: l.nextLength(now, r.longest)}
 			timeout = min(timeout, max(l.tryTimeout(now), minRenewTimeout, r.lastTook*3/2))
 		}
 		r.inFlight++

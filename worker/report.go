@@ -22,14 +22,19 @@ const (
 var logLines = map[EventKind]struct {
 	level  slog.Level
 	text   string
-	perJob bool
+	perJob bool // each line is worth reading, so more of them pass the rate limit
 }{
 	EventFailed:        {slog.LevelWarn, "job failed", true},
 	EventDiscarded:     {slog.LevelWarn, "job discarded", true},
-	EventInterrupted:   {slog.LevelInfo, "job interrupted by the stop", true},
+	EventInterrupted:   {slog.LevelInfo, "job interrupted", true},
 	EventAbandoned:     {slog.LevelError, "handler ignores its cancellation, and keeps its slot", true},
 	EventDeadLettered:  {slog.LevelError, "message goes to the dead-letter queue", true},
 	EventLeaseLost:     {slog.LevelError, "lease lost, so the job may run again", true},
+	EventMoved:         {slog.LevelInfo, "job moves, with its checkpoint", true},
+	EventCopied:        {slog.LevelInfo, "message goes back as a copy", true},
+	EventCopyFailed:    {slog.LevelWarn, "no copy could be sent", true},
+	EventBreakerOpened: {slog.LevelError, "breaker opened: every job fails, so few new messages are taken", true},
+	EventBreakerClosed: {slog.LevelInfo, "breaker closed: a job succeeded", true},
 	EventUnprotected:   {slog.LevelWarn, "job starts unprotected", false},
 	EventProtectFailed: {slog.LevelWarn, "no protection for a received message", false},
 	EventPollFailed:    {slog.LevelWarn, "poll failed", false},
@@ -58,7 +63,7 @@ func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter 
 
 // event never blocks.
 func (r *reporter) event(e Event) {
-	if e.Err != nil {
+	if e.Err != nil || e.Kind == EventMoved || e.Kind == EventCopied {
 		r.write(e)
 	}
 	if r.onEvent == nil {
@@ -100,7 +105,7 @@ func (r *reporter) deliver(events []Event) {
 	finished := false
 	defer func() {
 		if p := recover(); p != nil {
-			r.log.Error("Config.OnEvent panicked", slog.Any("error", panicError(p)))
+			r.log.Error("Config.OnEvent panicked", slog.Any("error", newPanicError(p)))
 		}
 		if !finished { // after a panic or a runtime.Goexit
 			go r.deliver(events[1:])
@@ -134,7 +139,10 @@ func (r *reporter) write(e Event) {
 	if !ok {
 		return
 	}
-	log, attrs := r.log, []slog.Attr{slog.Any("error", e.Err)}
+	log, attrs := r.log, []slog.Attr(nil)
+	if e.Err != nil {
+		attrs = append(attrs, slog.Any("error", e.Err))
+	}
 	if line.perJob {
 		log = r.jobLog
 	}

@@ -25,11 +25,27 @@ type run struct {
 }
 
 func newRun(ctx context.Context, w *Worker) *run {
-	r := &run{stop: newShutdown(ctx, w.cfg.ShutdownGrace), queue: newQueue(w.client, w.ref), report: w.report, done: make(chan struct{})}
+	cfg := w.cfg
+	r := &run{stop: newShutdown(ctx, cfg.ShutdownGrace), queue: newQueue(w.client, w.ref), report: w.report, done: make(chan struct{})}
 	r.settings = &settingsReader{queue: r.queue, report: w.report, inUse: make(chan struct{}, 1)}
-	r.poller = newPoller(w.cfg, r.stop, r.queue, r.settings, w.slots, w.report, &w.polling)
-	r.settler = newSettler(w.cfg, r.stop, r.queue, r.settings, r.poller, w.report, &w.deleting)
-	r.jobs = &jobRunner{handler: w.handler, cfg: w.cfg, stop: r.stop, slots: w.slots, poller: r.poller, settler: r.settler, report: w.report}
+	r.poller = &poller{
+		lease: cfg.MinLease, batchSize: w.batch.Size, protector: cfg.Protector,
+		stop: r.stop, queue: r.queue, settings: r.settings, share: w.share, pause: &w.pause, breaker: &w.breaker, report: w.report,
+		health: failureStreak{staleAfter: pollStaleAfter}, done: make(chan struct{}),
+		pace: pace{maxPolls: 1, roundTrip: maxRoundTrip}, lastPoll: time.Now(),
+	}
+	r.settler = &settler{
+		sender: cfg.Sender, stop: r.stop, queue: r.queue, settings: r.settings, breaker: &w.breaker, returns: &w.returns, report: w.report,
+		pollsDone: r.poller.done, callTook: r.poller.callTook,
+	}
+	r.settler.start(cfg.MinLease, cfg.MaxLease)
+	r.jobs = &jobRunner{
+		handle: w.handle, batch: w.batch, jobTimeout: cfg.JobTimeout, stallTimeout: cfg.StallTimeout, backoff: cfg.Backoff,
+		stop: r.stop, share: w.share, protection: &w.protection, breaker: &w.breaker, running: &w.jobs,
+		poller: r.poller, settler: r.settler, report: w.report,
+	}
+	r.poller.listener = r.jobs
+	w.share.join()
 	return r
 }
 
@@ -39,14 +55,19 @@ func (r *run) serve() error {
 	if mismatch != "" {
 		r.report.log.Warn("the client will not call the host in the queue's URL", slog.String("cure", mismatch))
 	}
-	err := r.work()
+	err := r.poll()
+	r.poller.close()
+	r.jobs.unsettled.Wait()
+	r.settler.recall(r.settler.breaker.idle(true))
+	r.settler.recalls.Wait()
 	if err != nil && mismatch != "" {
 		return fmt.Errorf("%w; %s", err, mismatch)
 	}
 	return err
 }
 
-func (r *run) work() error {
+// poll finds the queue, reads its settings, and polls until the stop.
+func (r *run) poll() error {
 	if err := r.poller.findQueue(); err != nil || r.stop.stopping() {
 		return err
 	}
@@ -59,9 +80,7 @@ func (r *run) work() error {
 		r.poller.firstCallTook(time.Since(began))
 	}
 	r.background.Go(func() { r.settings.refresh(r.stop.flushCtx, r.settler.holdsMessages) })
-
-	defer r.jobs.unsettled.Wait()
-	return r.poller.run(r.jobs.start)
+	return r.poller.run()
 }
 
 func (r *run) close() {

@@ -5,6 +5,10 @@ import (
 	"encoding/json"
 	"fmt"
 	"log/slog"
+	"math"
+	"path"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"time"
 
@@ -18,10 +22,28 @@ import (
 // settingsMaxAge bounds how long a change of the redrive policy goes unnoticed.
 const settingsMaxAge = 5 * time.Minute
 
-// settings is what the worker knows of the queue's attributes.
+// assumedMaxReceives stands in for a redrive policy that cannot be read. It is the least that the docs allow.
+const assumedMaxReceives = 3
+
+// settings is what the worker knows of the queue's attributes. A zero field is one that it does not know.
 type settings struct {
-	known       bool // the attributes have been read
-	maxReceives int  // the redrive policy's maxReceiveCount; zero if none is known
+	known         bool // the attributes have been read
+	maxReceives   int  // the redrive policy's maxReceiveCount
+	deadLetterARN string
+	arn           string
+	retention     time.Duration
+	maxSize       int
+}
+
+// receivesLeft is how many more receives a message that has had count can count on.
+func (s settings) receivesLeft(count int) int {
+	switch {
+	case !s.known:
+		return max(1, assumedMaxReceives-count)
+	case s.maxReceives == 0:
+		return math.MaxInt
+	}
+	return s.maxReceives - count
 }
 
 // isLastReceive reports whether a message that goes back after this many receives is dead-lettered.
@@ -43,6 +65,15 @@ func (r *settingsReader) get() settings {
 		return *s
 	}
 	return settings{}
+}
+
+// isQueue reports whether arn is this queue's. If its own is not known, the account and the name in its URL decide.
+func (r *settingsReader) isQueue(arn string) bool {
+	if own := r.get().arn; own != "" {
+		return arn == own
+	}
+	account, name := path.Split(r.queue.url)
+	return strings.HasSuffix(arn, ":"+path.Base(account)+":"+name)
 }
 
 func (r *settingsReader) markInUse() { signal(r.inUse) }
@@ -82,21 +113,32 @@ func (r *settingsReader) read(ctx context.Context) error {
 }
 
 func (q *queue) readSettings(ctx context.Context) (settings, error) {
-	const name = types.QueueAttributeNameRedrivePolicy
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
-	out, err := q.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &q.url, AttributeNames: []types.QueueAttributeName{name}}, q.opts...)
+	out, err := q.client.GetQueueAttributes(ctx, &sqs.GetQueueAttributesInput{QueueUrl: &q.url, AttributeNames: []types.QueueAttributeName{
+		types.QueueAttributeNameRedrivePolicy, types.QueueAttributeNameQueueArn,
+		types.QueueAttributeNameMessageRetentionPeriod, types.QueueAttributeNameMaximumMessageSize,
+	}}, q.opts...)
 	if err != nil {
 		return settings{}, q.ref.Explain("sqs:GetQueueAttributes", err)
 	}
-	text := orEmpty(out).Attributes[string(name)]
+	attribute := func(name types.QueueAttributeName) string { return orEmpty(out).Attributes[string(name)] }
+	retention, _ := strconv.Atoi(attribute(types.QueueAttributeNameMessageRetentionPeriod)) // a stand-in for SQS may lack these two
+	maxSize, _ := strconv.Atoi(attribute(types.QueueAttributeNameMaximumMessageSize))
+	s := settings{known: true, arn: attribute(types.QueueAttributeNameQueueArn), retention: time.Duration(retention) * time.Second, maxSize: maxSize}
+
+	text := attribute(types.QueueAttributeNameRedrivePolicy)
 	if text == "" {
-		return settings{known: true}, nil
+		return s, nil
 	}
-	var policy struct{ MaxReceiveCount json.Number } // quoted or not, as its author wrote it
+	var policy struct {
+		MaxReceiveCount     json.Number // quoted or not, as its author wrote it
+		DeadLetterTargetArn string
+	}
 	if err := json.Unmarshal([]byte(text), &policy); err != nil {
 		return settings{}, fmt.Errorf("reading the redrive policy: %w", err)
 	}
-	n, err := policy.MaxReceiveCount.Int64()
-	return settings{known: true, maxReceives: int(n)}, err
+	s.deadLetterARN = policy.DeadLetterTargetArn
+	s.maxReceives, err = strconv.Atoi(policy.MaxReceiveCount.String())
+	return s, err
 }

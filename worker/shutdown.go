@@ -133,6 +133,12 @@ func (s *shutdown) deadline() (earliest time.Time, ok bool) {
 	return earliest, ok
 }
 
+// leavesAtLeast reports whether no stop will cancel the handlers within d.
+func (s *shutdown) leavesAtLeast(d time.Duration) bool {
+	end, ok := s.deadline()
+	return !ok || time.Until(end) >= d
+}
+
 // elapsed is how long ago the stop began, if it has.
 func (s *shutdown) elapsed() (_ time.Duration, begun bool) {
 	s.mu.Lock()

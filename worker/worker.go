@@ -15,32 +15,46 @@ import (
 
 // Worker consumes one queue. Its methods are safe for concurrent use.
 type Worker struct {
-	client  Client
-	handler Handler
-	cfg     Config
-	ref     queueref.Ref
-	report  *reporter
+	client Client
+	handle func(context.Context, []*Message) []result
+	cfg    Config
+	batch  BatchConfig
+	ref    queueref.Ref
+	report *reporter
 
-	// The slots outlast a Run, since an abandoned handler does and keeps its slot.
-	slots *slots
-
-	polling, deleting failureStreak
+	// These outlast a Run.
+	share      *share
+	pause      pause
+	protection protection
+	breaker    breaker
+	returns    returns
+	jobs       runningJobs
 
 	mu        sync.Mutex
 	current   *run
 	drainNext bool // Drain came while no Run was active
 }
 
+var errNilHandler = errors.New("worker: the handler is nil")
+
 // New checks cfg and returns a worker. It calls nothing.
 func New(client Client, h Handler, cfg Config) (*Worker, error) {
-	if client == nil || isNilPointer(client) {
-		return nil, errors.New("worker: the client is nil")
-	}
-	if isNilPointer(cfg.Protector) {
-		return nil, fmt.Errorf("worker: Config.Protector is a nil %T: for no protection, leave it unset", cfg.Protector)
-	}
 	if h == nil {
-		return nil, errors.New("worker: the handler is nil")
+		return nil, errNilHandler
+	}
+	return newWorker(client, cfg, BatchConfig{}, func(ctx context.Context, messages []*Message) []result {
+		return []result{newResult(h(ctx, messages[0]))}
+	})
+}
+
+func newWorker(client Client, cfg Config, batch BatchConfig, handle func(context.Context, []*Message) []result) (*Worker, error) {
+	switch {
+	case client == nil || isNilPointer(client):
+		return nil, errors.New("worker: the client is nil")
+	case isNilPointer(cfg.Protector):
+		return nil, fmt.Errorf("worker: Config.Protector is a nil %T: for no protection, leave it unset", cfg.Protector)
+	case isNilPointer(cfg.Sender):
+		return nil, fmt.Errorf("worker: Config.Sender is a nil %T: for no copies, leave it unset", cfg.Sender)
 	}
 	ref, err := queueref.Parse(cfg.Queue)
 	if err != nil {
@@ -52,12 +66,15 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 	if sdk, ok := client.(*sqs.Client); ok && sdk.Options().Region+ref.Region == "" {
 		return nil, errors.New("worker: neither the client nor Config.Queue names a Region: set AWS_REGION")
 	}
-	return &Worker{
-		client: client, handler: h, cfg: cfg, ref: ref,
-		report:  newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
-		slots:   newSlots(cfg.Concurrency),
-		polling: failureStreak{staleAfter: pollStaleAfter},
-	}, nil
+	w := &Worker{
+		client: client, handle: handle, cfg: cfg, batch: batch, ref: ref,
+		report:     newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
+		share:      cfg.Slots.newShare(cfg.Priority, cfg.Concurrency),
+		protection: protection{protector: cfg.Protector},
+		jobs:       runningJobs{calls: map[*call]struct{}{}},
+	}
+	w.breaker = breaker{threshold: cfg.FailureThreshold, jobs: &w.jobs, report: w.report}
+	return w, nil
 }
 
 // isNilPointer finds a nil pointer in an interface of any type, which is itself not nil.
@@ -84,7 +101,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := r.serve(); err != nil {
 		return fmt.Errorf("worker: %w", err)
 	}
-	if w.slots.count().abandoned > 0 {
+	if w.share.capacity().own.abandoned > 0 {
 		return ErrAbandoned
 	}
 	return nil
@@ -112,6 +129,12 @@ func (w *Worker) Drain(ctx context.Context) error {
 	return nil
 }
 
+func (w *Worker) currentRun() *run {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.current
+}
+
 // begin returns the new current run, or nil if there is to be none.
 func (w *Worker) begin(ctx context.Context) (*run, error) {
 	w.mu.Lock()
@@ -129,8 +152,6 @@ func (w *Worker) begin(ctx context.Context) (*run, error) {
 
 func (w *Worker) end(r *run) {
 	r.close()
-	w.polling.note(nil)
-	w.deleting.note(nil)
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.current = nil

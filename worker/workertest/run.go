@@ -25,6 +25,7 @@ func (q *Queue) Run(ctx context.Context, h worker.Handler, cfg worker.Config) er
 	r.taking, r.endTaking = context.WithCancel(context.Background())
 	defer r.endTaking()
 	cfg.Queue, cfg.OnEvent = q.queue.URL, r.event
+	cfg.FailureThreshold = cmp.Or(cfg.FailureThreshold, -1)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	var err error
 	if r.worker, err = worker.New(r, r.watch(h), cfg); err != nil {

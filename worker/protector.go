@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+	"time"
+)
+
+// Protector shields a machine from scale-in. Package protect has one for ECS and
+// for EC2 Auto Scaling. Its methods are called concurrently.
+//
+// It will never gain a method. It may also be an [UnprotectedReporter], a
+// [FailureReporter] or a [YieldReporter], whose methods must return at once.
+type Protector interface {
+	// Ready blocks while this machine should take no new work.
+	Ready(ctx context.Context) error
+	// Acquire returns once the machine is protected up to until; the zero time
+	// means up to release. It retries refusals and faults itself, and ctx bounds
+	// only that wait. release does not block and may be called twice.
+	Acquire(ctx context.Context, until time.Time) (release func(), err error)
+}
+
+// UnprotectedReporter is a [Protector] that may let a job start without protection.
+type UnprotectedReporter interface {
+	// Unprotected is called after each Acquire. A non-nil result is reported as [EventUnprotected].
+	Unprotected() error
+}
+
+// FailureReporter is a [Protector] that can tell a fault from a refusal, for [Worker.Health].
+// Any other Protector counts as failing once a message has waited 5 minutes with nothing
+// granted, and until it next grants.
+type FailureReporter interface {
+	// Failing returns the fault that has been keeping protection away, or nil.
+	Failing() error
+}
+
+// YieldReporter is a [Protector] that can say why Ready blocks.
+type YieldReporter interface {
+	// WhyNotReady returns a clause for [Status.Reason], such as "a deployment is
+	// replacing this machine", or "" if Ready would not block.
+	WhyNotReady() string
+	// WaitedFor reports whether a deployment or a scale-in waits for this machine.
+	// [Checkpoint] then tells jobs to move.
+	WaitedFor() bool
+}
+
+// protectionFailsAfter is longer than the refusals of a healthy deployment usually last.
+const protectionFailsAfter = 5 * time.Minute
+
+// protection is a Protector, or none, and the record of the waits for it.
+type protection struct {
+	protector Protector
+
+	mu      sync.Mutex
+	waiting int       // jobs
+	since   time.Time // when they began to wait, or the last grant since
+	failing bool      // a wait lasted protectionFailsAfter, and nothing was granted since
+	lastErr error
+}
+
+// beginWait and endWait enclose a job's calls of acquire.
+func (p *protection) beginWait() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiting++; p.waiting == 1 {
+		p.since = time.Now()
+	}
+}
+
+func (p *protection) endWait() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.failing = p.failing || time.Since(p.since) >= protectionFailsAfter
+	p.waiting--
+}
+
+func (p *protection) acquire(ctx context.Context, until time.Time) (release func(), err error) {
+	release, err = p.protector.Acquire(ctx, until)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.lastErr = err; err == nil {
+		p.since, p.failing = time.Now(), false
+	}
+	return release, err
+}
+
+// waited is how long a message has been waiting with nothing granted, and the last error meanwhile.
+func (p *protection) waited() (_ time.Duration, failing bool, lastErr error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.waiting == 0 {
+		return 0, p.failing, p.lastErr
+	}
+	wait := time.Since(p.since)
+	return wait, p.failing || wait >= protectionFailsAfter, p.lastErr
+}
+
+// check returns an error while protection is failing.
+func (p *protection) check() error {
+	var err error
+	if reporter, ok := p.protector.(FailureReporter); ok {
+		err = reporter.Failing()
+	} else if _, failing, lastErr := p.waited(); failing {
+		if err = errors.New("the Protector granted nothing for 5 minutes while a message waited"); lastErr != nil {
+			err = fmt.Errorf("%w: %w", err, lastErr)
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("protection is failing: %w", err)
+	}
+	return nil
+}
+
+func (p *protection) unprotected() error {
+	if reporter, ok := p.protector.(UnprotectedReporter); ok {
+		return reporter.Unprotected()
+	}
+	return nil
+}
+
+func (p *protection) whyNotReady() string {
+	if reporter, ok := p.protector.(YieldReporter); ok {
+		return reporter.WhyNotReady()
+	}
+	return ""
+}
+
+func (p *protection) waitedFor() bool {
+	reporter, ok := p.protector.(YieldReporter)
+	return ok && reporter.WaitedFor()
+}
