@@ -194,6 +194,14 @@ func (d *delivery) fitDelay(delay time.Duration) time.Duration {
 	return max(0, min(whole, time.Until(d.lease.limit)))
 }
 
+// drop gives up a message that lost its lease before it started.
+func (d *delivery) drop() {
+	if d.onLastReceive() {
+		d.event(EventDeadLettered, 0, ErrLeaseLost)
+	}
+	d.settled()
+}
+
 // abandon lets the lease run out. A message is never released while its handler runs.
 func (d *delivery) abandon() {
 	d.settler.leases.remove(d.lease)

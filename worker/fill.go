@@ -20,13 +20,12 @@ func (j *job) fill() {
 	defer j.endFilling()
 	r := j.runner
 	due := j.deliveries[0].lease.received.Add(r.batch.Wait)
-	bytes, largest, counted := 0, 1, 0
-	for j.ctx.Err() == nil {
-		for _, d := range j.deliveries[counted:] {
+	for j.dropLost(); len(j.deliveries) > 0 && j.ctx.Err() == nil; j.dropLost() {
+		held, bytes, largest := len(j.deliveries), 0, 1
+		for _, d := range j.deliveries {
 			bytes, largest = bytes+len(d.message.Body), max(largest, len(d.message.Body))
 		}
-		counted = len(j.deliveries)
-		room := min(r.batch.Size-counted, (maxBatchBytes-bytes+largest-1)/largest)
+		room := min(r.batch.Size-held, (maxBatchBytes-bytes+largest-1)/largest)
 		polls := r.poller.fillPolls(room, due)
 		if len(polls) == 0 {
 			return
@@ -35,7 +34,7 @@ func (j *job) fill() {
 		if !j.receiveMore(polls) {
 			return
 		}
-		if len(j.deliveries) == counted {
+		if len(j.deliveries) == held {
 			backoff.Sleep(r.stop.receiveCtx, min(emptyPause-time.Since(began), time.Until(due)))
 		}
 	}

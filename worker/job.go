@@ -67,7 +67,8 @@ type job struct {
 	runner     *jobRunner
 	deliveries []*delivery
 	slot       *slot
-	filling    bool // it is a batch that may still grow
+	filling    bool        // it is a batch that may still grow
+	complete   atomic.Bool // no message will join or leave it
 	unprotect  func()
 	endAlone   func()
 
@@ -96,13 +97,11 @@ func (j *job) newDeliveries(from poll, messages []types.Message) []*delivery {
 
 // run is a job's path: get a slot and protection, call the handler, settle each message.
 func (j *job) run() {
-	if !j.admit() {
+	if !j.admit() || !j.prepare() {
 		j.freeSlot()
 		j.settled()
 		return
 	}
-	j.fill()
-	awaitSpreadLeases(j.ctx, j.deliveries)
 	deadline, atLimit := j.deadline()
 	ctx, cancel := context.WithDeadline(j.ctx, deadline)
 	defer cancel()
@@ -118,6 +117,26 @@ func (j *job) run() {
 			return
 		}
 	}
+}
+
+// prepare fills a batch and waits for any random leases. It reports whether the job should still run.
+func (j *job) prepare() bool {
+	j.fill()
+	awaitSpreadLeases(j.ctx, j.deliveries)
+	j.complete.Store(true)
+	j.dropLost()
+	return len(j.deliveries) > 0 && (j.ctx.Err() == nil || j.handBackUnlessLast(nil))
+}
+
+// dropLost lets go of the messages whose leases are lost. They may be another worker's by now.
+func (j *job) dropLost() {
+	j.deliveries = slices.DeleteFunc(j.deliveries, func(d *delivery) bool {
+		lost := d.leaseIsLost()
+		if lost {
+			d.drop()
+		}
+		return lost
+	})
 }
 
 // deadline is when the handler is cancelled, and whether that is for SQS's 12 hours and not for the JobTimeout.
@@ -288,7 +307,12 @@ func (j *job) freeSlot() {
 	j.slot.free()
 }
 
-func (j *job) leaseLost() { j.cancel(ErrLeaseLost) }
+// leaseLost cancels the job. A batch that is not yet complete only drops that message.
+func (j *job) leaseLost() {
+	if j.runner.batch.Size == 0 || j.complete.Load() {
+		j.cancel(ErrLeaseLost)
+	}
+}
 
 // deleteStuck lets the machine go: a delete that cannot be made must not pin it.
 func (j *job) deleteStuck() { j.unprotect() }
