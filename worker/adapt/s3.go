@@ -50,6 +50,10 @@ func S3(h func(ctx context.Context, e S3Event) error) worker.Handler {
 		if e.isEventBridge() {
 			ctx = e.withEvent(ctx)
 		}
+		if len(events) > 1 {
+			m = new(*m)
+			m.Checkpoint = nil
+		}
 		ctx = withMessage(ctx, m)
 		var failures []error
 		for _, event := range events {

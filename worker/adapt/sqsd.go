@@ -93,6 +93,7 @@ func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, er
 	set("X-Aws-Sqsd-Path", target.Path)
 	set("X-Aws-Sqsd-Receive-Count", strconv.Itoa(m.ReceiveCount))
 	set("X-Aws-Sqsd-Sender-Id", m.Raw.Attributes["SenderId"])
+	set("X-Holdfast-Last-Attempt", strconv.FormatBool(m.LastAttempt))
 	set("X-Amzn-Trace-Id", m.Raw.Attributes["AWSTraceHeader"])
 	if ms, err := strconv.ParseInt(m.Raw.Attributes["ApproximateFirstReceiveTimestamp"], 10, 64); err == nil {
 		set("X-Aws-Sqsd-First-Received-At", time.UnixMilli(ms).UTC().Format(time.RFC3339))
