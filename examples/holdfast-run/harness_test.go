@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"fmt"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"net/http/httputil"
@@ -12,6 +13,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"syscall"
@@ -37,7 +39,8 @@ const gated = "echo ready; until [ -e gate ]; do sleep 0.05; done"
 type lab struct {
 	t              *testing.T
 	cloud          *emulator.Cloud
-	queue          *sqsemu.Queue
+	sqs            *sqsemu.Service
+	queue, dead    *sqsemu.Queue
 	dir            string
 	stdout, stderr testenv.Logs
 }
@@ -46,7 +49,9 @@ func newLab(t *testing.T) *lab {
 	t.Parallel()
 	l := &lab{t: t, cloud: emulator.New(), dir: t.TempDir()}
 	t.Cleanup(l.cloud.Close)
-	l.queue = sqsemu.New(l.cloud).Create("jobs", sqsemu.QueueConfig{MaxReceives: 5})
+	l.sqs = sqsemu.New(l.cloud)
+	l.dead = l.sqs.Create("dead", sqsemu.QueueConfig{})
+	l.queue = l.sqs.Create("jobs", sqsemu.QueueConfig{MaxReceives: 5, DeadLetters: l.dead})
 	return l
 }
 
@@ -66,27 +71,27 @@ func (l *lab) command(ctx context.Context, flags string, program ...string) *exe
 	return cmd
 }
 
-// process is a command that has started.
-type process struct {
+// child is a command that has started.
+type child struct {
 	*exec.Cmd
 	l *lab
 }
 
-func (l *lab) start(flags string, program ...string) process {
+func (l *lab) start(flags string, program ...string) child {
 	p, err := l.startCommand(l.command(l.t.Context(), flags, program...))
 	require.NoError(l.t, err)
 	return p
 }
 
-func (l *lab) startCommand(cmd *exec.Cmd) (process, error) {
+func (l *lab) startCommand(cmd *exec.Cmd) (child, error) {
 	l.t.Cleanup(func() { _ = cmd.Wait() }) // for a test that fails before its own wait
-	return process{cmd, l}, cmd.Start()
+	return child{cmd, l}, cmd.Start()
 }
 
-func (p process) signal(sig os.Signal) { require.NoError(p.l.t, p.Process.Signal(sig)) }
+func (p child) signal(sig os.Signal) { require.NoError(p.l.t, p.Process.Signal(sig)) }
 
 // requireExit also waits for every process that shares the command's output, and so would find an orphan.
-func (p process) requireExit(code int) {
+func (p child) requireExit(code int) {
 	p.l.t.Helper()
 	overdue := time.AfterFunc(patience, func() { _ = p.Process.Kill() })
 	_ = p.Wait() // the code says the same
@@ -94,7 +99,7 @@ func (p process) requireExit(code int) {
 	require.Equal(p.l.t, code, p.ProcessState.ExitCode(), "%s", &p.l.stderr)
 }
 
-func (p process) stop() {
+func (p child) stop() {
 	p.l.t.Helper()
 	p.signal(syscall.SIGTERM)
 	p.requireExit(exitOK)
@@ -155,4 +160,53 @@ func (l *lab) awaitText(in *testenv.Logs, text string) {
 func (l *lab) awaitEmpty() {
 	l.t.Helper()
 	l.await("an empty queue", func() bool { return l.queue.Depth().Unsettled() == 0 })
+}
+
+// get asks the command that was started last, with -health 0, for path.
+func (l *lab) get(path string) (status int, body string) {
+	l.t.Helper()
+	l.awaitText(&l.stderr, "health=")
+	addresses := regexp.MustCompile(`health=(127\.0\.0\.1:\d+)`).FindAllStringSubmatch(l.stderr.String(), -1)
+	return send(l.t, http.MethodGet, "http://"+addresses[len(addresses)-1][1]+path, "")
+}
+
+// send may be called on any goroutine.
+func send(t *testing.T, method, url, body string) (status int, reply string) {
+	t.Helper()
+	request, err := http.NewRequest(method, url, strings.NewReader(body))
+	if !assert.NoError(t, err) {
+		return 0, ""
+	}
+	response, err := newTransport().RoundTrip(request)
+	if !assert.NoError(t, err) {
+		return 0, ""
+	}
+	defer response.Body.Close()
+	text, err := io.ReadAll(response.Body)
+	assert.NoError(t, err)
+	return response.StatusCode, string(text)
+}
+
+// application serves h until the test ends, and returns its URL.
+func (l *lab) application(h http.HandlerFunc) string {
+	server := httptest.NewServer(h)
+	l.t.Cleanup(func() {
+		server.CloseClientConnections()
+		server.Close()
+	})
+	return server.URL
+}
+
+// sample returns the manual's first block of code in a language that has text in it.
+func sample(t *testing.T, language, text string) string {
+	t.Helper()
+	manual, err := os.ReadFile("../../docs/holdfast-run.md")
+	require.NoError(t, err)
+	for _, block := range strings.Split(string(manual), "```"+language+"\n")[1:] {
+		if code, _, _ := strings.Cut(block, "```"); strings.Contains(code, text) {
+			return code
+		}
+	}
+	require.FailNow(t, "the manual has no such sample", text)
+	return ""
 }

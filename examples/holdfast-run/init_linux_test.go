@@ -8,10 +8,11 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 // startFirst starts the command as process 1 of a new namespace, as a container runtime does.
-func (l *lab) startFirst(flags string, program ...string) process {
+func (l *lab) startFirst(flags string, program ...string) child {
 	cmd := l.command(l.t.Context(), flags, program...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{
 		Cloneflags:  syscall.CLONE_NEWUSER | syscall.CLONE_NEWPID,
@@ -27,6 +28,7 @@ func (l *lab) startFirst(flags string, program ...string) process {
 }
 
 func TestAsTheFirstProcessItReapsOrphansAndTakesNoJobsExitCode(t *testing.T) {
+	testenv.Slow(t)
 	l := newLab(t).listen()
 	for range 12 {
 		l.queue.Send("job")

@@ -1,11 +1,12 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 
 	"github.com/holdfast/holdfast/worker"
@@ -13,23 +14,42 @@ import (
 	"github.com/holdfast/holdfast/worker/adapt/s3payload"
 )
 
-// handler returns what runs a job. Closing kill kills its programs.
-func (s settings) handler(awsCfg aws.Config, kill <-chan struct{}) (h worker.Handler, err error) {
-	if s.post != "" {
-		s.http.Queue = s.worker.Queue
-		h, err = adapt.Post(s.post, s.http)
-	} else {
-		s.command.Kill = kill
-		h, err = adapt.Command(s.program, s.command)
-	}
+// handler returns what runs the jobs of q. Each layer wraps the one before, so a message meets them from the last to the first.
+func (s *service) handler(q queue) (worker.Handler, error) {
+	h, err := s.runner(q)
 	if err != nil {
 		return nil, err
 	}
-	return s.unwrap(awsCfg, h)
+	if h, err = s.unwrap(q, s.jobs.track(h)); err != nil {
+		return nil, err
+	}
+	if s.app != nil {
+		h = s.app.watchJobs(h)
+	}
+	if s.logLevel <= slog.LevelDebug {
+		h = logJobs(q.ref.Name, h)
+	}
+	if s.ready != nil {
+		h = s.ready.holdJobs(h)
+	}
+	return h, nil
+}
+
+// runner returns a handler that makes the POST or runs the program.
+func (s *service) runner(q queue) (worker.Handler, error) {
+	if s.post != "" {
+		cfg := s.http
+		cfg.Queue, cfg.Transport = q.text, jobTransport{newTransport()}
+		return adapt.Post(s.post, cfg)
+	}
+	cfg := s.command
+	cfg.Kill, cfg.Env = s.kill, []string{"HOLDFAST_QUEUE_NAME=" + q.ref.Name}
+	cfg.JobEnv = func(ctx context.Context) []string { return []string{"HOLDFAST_JOB_URL=" + jobOf(ctx).url} }
+	return adapt.Command(s.program, cfg)
 }
 
 // unwrap returns a handler that gives h the job itself: fetched from S3, and out of its envelope.
-func (s settings) unwrap(awsCfg aws.Config, h worker.Handler) (worker.Handler, error) {
+func (s *service) unwrap(q queue, h worker.Handler) (worker.Handler, error) {
 	switch s.envelope {
 	case "s3":
 		h = eachObject(h)
@@ -40,7 +60,11 @@ func (s settings) unwrap(awsCfg aws.Config, h worker.Handler) (worker.Handler, e
 	}
 	switch {
 	case len(s.payload.Buckets) > 0: // which opens what SNS sent, too
-		return s3payload.Handler(s3.NewFromConfig(awsCfg), h, s.payload)
+		client := s3.NewFromConfig(s.aws, func(o *s3.Options) {
+			o.Region = cmp.Or(o.Region, q.ref.Region)
+			o.UsePathStyle = o.BaseEndpoint != nil // a stand-in for S3 has no host name for each bucket
+		})
+		return s3payload.Handler(client, h, s.payload)
 	case s.envelope == "sns":
 		return adapt.SNS(h), nil
 	}
@@ -61,12 +85,12 @@ func eachObject(h worker.Handler) worker.Handler {
 }
 
 // warmer returns a lifecycle.Config.Warmup that runs the program of -warmup, or nil if there is none.
-func (s settings) warmer(kill <-chan struct{}) (func(context.Context, string) error, error) {
+func (s *service) warmer() (func(context.Context, string) error, error) {
 	if s.warmup == "" {
 		return nil, nil
 	}
 	command := func(target string) (worker.Handler, error) {
-		return adapt.Command([]string{s.warmup, target}, adapt.CommandConfig{Kill: kill})
+		return adapt.Command([]string{s.warmup, target}, adapt.CommandConfig{Kill: s.kill})
 	}
 	if _, err := command(""); err != nil {
 		return nil, fmt.Errorf("-warmup: %w", err)

@@ -60,6 +60,9 @@ var (
 func inFlags(text string) string {
 	return configField.ReplaceAllStringFunc(libraryOnly.ReplaceAllString(text, ""), func(match string) string {
 		_, field, _ := strings.Cut(match, ".")
+		if field == "Sender" {
+			return "-copies"
+		}
 		return "-" + strings.ToLower(wordStart.ReplaceAllString(field, "$1-$2"))
 	})
 }

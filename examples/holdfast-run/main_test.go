@@ -22,6 +22,6 @@ func TestMain(m *testing.M) {
 func Example() {
 	env := map[string]string{"HOLDFAST_QUEUE": "jobs", "HOLDFAST_CONCURRENCY": "2"}
 	s, err := parse([]string{"-concurrency", "8", "--", "python3", "job.py", "-v"}, func(name string) string { return env[name] })
-	fmt.Println(s.worker.Queue, s.worker.Concurrency, s.program, err)
+	fmt.Println(s.queues[0].text, s.worker.Concurrency, s.program, err)
 	// Output: jobs 8 [python3 job.py -v] <nil>
 }

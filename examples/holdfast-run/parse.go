@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/holdfast/holdfast/internal/setting"
+	"github.com/holdfast/holdfast/worker"
 )
 
 // errVersion is to -version what [flag.ErrHelp] is to -h.
@@ -16,7 +17,7 @@ var errVersion = errors.New("the version is asked for")
 
 // parse reads each setting from its flag, or else from its variable. An empty value means the default.
 func parse(args []string, getenv func(string) string) (settings, error) {
-	s := settings{guard: "auto"}
+	s := settings{guard: "auto", worker: worker.Config{Concurrency: 1}}
 	options := s.options()
 	typed, program, err := parseFlags(args, options)
 	if err != nil {
@@ -93,12 +94,17 @@ func checkProgram(args, program []string) error {
 // check refuses settings that are missing, or that would have no effect.
 func (s settings) check(given map[string]string) error {
 	switch {
-	case s.worker.Queue == "":
+	case len(s.queues) == 0:
 		return errors.New("a queue is required: give -queue before the program, or set HOLDFAST_QUEUE (-h lists the flags)")
 	case s.post == "" && len(s.program) == 0:
 		return errors.New("there is nothing to run: name a program after --, or give -post")
-	case s.post != "" && len(s.program) > 0:
-		return fmt.Errorf("%s and the program %.100q are both given: choose one", given["post"], s.program[0])
+	case s.post != "" && len(s.program) > 0 && s.readyURL == "":
+		return fmt.Errorf("%s and the program %.100q are both given: choose one, or add -ready if the program is the web application", given["post"], s.program[0])
+	}
+	for _, q := range s.queues {
+		if q.maxJobs > s.worker.Concurrency {
+			return fmt.Errorf("the cap of %s is %d, but the queues share a -concurrency of %d: raise that", q.ref.Name, q.maxJobs, s.worker.Concurrency)
+		}
 	}
 	for _, rule := range []struct {
 		holds  bool

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/queueref"
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
@@ -27,11 +28,14 @@ func TestEverySettingIsAFlagAndAVariable(t *testing.T) {
 		"min-lease": "10s", "max-lease": "1m30s", "post": "http://127.0.0.1:1/Jobs", "content-type": "text/plain", "periodic-tasks": "Yes",
 		"protect": "ECS", "linger": "5s", "max-hold": "3h", "best-effort": "TRUE", "lifecycle": "Auto", "termination-hook": "Drain",
 		"launch-hook": "Warm", "warmup": "./warm up", "poll-interval": "1s", "log-format": "JSON", "log-level": "Debug", "health": "8081",
+		"stall-timeout": "10 min", "failure-threshold": "Off", "copies": "1", "ready": "/Up",
 	}
 	want := settings{
 		worker: worker.Config{
-			Queue: "Jobs", Concurrency: 8, JobTimeout: 2 * time.Hour, ShutdownGrace: 100 * time.Second, MinLease: 10 * time.Second, MaxLease: 90 * time.Second,
+			StallTimeout: 10 * time.Minute, FailureThreshold: -1,
+			Concurrency: 8, JobTimeout: 2 * time.Hour, ShutdownGrace: 100 * time.Second, MinLease: 10 * time.Second, MaxLease: 90 * time.Second,
 		},
+		queues: []queue{{text: "Jobs", ref: queueref.Ref{Name: "Jobs"}}}, copies: true, readyURL: "/Up",
 		envelope: "sns", post: "http://127.0.0.1:1/Jobs", http: adapt.HTTPConfig{ContentType: "text/plain", PeriodicTasks: true},
 		guard: "ecs", protect: protect.Config{Linger: 5 * time.Second, MaxHold: 3 * time.Hour, BestEffort: true},
 		hooks: "auto", lifecycle: lifecycle.Config{TerminationHook: "Drain", LaunchHook: "Warm", PollInterval: time.Second}, warmup: "./warm up",
@@ -65,7 +69,7 @@ func TestProgramAndItsSettingsAsPeopleTypeThem(t *testing.T) {
 		s, err := parse(strings.Fields(line), env.get)
 		require.NoError(t, err, line)
 		assert.Equal(t, strings.Fields(program), s.program)
-		assert.Equal(t, "jobs", s.worker.Queue)
+		assert.Equal(t, "jobs", s.queues[0].text)
 		assert.Equal(t, syscall.SIGTERM, s.command.StopSignal)
 	}
 }
@@ -89,6 +93,14 @@ func TestWrongSettingsNameTheirCause(t *testing.T) {
 		"-periodic-tasks job":                "-periodic-tasks has no effect without -post",
 		"-post x -stop-signal INT":           "-stop-signal has no effect with -post",
 		"-hand-back-on-stop job":             "no effect without -stop-signal",
+		"-queue a,weight=2 job":              "the options are priority and cap",
+		"-queue a,priority=high job":         `the option "priority" of a: want a whole number`,
+		"-queue a,cap=0 job":                 "1 or more",
+		"-queue a,cap=2 job":                 "share a -concurrency of 1",
+		"-queue a -queue a,cap=1 job":        "two queues named a",
+		"-queue a;b job":                     "is not a queue name",
+		"-queue , job":                       "a queue is required",
+		"-failure-threshold -3 job":          "or off",
 		"-payload-delete job":                "no effect without -payload-bucket",
 		"-payload-max-size 5parsecs job":     "want a size",
 		"-protect off -best-effort job":      "no effect with -protect off",
@@ -148,5 +160,20 @@ func TestBucketsAddUpAndSizesHaveUnits(t *testing.T) {
 		require.NoError(t, err, text)
 		assert.Equal(t, want, s.payload.MaxSize, text)
 		assert.Equal(t, []string{"one", "two", "three"}, s.payload.Buckets)
+	}
+}
+
+func TestQueuesAddUpInFlagsAndInTheVariable(t *testing.T) {
+	const url = "https://sqs.eu-west-1.amazonaws.com/123456789012/bulk"
+	want := []queue{
+		{text: "urgent", ref: queueref.Ref{Name: "urgent"}, priority: 1},
+		{text: url, ref: queueref.Ref{Name: "bulk", URL: url, Account: "123456789012", Region: "eu-west-1"}, priority: -1, maxJobs: 2},
+	}
+	env := environment{"HOLDFAST_CONCURRENCY": "4", "HOLDFAST_QUEUE": `"urgent,Priority=1, ` + url + `,cap=2,priority=-1"`}
+	for _, line := range []string{"job", "-queue urgent,priority=1 -queue " + url + ",priority=-1,cap=2 -queue urgent,priority=1 job"} {
+		s, err := parse(strings.Fields(line), env.get)
+		require.NoError(t, err, line)
+		assert.Equal(t, want, s.queues, line)
+		assert.Nil(t, s.worker.Backoff, "which would turn the breaker off")
 	}
 }

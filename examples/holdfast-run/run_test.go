@@ -10,7 +10,6 @@ import (
 	"net/http"
 	"net/http/httptest"
 	"os"
-	"regexp"
 	"strings"
 	"syscall"
 	"testing"
@@ -21,6 +20,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 func TestExitCodesSettleMessagesAndTheLogIsJSON(t *testing.T) {
@@ -61,15 +61,9 @@ func TestPostDeliversWhatSNSWrappedAndHealthAnswers(t *testing.T) {
 	l.awaitEmpty()
 	assert.Equal(t, "/work jobs text/plain größe", l.stdout.String())
 
-	address := regexp.MustCompile(`health=(127\.0\.0\.1:\d+)`).FindStringSubmatch(l.stderr.String())
-	require.NotNil(t, address, "%s", &l.stderr)
-	reply, err := app.Client().Get("http://" + address[1] + "/healthz")
-	require.NoError(t, err)
-	defer reply.Body.Close()
-	report, err := io.ReadAll(reply.Body)
-	require.NoError(t, err)
-	assert.Equal(t, http.StatusOK, reply.StatusCode)
-	assert.JSONEq(t, `{"healthy": true, "protection": "none", "protected": false, "yielding": false}`, string(report))
+	status, report := l.get("/healthz")
+	assert.Equal(t, http.StatusOK, status)
+	assert.JSONEq(t, `{"healthy": true, "protection": "none", "protected": false, "yielding": false}`, report)
 	p.stop()
 }
 
@@ -95,6 +89,7 @@ func TestProgramGetsAnEventsDetailAndIsToldItsType(t *testing.T) {
 }
 
 func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
+	testenv.Slow(t)
 	l := newLab(t).listen()
 	l.queue.Send("job")
 	taken, err := net.Listen("tcp", "127.0.0.1:0")
@@ -112,6 +107,8 @@ func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 		{"-min-lease 2m -max-lease 1m", "cat", exitUsage, "holdfast-run: -min-lease is 2m0s, which is above -max-lease"},
 		{"-concurrency 100001", "cat", exitUsage, "-concurrency is 100001: want 1 to 100000\n"},
 		{"-payload-bucket s3://big/key", "cat", exitUsage, `holdfast-run: "s3://big/key" is not a bucket`},
+		{"-post http://127.0.0.1:1 -ready /up", "./no-such-app", exitUsage, "cannot run the application"},
+		{"-ready /up", "cat", exitUsage, "-ready: want a URL"},
 		{"-linger soon", "cat", exitUsage, `-linger is "soon"`},
 		{"-queue missing", "cat", exitFailed, "missing"},
 		{"-protect ecs", "cat", exitFailed, "ECS"},

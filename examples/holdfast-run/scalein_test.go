@@ -14,6 +14,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
 // renderScript knows nothing of Holdfast.
@@ -63,6 +64,7 @@ func TestPythonScriptSurvivesAScaleIn(t *testing.T) {
 }
 
 func TestWithoutProtectionTheSameScriptIsCutShort(t *testing.T) {
+	testenv.Slow(t)
 	l := newLab(t)
 	service, id := scaleIn(l, "-protect off")
 	l.await("both tasks to stop", func() bool { return stopped(service) == 2 })

@@ -1,16 +1,17 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"log/slog"
 	"net"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/holdfast/holdfast/internal/queueref"
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
@@ -21,23 +22,60 @@ var guards = map[string]func(context.Context, aws.Config, protect.Config) (*prot
 	"auto": protect.Detect, "ecs": protect.ECS, "asg": protect.ASG,
 }
 
-// serve works the queue until stop ends or the machine is taken. When abort ends, jobs get no more time.
+// service is the settings, and the parts that are built from them.
+type service struct {
+	settings
+	aws      aws.Config
+	kill     <-chan struct{} // closed when programs get no more time
+	jobs     *jobServer
+	app      *application // or nil
+	ready    *readiness   // or nil
+	handlers map[queue]worker.Handler
+}
+
+// serve works the queues until stop ends or the machine is taken. When abort ends, jobs get no more time.
 func (s settings) serve(stop, abort context.Context) error {
-	awsCfg, err := config.LoadDefaultConfig(stop, config.WithLogger(sdkLogger))
+	jobListener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
+		return fmt.Errorf("opening a loopback port for jobs to call: %w", err)
+	}
+	svc := &service{settings: s, kill: abort.Done(), jobs: newJobServer("http://" + jobListener.Addr().String())}
+	defer serveHTTP(jobListener, svc.jobs.routes())()
+	if err := svc.prepare(stop); err != nil {
 		return usageError{err}
 	}
-	handler, err := s.handler(awsCfg, abort.Done())
-	if err != nil {
-		return usageError{err}
+	return svc.run(stop, abort)
+}
+
+// prepare builds what needs no call to AWS, and so finds every fault in the settings before the first.
+func (s *service) prepare(ctx context.Context) (err error) {
+	if s.aws, err = config.LoadDefaultConfig(ctx, config.WithLogger(sdkLogger)); err != nil {
+		return err
 	}
-	if s.lifecycle.Warmup, err = s.warmer(abort.Done()); err != nil {
-		return usageError{err}
+	if s.lifecycle.Warmup, err = s.warmer(); err != nil {
+		return err
 	}
-	client := sqs.NewFromConfig(awsCfg)
-	if _, err := worker.New(client, handler, s.worker); err != nil { // before the guard makes the first call to AWS
-		return usageError{err}
+	if s.post != "" && len(s.program) > 0 {
+		if s.app, err = newApplication(s.program); err != nil {
+			return err
+		}
 	}
+	if s.readyURL != "" {
+		if s.ready, err = newReadiness(s.readyURL, s.post); err != nil {
+			return err
+		}
+	}
+	s.handlers = map[queue]worker.Handler{}
+	for _, q := range s.queues {
+		if s.handlers[q], err = s.handler(q); err != nil {
+			return err
+		}
+	}
+	_, err = s.newWorkers(newMetrics()) // only to check them: the real ones need the guard
+	return err
+}
+
+func (s *service) run(stop, abort context.Context) (err error) {
 	var listener net.Listener
 	if s.health != "" {
 		if listener, err = net.Listen("tcp", s.health); err != nil {
@@ -48,32 +86,63 @@ func (s settings) serve(stop, abort context.Context) error {
 
 	protection := func() protect.Status { return protect.Status{Kind: protect.KindNone} }
 	if newGuard, on := guards[s.guard]; on {
-		guard, err := newGuard(stop, awsCfg, s.protect)
+		guard, err := newGuard(stop, s.aws, s.protect)
 		if err != nil {
 			return unlessStopped(stop, err)
 		}
 		defer closeGuard(guard)
 		s.worker.Protector, protection = guard, guard.Status
 	}
-	if ref, _ := queueref.Parse(s.worker.Queue); s.logLevel <= slog.LevelDebug {
-		handler = logJobs(ref.Name, handler)
-	}
-	w, err := worker.New(client, handler, s.worker)
+	metrics := newMetrics()
+	ws, err := s.newWorkers(metrics)
 	if err != nil {
 		return err
 	}
-	defer context.AfterFunc(abort, func() { _ = w.Drain(abort) })() // whose error says only that abort has ended
+	for _, w := range ws {
+		defer context.AfterFunc(abort, func() { _ = w.Drain(abort) })() // whose error says only that abort has ended
+	}
 
-	facts := []any{"queue", s.worker.Queue, "protection", protection().Kind}
+	facts := []any{"queue", strings.Join(ws.names(), ","), "protection", protection().Kind}
 	if listener != nil {
-		defer serveHealth(listener, w.Health, protection)()
+		state := monitor{ws, s.worker.Concurrency, protection, s.ready}
+		metrics.watch(state)
+		defer serveHTTP(listener, healthRoutes(state, metrics.handler()))()
 		facts = append(facts, "health", listener.Addr().String())
 	}
 	slog.Info("starting", facts...)
-	if s.hooks == off {
-		return w.Run(stop)
+	work := func(stop context.Context) error { return s.work(stop, ws) }
+	if s.app != nil {
+		return s.app.supervise(stop, s.kill, ws, work)
 	}
-	return lifecycle.Run(stop, awsCfg, s.lifecycle, w)
+	return work(stop)
+}
+
+func (s *service) work(stop context.Context, ws workers) error {
+	if s.ready != nil {
+		defer s.ready.follow(ws)()
+	}
+	if s.hooks == off {
+		return ws.run(stop)
+	}
+	return lifecycle.Run(stop, s.aws, s.lifecycle, ws.services()...)
+}
+
+func (s *service) newWorkers(m metrics) (ws workers, _ error) {
+	client, cfg := sqs.NewFromConfig(s.aws), s.worker
+	cfg.Slots = worker.NewSlots(s.worker.Concurrency)
+	if s.copies {
+		cfg.Sender = client
+	}
+	for _, q := range s.queues {
+		cfg.Queue, cfg.Priority, cfg.Concurrency = q.text, q.priority, cmp.Or(q.maxJobs, s.worker.Concurrency)
+		cfg.OnEvent = m.countEvents(q.ref.Name)
+		w, err := worker.New(client, s.handlers[q], cfg)
+		if err != nil {
+			return nil, err
+		}
+		ws = append(ws, queueWorker{w, q})
+	}
+	return ws, nil
 }
 
 // unlessStopped drops the error of a start that a signal cut short.

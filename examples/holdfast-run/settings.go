@@ -17,15 +17,18 @@ const off = "off"
 
 // settings is what the command line and the environment ask for.
 type settings struct {
-	worker   worker.Config
+	queues   []queue
+	worker   worker.Config // but for what differs between queues. Concurrency is that of them all
+	copies   bool
 	envelope string
 	payload  s3payload.Config
 
 	program []string
 	command adapt.CommandConfig
 
-	post string
-	http adapt.HTTPConfig
+	post     string
+	readyURL string
+	http     adapt.HTTPConfig
 
 	guard   string
 	protect protect.Config
@@ -78,11 +81,14 @@ func (s *settings) sections() []section {
 	}
 	return []section{
 		{"Jobs", []option{
-			{"queue", "QUEUE", "the queue's URL, name or ARN (required)", plain(&s.worker.Queue)},
-			{"concurrency", "N", "how many jobs run at once (1)", count(&s.worker.Concurrency)},
+			{"queue", "QUEUE...", "a URL, name or ARN, then any ,priority=N and ,cap=N", queueList(&s.queues)},
+			{"concurrency", "N", "how many jobs run at once, over all queues (1)", count(&s.worker.Concurrency)},
 			{"envelope", "KIND", "open each body: none, sns, s3 or eventbridge (none)", choice(&s.envelope, "none", "sns", "s3", "eventbridge")},
 			{"job-timeout", "TIME", "cancel a job after this long (11h59m)", duration(&s.worker.JobTimeout)},
+			{"stall-timeout", "TIME", "cancel a job after this long with no checkpoint", durationOrNone(&s.worker.StallTimeout)},
 			{"retry-delay", "TIME", "wait this long after a failure (5s, doubling to 15m)", retryDelay},
+			{"failure-threshold", "N", "failures in a row that open the breaker, or off (10)", countOrOff(&s.worker.FailureThreshold)},
+			{"copies", "", "send copies, to move jobs and to dead-letter them", boolean(&s.copies)},
 			{"shutdown-grace", "TIME", "how long jobs may go on after SIGTERM (20s)", delay(&s.worker.ShutdownGrace)},
 			{"min-lease", "TIME", "the least that a message is hidden at a time (1m)", duration(&s.worker.MinLease)},
 			{"max-lease", "TIME", "the most that a message is hidden at a time (5m)", duration(&s.worker.MaxLease)},
@@ -92,7 +98,8 @@ func (s *settings) sections() []section {
 			{"hand-back-on-stop", "", "take exit code 0 after that signal as unfinished", boolean(&s.command.HandBackOnStop)},
 		}},
 		{"A web application", []option{
-			{"post", "URL", "POST each message here, in place of a program", plain(&s.post)},
+			{"post", "URL", "POST each message here", plain(&s.post)},
+			{"ready", "URL", "take work only while this answers 2xx", plain(&s.readyURL)},
 			{"content-type", "TYPE", "what the body is declared to be (application/json)", plain(&s.http.ContentType)},
 			{"periodic-tasks", "", "let beanstalk.sqsd.path choose a request's path", boolean(&s.http.PeriodicTasks)},
 		}},
@@ -117,7 +124,7 @@ func (s *settings) sections() []section {
 		{"Logs and health", []option{
 			{"log-format", "FORMAT", "text or json, on standard error (text)", choice(&s.logFormat, "text", "json")},
 			{"log-level", "LEVEL", "debug (every job), info, warn or error (info)", level(&s.logLevel)},
-			{"health", "ADDRESS", "serve /livez and /healthz, such as on 127.0.0.1:8081", address(&s.health)},
+			{"health", "ADDRESS", "serve /livez, /healthz, /status and /metrics here", address(&s.health)},
 		}},
 	}
 }

@@ -62,6 +62,18 @@ func count(p *int) func(string) error {
 	}
 }
 
+// countOrOff takes "off" and 0 as the library's negative number.
+func countOrOff(p *int) func(string) error {
+	return func(text string) error {
+		if on, known := truth[strings.ToLower(text)]; known && !on {
+			*p = -1
+		} else if count(p)(text) != nil {
+			return errors.New("want a whole number, or off")
+		}
+		return nil
+	}
+}
+
 func duration(p *time.Duration) func(string) error {
 	return func(text string) (err error) {
 		if *p, err = setting.Duration(text); err == nil && *p == 0 {

@@ -64,6 +64,7 @@ type CommandConfig struct {
 //
 //	HOLDFAST_MESSAGE_ID
 //	HOLDFAST_RECEIVE_COUNT  1 on the first delivery
+//	HOLDFAST_LAST_ATTEMPT   true if a failure now dead-letters the message, or else false
 //	HOLDFAST_SENT_AT        RFC 3339, in UTC
 //	HOLDFAST_GROUP_ID       empty if there is none
 //	HOLDFAST_TRACE_HEADER   AWSTraceHeader; empty if there is none
@@ -167,6 +168,7 @@ func variables(ctx context.Context, m *worker.Message) ([]string, error) {
 	vars := []string{
 		"HOLDFAST_MESSAGE_ID=" + m.ID,
 		"HOLDFAST_RECEIVE_COUNT=" + strconv.Itoa(m.ReceiveCount),
+		"HOLDFAST_LAST_ATTEMPT=" + strconv.FormatBool(m.LastAttempt),
 		"HOLDFAST_SENT_AT=" + m.SentAt.UTC().Format(time.RFC3339),
 		"HOLDFAST_GROUP_ID=" + m.GroupID,
 		"HOLDFAST_TRACE_HEADER=" + m.Raw.Attributes["AWSTraceHeader"],
