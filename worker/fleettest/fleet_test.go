@@ -65,6 +65,33 @@ func TestADeploymentLastsAsLongAsTheJobThatItWaitsFor(t *testing.T) {
 	})
 }
 
+func TestAJobThatCheckpointsMovesAndFinishesOnce(t *testing.T) {
+	for _, cfg := range []fleettest.Config{onECS, withHook} {
+		fleettest.Test(t, cfg, func(t *testing.T, f *fleettest.Fleet) {
+			handle = func(ctx context.Context, m *worker.Message) error {
+				if m.Body == "hopeless" {
+					return worker.DeadLetter(errors.New("no such order"))
+				}
+				for done := m.Checkpoint; len(done) < 20; {
+					if err := f.Work(ctx, m, 30*time.Second); err != nil {
+						return err
+					}
+					done = append(done, 'x')
+					if err := worker.Checkpoint(ctx, done); err != nil {
+						return err
+					}
+				}
+				return nil
+			}
+			f.Deploy(variant{sender: true}.run)
+			f.Send("jobs", "long", "hopeless")
+			time.Sleep(time.Minute)
+			assert.Less(t, f.Deploy(variant{sender: true}.run), 5*time.Minute)
+			assert.Equal(t, fleettest.Report{Finished: []string{"long"}, DeadLettered: []string{"hopeless"}}, f.Wait(), cfg.Platform)
+		})
+	}
+}
+
 func TestOnlyALongOutageCostsAJobItsLease(t *testing.T) {
 	for outage, killed := range map[time.Duration][]string{20 * time.Second: nil, 3 * time.Minute: {"5m"}} {
 		fleettest.Test(t, onECS, func(t *testing.T, f *fleettest.Fleet) {

@@ -25,6 +25,7 @@ type variant struct {
 	queue                                       string
 	grace                                       time.Duration
 	noGuard, noLifecycle, noStop, swallowErrors bool
+	sender                                      bool
 }
 
 func (v variant) run(ctx context.Context, awsCfg aws.Config) error {
@@ -32,6 +33,10 @@ func (v variant) run(ctx context.Context, awsCfg aws.Config) error {
 		ctx = context.Background()
 	}
 	cfg := worker.Config{Queue: cmp.Or(v.queue, "jobs"), ShutdownGrace: v.grace}
+	client := sqs.NewFromConfig(awsCfg)
+	if v.sender {
+		cfg.Sender = client
+	}
 	if !v.noGuard {
 		guard, err := protect.Detect(ctx, awsCfg, protect.Config{})
 		if err != nil {
@@ -40,7 +45,7 @@ func (v variant) run(ctx context.Context, awsCfg aws.Config) error {
 		defer guard.Close()
 		cfg.Protector = guard
 	}
-	w, err := worker.New(sqs.NewFromConfig(awsCfg), func(ctx context.Context, m *worker.Message) error {
+	w, err := worker.New(client, func(ctx context.Context, m *worker.Message) error {
 		if err := handle(ctx, m); !v.swallowErrors {
 			return err
 		}
@@ -106,6 +111,20 @@ func TestEachMistakeFailsTheTestByName(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestARefreshThatGivesUpOnALongJobFailsTheTest(t *testing.T) {
+	testenv.Slow(t)
+	got := failures(t, func() {
+		fleettest.Test(t, onASG, func(_ *testing.T, f *fleettest.Fleet) {
+			handle = byBody(f)
+			f.Deploy(run)
+			f.Send("jobs", "90m")
+			time.Sleep(time.Minute)
+			f.Deploy(run)
+		})
+	})
+	assert.Regexp(t, `^\[the instance refresh failed[^\n]*\n\]$`, got)
 }
 
 // failures runs the current test again in a child process, where it calls test, and returns fleettest's messages.

@@ -79,7 +79,7 @@ func (f *Fleet) work(ctx context.Context, s *step, d time.Duration) error {
 // beginStep finds the machine through the queue's record of the receive. A value
 // in ctx would not serve, since a service that ignores its stop drops that ctx.
 func (f *Fleet) beginStep(m *worker.Message) (*step, error) {
-	s := &step{job: m.ID, body: aws.ToString(m.Raw.Body)}
+	s := &step{job: m.ID, body: aws.ToString(m.Raw.Body), checkpoint: string(m.Checkpoint)}
 	s.messageID = aws.ToString(m.Raw.MessageId)
 	s.receive, _ = strconv.Atoi(m.Raw.Attributes["ApproximateReceiveCount"])
 
