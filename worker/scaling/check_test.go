@@ -21,7 +21,6 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -91,8 +90,8 @@ func TestCheckFindsWhatEitherFleetCanHaveWrong(t *testing.T) {
 		{name: "no scaler", bare: true, opts: direct, then: func(r *rig) { r.send(3, time.Second) }, want: "warning no-scaler", says: "3 waiting"},
 		{name: "another fleet's workers", policy: reword("worker", "web", "workers", "web"), want: "error other-fleet", says: "web"},
 		{name: "another queue's policy", policy: reword("jobs", "mail"), want: "error no-policy"},
-		{name: "a second queue without a policy", then: addQueue("mail"), want: "error no-policy", says: `"mail"`},
-		{name: "a policy for two queues", bare: true, then: func(r *rig) { addQueue("mail")(r); r.applyPolicy() }},
+		{name: "a second queue without a policy", then: func(r *rig) { r.addMail(0, 0) }, want: "error no-policy", says: `"mail"`},
+		{name: "a policy for two queues", bare: true, then: func(r *rig) { r.addMail(0, 0); r.applyPolicy() }},
 		{name: "the user's own metric", policy: reword("jobs", "mail", "AWS/SQS", "Shop"), want: "warning no-policy"},
 		{name: "maximum of zero", then: func(r *rig) { r.setBounds(0, 0) }, want: "error at-maximum"},
 		{name: "at maximum", then: func(r *rig) { r.SetDesired(50); r.send(7, time.Second) }, want: "warning at-maximum", says: "50, with 7 waiting"},
@@ -222,14 +221,6 @@ func TestCheckFindsWhatAGroupCanHaveWrong(t *testing.T) {
 	} {
 		c.asg = true
 		t.Run(c.name, c.check)
-	}
-}
-
-// addQueue gives the fleet another queue, which is as sound as its first.
-func addQueue(name string) func(*rig) {
-	return func(r *rig) {
-		r.metrics.AddQueue(r.sqs.Create(name, sqsemu.QueueConfig{MaxReceives: 3, DeadLetters: r.sqs.Queue("dead")}))
-		r.cfg.Queues = &[]scaling.QueueConfig{{Queue: name}}
 	}
 }
 

@@ -17,6 +17,7 @@ import (
 	aas "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
@@ -60,6 +61,7 @@ type rig struct {
 	logs    testenv.Logs
 	sqs     *sqsemu.Service
 	queue   *sqsemu.Queue
+	mail    *sqsemu.Queue // a second queue, or nil
 	program emulator.Program
 	metrics *scalingemu.Service
 	ledger  ledger.Ledger
@@ -147,14 +149,28 @@ func (r *rig) newProgram(s setup) emulator.Program {
 			defer guard.Close()
 			cfg.Protector = guard
 		}
-		w, err := worker.New(r.sqs.Client(p), func(ctx context.Context, m *worker.Message) error {
-			length, err := time.ParseDuration(m.Body)
-			return cmp.Or(err, r.ledger.Work(ctx, p, m.ID, length))
-		}, cfg)
-		if err != nil {
-			return err
+		configs := []worker.Config{cfg}
+		if r.mail != nil {
+			cfg.Slots = worker.NewSlots(cfg.Concurrency)
+			configs = []worker.Config{cfg, cfg}
+			configs[1].Queue, configs[1].Priority = r.mail.Name, 1
 		}
-		return w.Run(ctx)
+		var workers []*worker.Worker
+		for _, cfg := range configs {
+			w, err := worker.New(r.sqs.Client(p), func(ctx context.Context, m *worker.Message) error {
+				length, err := time.ParseDuration(m.Body)
+				return cmp.Or(err, r.ledger.Work(ctx, p, m.ID, length))
+			}, cfg)
+			if err != nil {
+				return err
+			}
+			workers = append(workers, w)
+		}
+		var runs errgroup.Group
+		for _, w := range workers {
+			runs.Go(func() error { return w.Run(ctx) })
+		}
+		return runs.Wait()
 	}
 }
 
