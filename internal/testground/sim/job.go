@@ -1,6 +1,7 @@
 package sim
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
@@ -9,6 +10,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
 )
 
 // send queues a job. Its body is the time that it takes and a serial number. The
@@ -30,6 +32,27 @@ func (w *world) work(ctx context.Context, p *emulator.Process, job string) error
 		return err
 	}
 	return w.ledger.Work(ctx, p, job, length)
+}
+
+// handler is Holdfast's. A job's checkpoint is the time that it has worked.
+func (w *world) handler(p *emulator.Process) worker.Handler {
+	return func(ctx context.Context, m *worker.Message) error {
+		if w.cfg.Checkpoint == 0 {
+			return w.work(ctx, p, m.Body)
+		}
+		length, err := lengthOf(m.Body)
+		if err != nil {
+			return err
+		}
+		from, err := time.ParseDuration(cmp.Or(string(m.Checkpoint), "0"))
+		if err != nil {
+			return err
+		}
+		return w.ledger.Resume(ctx, p, m.Body, length, ledger.Checkpoints{
+			From: from, Every: w.cfg.Checkpoint,
+			Save: func(progress time.Duration) error { return worker.Checkpoint(ctx, []byte(progress.String())) },
+		})
+	}
 }
 
 func (w *world) tally() ledger.Tally {

@@ -90,6 +90,8 @@ type Fleet struct {
 	ScaleIn  ScaleIn
 	Strategy Strategy
 	Bake     time.Duration // under any strategy but Rolling
+	// Checkpoint is the time between a job's checkpoints, or 0 for none. Only Holdfast's workers have them.
+	Checkpoint time.Duration
 }
 
 // Scenario is one day on one fleet.

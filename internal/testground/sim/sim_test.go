@@ -61,6 +61,25 @@ func TestHoldfastRunsEveryJobOnceThroughADeploymentAndScaleIn(t *testing.T) {
 	}
 }
 
+func TestJobsThatCheckpointMoveInsteadOfDelayingADeployment(t *testing.T) {
+	for i, platform := range []sim.Platform{sim.ECS, sim.HarshECS, sim.ASG} {
+		t.Run(string(platform), func(t *testing.T) {
+			if i > 0 {
+				testenv.Slow(t)
+			}
+			s := small(platform, sim.Policy, 8)
+			s.Checkpoint = 30 * time.Second
+			r := play(t, s)
+			assert.Positive(t, r.Moved)
+			assert.Equal(t, ledger.Tally{Finished: smallJobs, Moved: r.Moved}, r.Tally)
+			assert.Zero(t, r.DoneTwice())
+			assert.Empty(t, r.Broken())
+			longest, _ := r.LongestDeployment()
+			assert.Less(t, longest, 8*time.Minute)
+		})
+	}
+}
+
 func TestWithoutProtectionTheSameJobsAreKilled(t *testing.T) {
 	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
 		r := play(t, small(platform, sim.Unprotected, 1))

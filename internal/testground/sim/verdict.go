@@ -2,6 +2,7 @@ package sim
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
@@ -11,7 +12,17 @@ import (
 const (
 	scalerCost, policyCost = 1.08, 1.20 // at concurrency 1
 	deploymentTarget       = 40 * time.Minute
-	toZeroTarget           = 3 * time.Minute // under the scaler
+	toZeroTarget           = 3 * time.Minute  // under the scaler
+	waitTarget             = 10 * time.Minute // the p99, under the scaler at concurrency 8
+)
+
+// The scaler's targets when the reference's jobs checkpoint.
+const (
+	targetCheckpoint              = 30 * time.Second
+	movingCost, movingCostAtEight = 1.09, 1.52
+	movingDeploymentTarget        = 8 * time.Minute
+	targetSpot                    = 30 * time.Minute
+	doneTwiceTarget               = 0.005 // with targetSpot
 )
 
 // faults collects sentences.
@@ -50,24 +61,51 @@ func (r Result) Broken() []string {
 	return f
 }
 
-// Missed lists the targets that Holdfast missed. They are set for the reference
-// scenario alone, on any platform, at any concurrency and with any seed.
+// Missed lists the targets that Holdfast missed. They are set for the reference scenario
+// on any platform and seed, and for it with targetCheckpoint, and then also with targetSpot.
 func (r Result) Missed() []string {
 	s, reference := r.Scenario, Reference()
 	reference.Platform, reference.Setup, reference.Concurrency, reference.Seed = s.Platform, s.Setup, s.Concurrency, s.Seed
-	if s != reference || !s.Setup.Holdfast() {
-		return nil
-	}
-	cost := policyCost
-	if s.Setup == Scaler {
-		cost = scalerCost
-	}
-	longest, failed := r.LongestDeployment()
+	checkpointing := reference
+	checkpointing.Checkpoint = targetCheckpoint
+	onSpot := checkpointing
+	onSpot.SpotEvery = targetSpot
+
 	var f faults
-	f.unless(s.Concurrency > 1 || r.Cost() <= cost, "paid ÷ useful time is %.3f, above %.2f", r.Cost(), cost)
-	f.unless(longest <= deploymentTarget && !failed, "a deployment failed or outlasted %v: the longest took %v", deploymentTarget, longest.Round(time.Second))
-	f.unless(s.Setup != Scaler || r.ToZero <= toZeroTarget, "the fleet took %v to reach zero, above %v", r.ToZero.Round(time.Second), toZeroTarget)
+	switch {
+	case s == reference && s.Setup == Policy:
+		r.checkCost(&f, map[int]float64{1: policyCost})
+		r.checkDeployments(&f, deploymentTarget)
+	case s.Setup != Scaler:
+	case s == reference:
+		r.checkCost(&f, map[int]float64{1: scalerCost})
+		r.checkDeployments(&f, deploymentTarget)
+		f.unless(r.ToZero <= toZeroTarget, "the fleet took %v to reach zero, above %v", r.ToZero.Round(time.Second), toZeroTarget)
+		waits := r.Waits
+		if s.Platform == ECS || s.Platform == HarshECS { // where a deployment keeps new workers from working
+			waits = r.WaitsOutside
+		}
+		p99 := percentile(slices.Sorted(slices.Values(waits)), 99)
+		f.unless(s.Concurrency != 8 || p99 <= waitTarget, "the p99 wait is %v, above %v", p99.Round(time.Second), waitTarget)
+	case s == checkpointing:
+		r.checkCost(&f, map[int]float64{1: movingCost, 8: movingCostAtEight})
+		r.checkDeployments(&f, movingDeploymentTarget)
+	case s == onSpot:
+		f.unless(r.DoneTwice() <= doneTwiceTarget, "%.2f%% of the work was done twice, above %v%%", 100*r.DoneTwice(), 100*doneTwiceTarget)
+		f.unless(r.DeadLettered == 0, "jobs dead-lettered: %d", r.DeadLettered)
+	}
 	return f
+}
+
+// checkCost takes the target for each concurrency that has one.
+func (r Result) checkCost(f *faults, targets map[int]float64) {
+	target, ok := targets[r.Scenario.Concurrency]
+	f.unless(!ok || r.Cost() <= target, "paid ÷ useful time is %.3f, above %.2f", r.Cost(), target)
+}
+
+func (r Result) checkDeployments(f *faults, target time.Duration) {
+	longest, failed := r.LongestDeployment()
+	f.unless(longest <= target && !failed, "a deployment failed or outlasted %v: the longest took %v", target, longest.Round(time.Second))
 }
 
 // Broken lists the promises that Holdfast broke in a crowd.

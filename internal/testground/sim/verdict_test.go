@@ -39,6 +39,24 @@ func TestTargetsBindOnlyTheReference(t *testing.T) {
 	assert.Empty(t, r.Missed())
 }
 
+func TestJobsThatCheckpointHaveTargetsOfTheirOwn(t *testing.T) {
+	r := Result{Scenario: Reference(), Paid: 153, Useful: 100, Redone: 1, Deployments: []Deployment{{End: 9 * time.Minute}}}
+	r.Scenario.Concurrency = 8
+	assert.Empty(t, r.Missed())
+	r.Scenario.Checkpoint = 30 * time.Second
+	assert.Equal(t, []string{"paid ÷ useful time is 1.530, above 1.52", "a deployment failed or outlasted 8m0s: the longest took 9m0s"}, r.Missed())
+	r.Scenario.SpotEvery = 30 * time.Minute
+	assert.Equal(t, []string{"1.00% of the work was done twice, above 0.5%"}, r.Missed())
+}
+
+func TestWaitsInADeploymentAreExcusedOnlyWhereItBlocksNewWorkers(t *testing.T) {
+	r := Result{Scenario: Reference(), Waits: []time.Duration{11 * time.Minute}}
+	r.Scenario.Concurrency = 8
+	assert.Empty(t, r.Missed())
+	r.Scenario.Platform = ASG
+	assert.Equal(t, []string{"the p99 wait is 11m0s, above 10m0s"}, r.Missed())
+}
+
 func TestACrowdAnswersForKillsAndForPublishedThrottles(t *testing.T) {
 	r := CrowdResult{Tally: ledger.Tally{Finished: 9, Killed: 1}, Use: []Use{{"a", 39, 80, true}, {"b", 10, 20, true}, {"c", 19, 20, false}}}
 	assert.Equal(t, []string{"jobs killed: 1, repeated: 0, lost: 0, dead-lettered: 0"}, r.Broken())

@@ -107,16 +107,16 @@ func (w *world) program(ctx context.Context, p *emulator.Process) error {
 	return err
 }
 
-// holdfast is the README's program, with every default.
+// holdfast is the README's program, with a Sender and otherwise every default.
 func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 	guard, err := protect.Detect(ctx, p.Config(), protect.Config{Logger: silent})
 	if err != nil {
 		return err
 	}
 	defer guard.Close()
-	handle := func(ctx context.Context, m *worker.Message) error { return w.work(ctx, p, m.Body) }
-	jobs, err := worker.New(w.sqs.Client(p), handle, worker.Config{
-		Queue: w.queue.Name, Concurrency: w.cfg.Concurrency, Protector: guard, Logger: silent,
+	client := w.sqs.Client(p)
+	jobs, err := worker.New(client, w.handler(p), worker.Config{
+		Queue: w.queue.Name, Concurrency: w.cfg.Concurrency, Protector: guard, Sender: client, Logger: silent,
 	})
 	if err != nil {
 		return err

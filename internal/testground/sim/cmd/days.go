@@ -28,7 +28,7 @@ func runDays(t *testing.T, opts options, v *verdict, stdout, stderr io.Writer) e
 	for _, r := range results {
 		v.note(describe(r.Scenario), r.Broken(), r.Missed())
 	}
-	printDays(stdout, opts.base.Workload, summaries)
+	printDays(stdout, opts.base, summaries)
 	if opts.svg == "" {
 		return nil
 	}
@@ -78,12 +78,15 @@ func printWorkload(w io.Writer, opts options) {
 	fmt.Fprint(w, "Job counts are sums over the seeds. Worker-hours and calls are means.\n\n")
 }
 
-func printDays(w io.Writer, load sim.Workload, summaries []sim.Summary) {
+func printDays(w io.Writer, day sim.Scenario, summaries []sim.Summary) {
 	header := []string{
 		"Platform", "Slots", "Set-up", "Killed", "Repeated", "Lost", "Dead-lettered", "Work done twice",
 		"Paid ÷ useful (worst)", "Worker-hours", "Median wait", "p99 wait", "p99 outside deployments", "Longest deployment", "To zero", "AWS calls",
 	}
-	if load.SpotEvery > 0 {
+	if day.Checkpoint > 0 {
+		header = append(header, "Moves")
+	}
+	if day.SpotEvery > 0 {
 		header = append(header, "Killed by Spot", "Slowest return")
 	}
 	var rows [][]string
@@ -98,7 +101,10 @@ func printDays(w io.Writer, load sim.Workload, summaries []sim.Summary) {
 			fmt.Sprintf("%.3f (%.3f)", s.Cost, s.WorstCost), fmt.Sprintf("%.1f", s.Paid.Hours()),
 			span(s.MedianWait), span(s.P99Wait), span(s.P99WaitOutside), deployment, span(s.ToZero), count(s.Calls),
 		}
-		if load.SpotEvery > 0 {
+		if day.Checkpoint > 0 {
+			row = append(row, count(s.Moved))
+		}
+		if day.SpotEvery > 0 {
 			row = append(row, count(s.Reclaimed), span(s.SlowestBack))
 		}
 		rows = append(rows, row)

@@ -59,6 +59,7 @@ func parse(args []string, w io.Writer) (options, error) {
 	define(f, &s.Strategy, oneOf([]sim.Strategy{sim.Rolling, sim.BlueGreen, sim.Linear, sim.Canary}), "strategy", "the `way` that ECS deploys: rolling, blue-green, linear or canary")
 	define(f, &s.Bake, duration(0, 24*time.Hour), "bake", "the `time` for which ECS keeps the old tasks, under any strategy but rolling")
 	define(f, &s.SpotEvery, duration(time.Second, maxSpan), "spot", "the `time` between Spot reclaims, each of one machine")
+	define(f, &s.Checkpoint, duration(time.Second, maxJob), "checkpoint", "the `time` between a job's checkpoints under Holdfast, such as 30s")
 	define(f, &s.Workers, whole(1, maxWorkers), "workers", "the fleet's greatest `number` of workers")
 	define(f, &s.Startup, duration(time.Second, time.Hour), "startup", "the `time` that a worker takes to start")
 	define(f, &s.Wait, duration(time.Second, maxSpan), "wait", "the `time` that a job may acceptably wait, which sets the scaling target")
