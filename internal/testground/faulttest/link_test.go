@@ -14,9 +14,14 @@ import (
 // link is the network between one worker and SQS. It delays and loses calls itself,
 // and so can tell the referee both what SQS did and what the worker heard of it.
 type link struct {
-	client   worker.Client
+	client   sqsClient
 	trial    *trial
 	consumer *consumer
+}
+
+type sqsClient interface {
+	worker.Client
+	worker.Sender
 }
 
 type option = func(*sqs.Options)
@@ -45,29 +50,58 @@ func (l link) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, o
 		return out, err
 	})
 	l.trial.referee.polled(p, err, ctx.Err())
+	l.consumer.pollFailed.markIf(err != nil)
+	l.consumer.pollAnswered.markIf(err == nil)
+	return out, err
+}
+
+func (l link) SendMessage(ctx context.Context, in *sqs.SendMessageInput, opts ...option) (*sqs.SendMessageOutput, error) {
+	from := l.trial.referee.sending(in)
+	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.SendMessageOutput, error) {
+		return l.client.SendMessage(ctx, in, opts...)
+	})
+	l.trial.referee.sent(from, err)
+	if err == nil && l.trial.roll(l.trial.CrashesAfterSend) {
+		l.trial.crash(l.consumer.machine)
+	}
 	return out, err
 }
 
 func (l link) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, opts ...option) (*sqs.DeleteMessageBatchOutput, error) {
-	return carry(ctx, l, l.trial.linkFault(), func() (*sqs.DeleteMessageBatchOutput, error) {
+	l.consumer.settling.Add(1)
+	defer l.consumer.settling.Add(-1)
+	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.DeleteMessageBatchOutput, error) {
 		return l.client.DeleteMessageBatch(ctx, in, opts...)
 	})
+	l.consumer.settleFailed.markIf(err != nil || len(out.Failed) > 0)
+	return out, err
 }
 
 func (l link) ChangeMessageVisibilityBatch(ctx context.Context, in *sqs.ChangeMessageVisibilityBatchInput, opts ...option) (*sqs.ChangeMessageVisibilityBatchOutput, error) {
-	return carry(ctx, l, l.trial.linkFault(), func() (*sqs.ChangeMessageVisibilityBatchOutput, error) {
+	l.consumer.settling.Add(1)
+	defer l.consumer.settling.Add(-1)
+	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.ChangeMessageVisibilityBatchOutput, error) {
 		return l.client.ChangeMessageVisibilityBatch(ctx, in, opts...)
 	})
+	l.consumer.settleFailed.markIf(err != nil || len(out.Failed) > 0)
+	return out, err
 }
 
 func (l link) GetQueueAttributes(ctx context.Context, in *sqs.GetQueueAttributesInput, opts ...option) (*sqs.GetQueueAttributesOutput, error) {
-	return carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueAttributesOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueAttributesOutput, error) {
 		return l.client.GetQueueAttributes(ctx, in, opts...)
 	})
+	if err == nil {
+		l.consumer.informed.Store(true)
+	}
+	return out, err
 }
 
 func (l link) GetQueueUrl(ctx context.Context, in *sqs.GetQueueUrlInput, opts ...option) (*sqs.GetQueueUrlOutput, error) { //nolint:revive // the SDK's name
-	return carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueUrlOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueUrlOutput, error) {
 		return l.client.GetQueueUrl(ctx, in, opts...)
 	})
+	l.consumer.pollFailed.markIf(err != nil)
+	l.consumer.pollAnswered.markIf(err == nil)
+	return out, err
 }

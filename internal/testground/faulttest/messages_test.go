@@ -1,6 +1,7 @@
 package faulttest_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -25,45 +26,58 @@ func (r *referee) changed(f sqsemu.Fate) {
 	m := r.messages[f.ID]
 	if m == nil {
 		m = &message{job: r.jobs[f.Body]}
+		if original := r.landed(f); original != nil {
+			m.doneBefore = original.done
+		}
 		g := group{m.job.queue, f.GroupID}
 		r.messages[f.ID], r.groups[g], m.job.messages = m, append(r.groups[g], m), append(m.job.messages, m)
 	}
-	hidden := len(f.Changes) > len(m.Changes)
+	hidden, duplicated := len(f.Changes) > len(m.Changes), f.Duplicates > m.Duplicates
 	m.Fate = f
 	if n := len(f.Receives); n > len(m.receives) {
-		m.receives = append(m.receives, &receive{Receive: f.Receives[n-1], message: m, count: n})
+		m.receives = append(m.receives, &receive{Receive: f.Receives[n-1], message: m, count: n, done: m.doneBefore})
 	}
 	if len(m.receives) == 0 {
 		return
 	}
 
 	latest := m.receives[len(m.receives)-1]
+	latest.duplicated = latest.duplicated || duplicated
 	if hidden {
 		latest.over = time.Time{} // SQS lets a late renewal hide a message that nobody has taken
-		renewal := f.Changes[len(f.Changes)-1].Timeout >= r.trial.MinLease
-		r.check(renewal || !latest.running() || f.Duplicates > 0, "no message is released while its handler runs", latest)
-		r.checkWait(latest)
+		renewal := f.Changes[len(f.Changes)-1].Timeout >= r.trial.MinLease || latest.nearTwelveHours()
+		r.check(renewal || !latest.running() || latest.duplicated, "no message is released while its handler runs", latest)
+		r.noteWait(latest)
 	}
 	if f.State != sqsemu.InFlight {
 		latest.end()
 	}
-	r.check(f.State != sqsemu.Deleted || m.succeeded != nil, "nothing is deleted without success or Discard", latest)
+	if f.State == sqsemu.Deleted && m.succeeded == nil {
+		copied := slices.ContainsFunc(m.receives, func(r *receive) bool { return r.confirmed })
+		r.check(copied, "nothing is deleted without success, Discard or a confirmed copy", latest)
+	}
 }
 
-// started is told of each message that a handler is given.
-func (r *referee) started(ctx context.Context, by *consumer, msg *worker.Message) *receive {
+// started is told of each call of a handler, and returns the receive of each of its messages.
+func (r *referee) started(ctx context.Context, by *consumer, messages []*worker.Message) (batch []*receive) {
 	exposed := r.trial.platform.exposed(by.machine.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	this := r.handles[*msg.Raw.ReceiptHandle]
-	r.check(int(by.running.Load()) <= by.queue.Concurrency, "handlers never exceed Concurrency", by)
-	r.checkWait(this)
-	if ctx.Err() == nil && !by.machine.dead() && this.Duplicates == 0 {
-		r.checkAlone(this)
+	for _, msg := range messages {
+		this := r.traces[msg.Raw.Attributes[traceHeader]]
+		r.noteWait(this)
+		r.checkResume(this, msg)
+		if ctx.Err() == nil && !by.machine.dead() && this.Duplicates == 0 {
+			r.checkAlone(this)
+		}
+		earlier := this.run // if a move failed, the handler is called again
+		this.run = &run{job: this.job, ctx: ctx, began: time.Now()}
+		this.run.exposed = exposed && this.live() || earlier != nil && earlier.exposed
+		batch = append(batch, this)
 	}
-	this.run = &run{ctx: ctx, began: time.Now()}
-	this.run.exposed = exposed && this.live()
-	return this
+	r.checkRoom(batch)
+	by.idleSince = time.Now()
+	return batch
 }
 
 // checkAlone judges a run that is about to start against the message's other runs.
@@ -76,7 +90,7 @@ func (r *referee) checkAlone(this *receive) {
 	if this.job.queue.FIFO && !this.late {
 		r.checkOrder(this)
 	}
-	if done := this.succeeded; done != nil && !done.by().machine.dead() && !done.run.deaf {
+	if done := this.succeeded; done != nil && !done.by().machine.dead() && done.run.cancelled == nil {
 		r.check(!r.trial.calm(), "without faults, a finished job does not run again", this)
 		done.run.redone = done.run.redone || !isClosed(worker.Stopping(done.run.ctx))
 	}
@@ -94,30 +108,48 @@ func (r *referee) checkOrder(this *receive) {
 	}
 }
 
-// ended is told of the end of each run, with the handler's error if it returned one.
-func (r *referee) ended(this *receive, result cause, err error) {
-	machine := this.by().machine
-	exposed := r.trial.platform.exposed(machine.ID)
+// ended is told of the end of each call of a handler: of each message's result if it did its work, and else of its error.
+func (r *referee) ended(batch []*receive, results []cause, err error) {
+	c := batch[0].by()
+	exposed := r.trial.platform.exposed(c.machine.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	run, cancelled := this.run, context.Cause(this.run.ctx)
-	run.exposed = run.exposed || exposed && this.live()
-	run.deaf = cancelled != nil
-	run.cut = errors.Is(cancelled, worker.ErrShutdown) || cancelled == nil && machine.dead()
-
-	switch {
-	case result == succeeded:
-		this.succeeded = this
-	case machine.killed():
-		result = crash
-	case errors.Is(cancelled, worker.ErrLeaseLost):
-		result = leaseLost
-	case errors.Is(err, errBreakdown):
-		result = brokenDown
-	case errors.Is(err, worker.ErrShutdown), errors.Is(err, context.Canceled):
-		result = stop
+	if len(c.runs) == 0 {
+		r.consumers = append(r.consumers, c)
 	}
-	run.result, r.lastSucceeded[this.by()] = result, result == succeeded
+	for i, this := range batch {
+		run, cancelled := this.run, context.Cause(this.run.ctx)
+		run.exposed = run.exposed || exposed && this.live()
+		run.cancelled = cancelled
+		run.cut = errors.Is(cancelled, worker.ErrShutdown) && c.stoppedSince(run.began) || cancelled == nil && c.machine.dead()
+		run.breakdown, _ = errors.AsType[*breakdown](err)
+		run.ended, run.result = time.Now(), cmp.Or(results[i], this.whyUnfinished(err))
+		if run.result == succeeded {
+			this.succeeded = this
+		}
+		c.runs = append(c.runs, run)
+	}
+}
+
+// whyUnfinished tells why a handler that has just returned err did not do all its work.
+func (r *receive) whyUnfinished(err error) cause {
+	switch cancelled := context.Cause(r.run.ctx); {
+	case r.job.poison && errors.Is(err, errKilled):
+		return poisoned
+	case r.by().machine.killed():
+		return crash
+	case errors.Is(err, errKilled):
+		return ignored
+	case r.run.breakdown != nil:
+		return brokenDown
+	case r.nearTwelveHours() && r.done > r.doneBefore && err != nil:
+		return twelveHours
+	case errors.Is(cancelled, worker.ErrLeaseLost):
+		return leaseLost
+	case errors.Is(err, worker.ErrShutdown), errors.Is(cancelled, worker.ErrShutdown):
+		return stop
+	}
+	return failed
 }
 
 func (r *referee) disowned(id string) {
@@ -129,7 +161,8 @@ func (r *referee) disowned(id string) {
 // checkLease judges a receive once its events are in.
 func (r *referee) checkLease(this *receive) {
 	lost := this.said(worker.EventLeaseLost)
-	r.check(!lost || !r.trial.calm() || this.killed, "without faults, no lease is lost", this)
+	r.check(!lost || !r.trial.calm() || this.killed || this.nearTwelveHours(), "without faults, no lease is lost", this)
+	r.check(!lost || this.run == nil || !this.saidBefore(worker.EventLeaseLost, this.run.began), "no handler starts on a message whose lease is known to be lost", this)
 	if this.run != nil && this.run.redone {
 		r.check(lost || this.disowned || this.late, "a delete is retried while the lease lasts", this)
 	}

@@ -1,8 +1,11 @@
 package faulttest_test
 
 import (
+	"cmp"
 	"math"
 	"time"
+
+	"github.com/holdfast/holdfast/worker"
 )
 
 // slowestCall is the most latency that a worker promises to bear. A reply that is later counts as lost.
@@ -15,16 +18,23 @@ type plan struct {
 	SDK, BestEffort bool
 	Queues          []queuePlan
 
-	MinLease, JobTimeout, Grace time.Duration
+	MinLease, JobTimeout, StallTimeout, Grace time.Duration
+	FailureThreshold                          int
+	Slots                                     int // that a machine's workers share; 0 for none
+	Sender, SendsDenied                       bool
 
-	Storm                                time.Duration // how long faults last
-	Bursts                               int           // in which each queue's messages are sent
-	Fails, Discards, Panics, Deaf, Saves float64       // chances for each run of a handler
-	Breakdowns                           int           // periods in which every handler fails
+	Storm                time.Duration // how long faults last
+	Bursts               int           // in which each queue's messages are sent
+	Checkpoints, Crowded float64       // shares of the jobs: those that checkpoint, and those with no room for an attribute
+	Poison, Breakdowns   int           // jobs that kill the process, and periods in which every handler fails
+
+	Fails, Rejects, Discards, Panics, Deaf, GivesWay float64 // chances for each run of a handler
 
 	Latency                                           time.Duration // of a call to SQS
 	Errors, Throttles, Stalls, Late, Lost, BadEntries float64       // chances for each call or entry
-	Outages, Duplicates, Upsets, Turnovers, LogBlocks int           // in the whole storm
+	CrashesAfterSend                                  float64       // the chance for each send
+	Outages, Duplicates, Upsets, Turnovers            int           // in the whole storm
+	LogBlocks, Pauses, LimitChanges                   int           // likewise
 	OnlySQSFails                                      bool
 	OtherReading                                      bool // of the points that AWS leaves unsettled
 }
@@ -34,7 +44,8 @@ type queuePlan struct {
 	FIFO                          bool
 	Messages, Groups, MaxReceives int
 	Lengths                       lengths
-	Concurrency                   int
+	Concurrency, Priority         int
+	Batch                         worker.BatchConfig // zero for a handler of single messages
 }
 
 // lengths says how long jobs take: from Shortest to Longest, with each order of magnitude
@@ -54,21 +65,25 @@ func (l lengths) roll(d *dice) time.Duration {
 func newPlan(seed uint64) plan {
 	d := newDice(seed, 0)
 	p := plan{
-		Platform: pick(d, "bare", "bare", "bare", "ecs", "asg"), Machines: pick(d, 2, 2, 3, 4),
+		Platform: pick(d, "bare", "bare", "ecs", "asg"), Machines: pick(d, 2, 2, 3, 4),
 		SDK: d.chance(0.04), BestEffort: d.chance(0.2),
 
-		MinLease:   pick(d, 2*time.Second, 10*time.Second, time.Minute, time.Minute),
-		JobTimeout: pick(d, 0, 0, 0, 90*time.Second),
-		Grace:      pick(d, 0, time.Second),
+		MinLease:         pick(d, 2*time.Second, 10*time.Second, time.Minute, time.Minute),
+		JobTimeout:       pick(d, 0, 0, 0, 90*time.Second),
+		StallTimeout:     pick(d, 0, 0, 0, 0, time.Minute),
+		Grace:            pick(d, 0, time.Second),
+		FailureThreshold: pick(d, 0, 0, 0, 3, -1),
+		Sender:           d.chance(0.6), SendsDenied: d.chance(0.05),
 
 		Storm: 6 * time.Minute, Bursts: pick(d, 1, 3, 30),
-		Fails: d.rate(0.4), Discards: d.rate(0.1), Panics: d.rate(0.1), Deaf: d.rate(0.2), Saves: d.rate(0.5),
-		Breakdowns: pick(d, 0, 0, 1, 1, 3),
+		Checkpoints: pick(d, 0, 0.5, 1), Crowded: d.rate(0.1),
+		Poison: pick(d, 0, 0, 0, 0, 0, 1), Breakdowns: pick(d, 0, 0, 1, 1, 3),
+		Fails: d.rate(0.4), Rejects: d.rate(0.1), Discards: d.rate(0.1), Panics: d.rate(0.1), Deaf: d.rate(0.2), GivesWay: d.rate(0.5),
 
-		Latency: pick(d, 0, 20*time.Millisecond, 200*time.Millisecond),
-		Upsets:  pick(d, 0, 3, 12), LogBlocks: pick(d, 0, 0, 0, 2), OtherReading: d.chance(0.5),
+		Latency: pick(d, 0, 20*time.Millisecond, 200*time.Millisecond), CrashesAfterSend: d.rate(0.1),
+		Upsets: pick(d, 0, 3, 12), LogBlocks: pick(d, 0, 0, 0, 2), Pauses: pick(d, 0, 0, 4), OtherReading: d.chance(0.5),
 	}
-	if d.chance(0.12) {
+	if d.chance(0.15) {
 		p.Storm = 30 * time.Minute
 	}
 	if d.chance(0.2) { // a slow link wants the default lease
@@ -82,7 +97,13 @@ func newPlan(seed uint64) plan {
 		p.Lost, p.BadEntries = d.rate(0.2), d.rate(0.3)
 		p.Outages, p.Duplicates = pick(d, 0, 1, 3), pick(d, 0, 0, 5)
 	}
-	p.Queues = []queuePlan{p.newQueue(d)}
+	queues := pick(d, 1, 1, 1, 1, 2, 3)
+	if d.chance(0.15) || queues > 1 && d.chance(0.85) {
+		p.Slots, p.LimitChanges = pick(d, 1, 2, 8, 16), pick(d, 0, 3, 10)
+	}
+	for range queues {
+		p.Queues = append(p.Queues, p.newQueue(d))
+	}
 	return p
 }
 
@@ -107,10 +128,30 @@ func (p plan) newQueue(d *dice) queuePlan {
 			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute},
 			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute})
 		q.Messages *= pick(d, 1, 4)
+		if d.chance(0.08) { // some outlast the 12 hours for which SQS can hide a message
+			q.Lengths.Outlier, q.Lengths.Outliers = 40*time.Hour, 0.3
+		}
 	case q.Lengths.Shortest == ms:
 		q.Messages *= 4 // enough for the worker to prefetch
 	}
+	if p.Slots > 0 {
+		q.Concurrency, q.Priority = pick(d, 0, 0, q.Concurrency), pick(d, 0, 0, 1, 2)
+	}
+	if d.chance(0.2) {
+		q.Batch = worker.BatchConfig{Size: pick(d, 2, 10, 25), Wait: pick(d, 100*ms, 5*time.Second, 3*time.Minute)}
+	}
 	return q
+}
+
+// capacityFor is the most handlers that a queue's worker may run, whatever the limit of its Slots.
+func (p plan) capacityFor(q queuePlan) int { return cmp.Or(q.Concurrency, 2*p.Slots) }
+
+// capacity is how many handlers a machine runs when every queue has a backlog.
+func (p plan) capacity() (n int) {
+	for _, q := range p.Queues {
+		n += p.capacityFor(q)
+	}
+	return min(n, cmp.Or(p.Slots, n))
 }
 
 // calm reports whether every call succeeds, so that any lost lease or second run is the worker's fault.

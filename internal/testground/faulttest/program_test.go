@@ -3,7 +3,6 @@ package faulttest_test
 import (
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
@@ -23,19 +22,22 @@ func (tr *trial) program(ctx context.Context, p *emulator.Process) error {
 	}
 	defer guard.Close()
 
-	var client worker.Client = tr.sqs.Client(p)
+	var client sqsClient = tr.sqs.Client(p)
 	if tr.SDK {
 		client = sqs.NewFromConfig(awsCfg)
 	}
 	m := &machine{Process: p, guard: &watchedGuard{Guard: guard}}
+	go func() {
+		<-p.Dead()
+		m.died.mark()
+	}()
+	if tr.Slots > 0 {
+		m.slots, m.limits = worker.NewSlots(tr.Slots), []limitChange{{limit: tr.Slots}}
+	}
 	var services []lifecycle.Service
 	for _, q := range tr.queues {
 		c := &consumer{machine: m, queue: q}
-		c.Worker, err = worker.New(link{client, tr, c}, tr.handler(c), worker.Config{
-			Queue: q.Name, Concurrency: q.Concurrency, MinLease: tr.MinLease, JobTimeout: tr.JobTimeout, ShutdownGrace: tr.Grace,
-			Protector: m.guard, Logger: log, OnEvent: func(e worker.Event) { tr.referee.reported(c, e) },
-		})
-		if err != nil {
+		if c.Worker, err = tr.newWorker(link{client, tr, c}, log); err != nil {
 			tr.referee.expect(false, "the plan's settings are valid", err)
 			return err
 		}
@@ -50,84 +52,21 @@ func (tr *trial) program(ctx context.Context, p *emulator.Process) error {
 	return lifecycle.Run(ctx, awsCfg, lifecycle.Config{PollInterval: 30 * time.Second, Logger: log}, services...)
 }
 
-// machine is one run of the program.
-type machine struct {
-	*emulator.Process
-	guard     *watchedGuard
-	consumers []*consumer
-	running   atomic.Int32 // handlers
-	exited    atomic.Bool  // it returned without being killed
-}
-
-func (m *machine) dead() bool   { return isClosed(m.Dead()) }
-func (m *machine) killed() bool { return m.dead() && !m.exited.Load() }
-func (m *machine) busy() bool   { return m.running.Load() > 0 }
-
-func (m *machine) inRun() bool {
-	for _, c := range m.consumers {
-		if c.inRun.Load() {
-			return true
-		}
+func (tr *trial) newWorker(l link, log *slog.Logger) (*worker.Worker, error) {
+	c, q := l.consumer, l.consumer.queue
+	cfg := worker.Config{
+		Queue: q.Name, Concurrency: q.Concurrency, Slots: c.machine.slots, Priority: q.Priority,
+		MinLease: tr.MinLease, JobTimeout: tr.JobTimeout, StallTimeout: tr.StallTimeout, ShutdownGrace: tr.Grace,
+		FailureThreshold: tr.FailureThreshold, Protector: c.machine.guard,
+		Logger: log, OnEvent: func(e worker.Event) { tr.referee.reported(c, e) },
 	}
-	return false
-}
-
-// consumer is a worker, and what is known of it from outside.
-type consumer struct {
-	*worker.Worker
-	machine *machine
-	queue   *queue
-
-	inRun   atomic.Bool
-	stopped moment       // when a stop or drain last began
-	began   moment       // when Run last did
-	running atomic.Int32 // handlers
-}
-
-func (c *consumer) String() string { return c.queue.Name + " on " + c.machine.ID }
-
-func (c *consumer) Run(ctx context.Context) error {
-	c.began.mark()
-	c.inRun.Store(true)
-	defer c.inRun.Store(false)
-	defer context.AfterFunc(ctx, c.stopped.mark)()
-	return c.Worker.Run(ctx)
-}
-
-func (c *consumer) Drain(ctx context.Context) error {
-	c.stopped.mark()
-	return c.Worker.Drain(ctx)
-}
-
-// stoppedSince reports whether the worker has been stopping at any time since t.
-func (c *consumer) stoppedSince(t time.Time) bool {
-	return c.stopped.since(t) || c.stopped.since(c.began.get())
-}
-
-// watchedGuard notes when jobs have had to wait for protection.
-type watchedGuard struct {
-	*protect.Guard
-	acquiring atomic.Int32
-	waited    moment // when an Acquire last failed, or ended after a second or more
-}
-
-func (g *watchedGuard) Acquire(ctx context.Context, until time.Time) (func(), error) {
-	began := time.Now()
-	g.acquiring.Add(1)
-	defer g.acquiring.Add(-1)
-	release, err := g.Guard.Acquire(ctx, until)
-	if err != nil || time.Since(began) >= time.Second {
-		g.waited.mark()
+	if tr.Sender {
+		cfg.Sender = l
 	}
-	return release, err
-}
-
-// lastWait returns when a job was last waiting for protection.
-func (g *watchedGuard) lastWait() time.Time {
-	if g.acquiring.Load() > 0 {
-		return time.Now()
+	if q.Batch.Size > 0 {
+		return worker.NewBatch(l, tr.batchHandler(c), cfg, q.Batch)
 	}
-	return g.waited.get()
+	return worker.New(l, tr.handler(c), cfg)
 }
 
 func (tr *trial) logger(p *emulator.Process) *slog.Logger {
@@ -157,27 +96,4 @@ func (h blockingHandler) Handle(ctx context.Context, r slog.Record) error {
 
 func (h blockingHandler) WithAttrs(attrs []slog.Attr) slog.Handler {
 	return blockingHandler{h.Handler.WithAttrs(attrs), h.trial}
-}
-
-// moment is when something last happened. It is safe for concurrent use.
-type moment struct{ at atomic.Pointer[time.Time] }
-
-func (m *moment) mark() { m.at.Store(new(time.Now())) }
-
-func (m *moment) get() time.Time {
-	if at := m.at.Load(); at != nil {
-		return *at
-	}
-	return time.Time{}
-}
-
-func (m *moment) since(t time.Time) bool { return m.at.Load() != nil && !m.get().Before(t) }
-
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
 }

@@ -3,6 +3,7 @@ package faulttest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"strconv"
 	"time"
@@ -22,11 +23,16 @@ type cause string
 const (
 	succeeded  cause = "a success"
 	failed     cause = "the job's own failure"
-	brokenDown cause = "a period in which every job failed"
+	rejected   cause = "DeadLetter"
+	poisoned   cause = "a crash that the job caused"
+	ignored    cause = "a handler that ignored its cancellation"
+	brokenDown cause = "a breakdown"
 
 	crash       cause = "a crash"
 	stop        cause = "a stop"
 	refusal     cause = "a wait for protection"
+	twelveHours cause = "SQS's 12 hours"
+	copied      cause = "a copy"
 	leaseLost   cause = "a lost lease"
 	lostReply   cause = "a reply that the network lost"
 	droppedPoll cause = "a poll that a stop dropped"
@@ -43,7 +49,11 @@ const longestWait = 2 * time.Minute
 func (r *referee) polling(by *consumer, fault emulator.Fault, wait time.Duration) *poll {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return &poll{by: by, fault: fault, began: time.Now(), wait: wait, earned: r.lastSucceeded[by]}
+	r.checkPollAllowed(by)
+	return &poll{
+		by: by, fault: fault, began: time.Now(), wait: wait, informed: by.informed.Load(), shared: by.sharing(),
+		earned: len(by.runs) > 0 && by.runs[len(by.runs)-1].result == succeeded,
+	}
 }
 
 // answered is told what SQS replied, or that the caller left before it did.
@@ -59,7 +69,8 @@ func (r *referee) answered(p *poll, out *sqs.ReceiveMessageOutput, left bool) {
 	for _, raw := range out.Messages {
 		count, _ := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"])
 		this := r.messages[*raw.MessageId].receives[count-1]
-		this.poll, p.receives, r.handles[*raw.ReceiptHandle] = p, append(p.receives, this), this
+		trace := fmt.Sprintf("Root=1-00000000-%024d", len(r.traces))
+		this.poll, p.receives, r.traces[trace], raw.Attributes[traceHeader] = p, append(p.receives, this), this, trace
 	}
 }
 
@@ -71,6 +82,7 @@ func (r *referee) polled(p *poll, err, ended error) {
 	case err == nil:
 		for _, this := range p.receives {
 			this.heard = time.Now()
+			p.by.nearLast.markIf(this.last() || this.count+1 == p.by.queue.MaxReceives)
 			this.late = this.late || r.trial.MinLease < time.Minute && time.Since(this.At) >= r.trial.MinLease/10
 		}
 	case p.by.machine.killed():
@@ -104,11 +116,13 @@ func (r *receive) spentOn() cause {
 		return "a poll that is not known yet"
 	case r.heard.IsZero():
 		return r.poll.unheard
+	case r.confirmed:
+		return copied
 	case r.run != nil && r.run.result != stop:
 		return r.run.result
 	case r.killed:
 		return crash
-	case r.said(worker.EventLeaseLost), !r.over.IsZero() && r.heard.After(r.over), r.Duplicates > 0:
+	case r.said(worker.EventLeaseLost), !r.over.IsZero() && r.heard.After(r.over), r.duplicated:
 		return leaseLost
 	case r.run != nil, r.stopped:
 		return stop
@@ -140,6 +154,7 @@ func (r *referee) accountFor(m *message) {
 		switch this.spentOn() {
 		case prefetch:
 			prefetches++
+			r.check(!this.poll.shared, "sharing slots never costs a message a receive", this)
 		case ownTimeout:
 			r.seen["receives spent on the worker's own timeout"]++
 		}
@@ -156,26 +171,62 @@ func (r *referee) accountFor(m *message) {
 	for _, this := range m.receives {
 		r.seen["receives of dead-lettered messages spent on "+string(this.spentOn())]++
 	}
-	last := m.receives[len(m.receives)-1]
-	why := last.spentOn()
-	r.seen["last receives spent on "+string(why)]++
-	r.check(why != prefetch, "prefetching never spends a last receive", last)
-	r.check(why != ownTimeout, "the worker's own timeout never spends a last receive", last)
+	r.checkLastReceive(m.receives[len(m.receives)-1])
 }
 
-// checkWait is called when a worker shows that it still has a message: it hides it again, or starts it.
-func (r *referee) checkWait(this *receive) {
-	if this.heard.IsZero() || this.run != nil || this.hoarded || time.Since(this.heard) < longestWait {
+// checkLastReceive judges the receive after which SQS dead-lettered a message.
+func (r *referee) checkLastReceive(last *receive) {
+	why := last.spentOn()
+	r.seen["last receives spent on "+string(why)]++
+	switch why {
+	case prefetch:
+		r.check(false, "prefetching never spends a last receive", last)
+	case ownTimeout:
+		r.check(false, "the worker's own timeout never spends a last receive", last)
+	case brokenDown:
+		r.checkBreakdown(last)
+	case stop, refusal, twelveHours:
+		r.checkInterruption(last)
+	case droppedPoll:
+		r.excuse("a poll that a stop dropped spends a last receive")
+	case lostReply:
+		r.excuse("a reply that the network lost spends a last receive")
+	}
+	if slices.Contains([]cause{failed, rejected, brokenDown, stop, refusal, twelveHours}, why) && last.poll.informed && !last.killed {
+		r.check(last.said(worker.EventDeadLettered) || last.said(worker.EventAbandoned), "an event tells of each dead-lettering", last)
+	}
+}
+
+// checkInterruption judges a last receive that a copy could have refunded.
+func (r *referee) checkInterruption(last *receive) {
+	switch {
+	case !r.trial.Sender:
+	case last.said(worker.EventCopyFailed):
+		r.seen["last receives spent on an interruption, where an event said why no copy could be sent"]++
+	default:
+		r.check(false, "with a Sender, an interruption dead-letters only where an event said why no copy could be sent", last)
+	}
+}
+
+// noteWait is called when a worker shows that it still has a message: it hides it again, or starts it.
+func (r *referee) noteWait(this *receive) {
+	if this.heard.IsZero() || this.run != nil {
 		return
 	}
-	switch {
-	case time.Since(this.by().machine.guard.lastWait()) < longestWait:
-		return // going back would cost it a receive, and most refusals soon pass
-	case this.last() && this.poll.earned:
-		// No worker can know beforehand that a message is on its last receive, or that the next job is long.
-		r.excuse("a message that successes had prefetched waits for a slot on its last receive")
-	default:
+	// Going back for want of protection would cost it a receive, and most refusals soon pass.
+	waited := min(time.Since(this.heard), time.Since(this.by().machine.guard.lastWait())) - this.job.queue.Batch.Wait
+	this.hoarded = this.hoarded || waited > longestWait
+}
+
+// checkHoarding judges a receive once its events are in.
+func (r *referee) checkHoarding(this *receive) {
+	if !this.hoarded {
+		return
+	}
+	// No worker can know beforehand that a message is on its last receive, or that the next job is long.
+	if this.last() && this.poll.earned && !this.poll.shared && (!r.copyable(this) || this.said(worker.EventCopyFailed)) {
+		r.excuse("a message that successes had prefetched waits for a slot on its last receive, and cannot be copied")
+	} else {
 		r.check(false, "no message waits minutes for a slot", this)
 	}
-	this.hoarded = true
 }

@@ -1,10 +1,14 @@
 package faulttest_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
@@ -15,12 +19,25 @@ import (
 
 // job is one piece of work. Its name is its message's body.
 type job struct {
-	name   string
-	queue  *queue
-	length time.Duration
+	name                string
+	queue               *queue
+	length              time.Duration
+	attributes          map[string]types.MessageAttributeValue
+	checkpoints, poison bool
+	alone               bool // in its FIFO group
 
-	messages []*message
-	events   []event
+	messages     []*message // the first, and its copies
+	events       []event
+	deadLettered bool
+}
+
+// conduct is what one worker has done.
+type conduct struct {
+	runs       []*run // in the order in which they ended
+	breaker    []worker.Event
+	pausedAt   time.Time // zero unless it is paused
+	lastReason time.Time // when its Status last had one
+	idleSince  time.Time // since when it has left messages waiting beside a free slot
 }
 
 // event is what a worker said.
@@ -32,9 +49,10 @@ type event struct {
 // message is one SQS message.
 type message struct {
 	sqsemu.Fate
-	job       *job
-	receives  []*receive
-	succeeded *receive
+	job        *job
+	receives   []*receive
+	succeeded  *receive
+	doneBefore int // the steps that its checkpoint should tell of
 	// late means that a reply brought it so long after the receive that a lease
 	// below the default cannot allow for it, which is a documented limit.
 	late     bool
@@ -48,6 +66,8 @@ type poll struct {
 	began    time.Time
 	wait     time.Duration
 	earned   bool // the worker's last job had succeeded, so that it may prefetch
+	informed bool // the worker knew the redrive policy
+	shared   bool // another worker was using the same slots
 	receives []*receive
 	unheard  cause // why its reply did not reach the worker
 }
@@ -65,19 +85,25 @@ type receive struct {
 
 	// What had happened to its worker when it was over.
 	killed, stopped, refused bool
-	hoarded                  bool // it has been counted as held for too long
+
+	duplicated        bool // SQS let another receiver have the message meanwhile
+	hoarded           bool // its worker kept it too long without starting it
+	done              int  // steps, as of the last checkpoint
+	copied, confirmed bool // a send of it has landed, and its worker has heard so
 }
 
 // run is a handler's work on one message.
 type run struct {
-	ctx    context.Context
-	began  time.Time
-	result cause // empty until it ends
+	job          *job
+	ctx          context.Context
+	began, ended time.Time
+	result       cause      // empty until it ends
+	breakdown    *breakdown // that failed it
 
-	deaf    bool // it had been cancelled when it ended, so it may have been abandoned
-	cut     bool // a stop or a kill ended it
-	exposed bool // it was seen without protection
-	redone  bool // it succeeded, and the message ran again while its worker was still at work
+	cancelled error // why its context had ended when it did, in which case it may have been abandoned
+	cut       bool  // a stop or a kill ended it
+	exposed   bool  // it was seen without protection
+	redone    bool  // it succeeded, and the message ran again while its worker was still at work
 }
 
 func (r *receive) by() *consumer { return r.poll.by }
@@ -91,10 +117,17 @@ func (r *receive) live() bool { return r.running() && r.run.ctx.Err() == nil && 
 // last reports whether the message is dead-lettered if it goes back after r.
 func (r *receive) last() bool { return r.count == r.job.queue.MaxReceives }
 
+// nearTwelveHours reports whether SQS will soon refuse to hide the message any longer.
+func (r *receive) nearTwelveHours() bool {
+	return cmp.Or(r.over, time.Now()).Sub(r.At) > 12*time.Hour-10*time.Minute
+}
+
 // said reports whether r's worker has reported an event of the given kind about it.
-func (r *receive) said(kind worker.EventKind) bool {
+func (r *receive) said(kind worker.EventKind) bool { return r.saidBefore(kind, time.Now()) }
+
+func (r *receive) saidBefore(kind worker.EventKind, t time.Time) bool {
 	return !r.heard.IsZero() && slices.ContainsFunc(r.job.events, func(e event) bool {
-		return e.Kind == kind && e.by == r.by() && e.ReceiveCount == r.count && !e.Time.Before(r.heard)
+		return e.Kind == kind && e.by == r.by() && e.ReceiveCount == r.count && !e.Time.Before(r.heard) && e.Time.Before(t)
 	})
 }
 
@@ -104,22 +137,25 @@ func (r *receive) String() string {
 
 // history tells all that is known of the job, for whoever has to find out why a promise broke.
 func (j *job) history() string {
-	const clock = "15:04:05.000"
-	text := fmt.Sprint(j.name, " of ", j.queue.Name, " takes ", j.length)
+	var text strings.Builder
+	fmt.Fprint(&text, j.name, " of ", j.queue.Name, " takes ", j.length)
 	for _, m := range j.messages {
-		text += fmt.Sprintf("\n  message sent at %s is %v", m.SentAt.UTC().Format(clock), m.State)
+		fmt.Fprintf(&text, "\n  message sent at %s is %v", clock(m.SentAt), m.State)
 		for _, r := range m.receives {
-			text += fmt.Sprintf("\n    %s to %s on %s: %s", r.At.UTC().Format(clock), r.over.UTC().Format(clock), r.Caller, r.spentOn())
-			if r.poll != nil {
-				text += fmt.Sprintf(" (poll of %v at %s, %v there, %v back)", r.poll.wait, r.poll.began.UTC().Format(clock), r.poll.fault.Delay, r.poll.fault.ReplyDelay)
+			fmt.Fprintf(&text, "\n    %s to %s on %s: %s", clock(r.At), clock(r.over), r.Caller, r.spentOn())
+			if p := r.poll; p != nil {
+				fmt.Fprintf(&text, " (poll of %v at %s, %v there, %v back)", p.wait, clock(p.began), p.fault.Delay, p.fault.ReplyDelay)
 			}
 		}
 		for _, c := range m.Changes[max(0, len(m.Changes)-6):] {
-			text += fmt.Sprintf("\n    %s hidden for %v", c.At.UTC().Format(clock), c.Timeout)
+			fmt.Fprintf(&text, "\n    %s hidden for %v", clock(c.At), c.Timeout)
 		}
 	}
 	for _, e := range j.events[max(0, len(j.events)-20):] {
-		text += fmt.Sprintf("\n  %s %s says %s of receive %d, %v: %.200v", e.Time.UTC().Format(clock), e.by.machine.ID, e.Kind, e.ReceiveCount, e.Duration, e.Err)
+		fmt.Fprintf(&text, "\n  %s %s says %s of receive %d, %v: %.200v", clock(e.Time), e.by.machine.ID, e.Kind, e.ReceiveCount, e.Duration, e.Err)
 	}
-	return text
+	return text.String()
 }
+
+// clock shows a time of the trial, which begins at midnight.
+func clock(t time.Time) string { return t.UTC().Format("15:04:05.000") }

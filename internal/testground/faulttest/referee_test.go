@@ -2,11 +2,13 @@ package faulttest_test
 
 import (
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -18,21 +20,21 @@ type referee struct {
 
 	mu       sync.Mutex
 	seen     tally
-	jobs     map[string]*job     // by name
-	messages map[string]*message // by id
-	handles  map[string]*receive
+	jobs     map[string]*job      // by name
+	messages map[string]*message  // by id
+	traces   map[string]*receive  // by the trace header that the link gave it
 	groups   map[group][]*message // in the order sent
 
-	dropped       []*poll            // whose callers left while SQS could still fill them
-	lastSucceeded map[*consumer]bool // whether the job that ended last did
-	disturbed     map[string]bool    // machines hit by something that overrides protection
+	consumers []*consumer     // that have run a job
+	dropped   []*poll         // whose callers left while SQS could still fill them
+	disturbed map[string]bool // machines hit by something that overrides protection
 }
 
 func newReferee(t *testing.T, tr *trial, seen tally) *referee {
 	return &referee{
 		t: t, trial: tr, seen: seen,
-		jobs: map[string]*job{}, messages: map[string]*message{}, handles: map[string]*receive{}, groups: map[group][]*message{},
-		lastSucceeded: map[*consumer]bool{}, disturbed: map[string]bool{},
+		jobs: map[string]*job{}, messages: map[string]*message{}, traces: map[string]*receive{}, groups: map[group][]*message{},
+		disturbed: map[string]bool{},
 	}
 }
 
@@ -52,7 +54,7 @@ func (r *referee) check(ok bool, promise string, details ...any) {
 		}
 	}
 	r.t.Helper()
-	r.t.Errorf("%s: broken at %s: %s", promise, time.Now().UTC().Format("15:04:05.000"), &text)
+	r.t.Errorf("%s: broken at %s: %s", promise, clock(time.Now()), &text)
 }
 
 // expect is [referee.check] for a caller that does not hold r.mu.
@@ -76,12 +78,18 @@ func (r *referee) created(q *queue, j *job) {
 func (r *referee) reported(by *consumer, e worker.Event) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
+	if died := by.machine.died.get(); !died.IsZero() && e.Time.After(died) {
+		return // a killed process only winds down
+	}
 	r.seen["event "+string(e.Kind)]++
 	if m := r.messages[e.MessageID]; m != nil {
 		m.job.events = append(m.job.events, event{e, by})
 	}
-	if e.Kind == worker.EventUnprotected {
+	switch e.Kind {
+	case worker.EventUnprotected:
 		r.check(r.trial.BestEffort || e.ReceiveCount == by.queue.MaxReceives, "a job starts unprotected only in the two exceptions", e)
+	case worker.EventBreakerOpened, worker.EventBreakerClosed:
+		by.breaker = append(by.breaker, e)
 	}
 }
 
@@ -92,7 +100,11 @@ func (r *referee) atRest() {
 	r.expect(!r.trial.platform.flagged(), "once idle, no flag stays set")
 	for _, m := range r.trial.living() {
 		for _, c := range m.consumers {
-			r.expect(c.Health() == nil, "once faults end, every worker is healthy", c, c.Health())
+			health := c.Health()
+			r.mu.Lock()
+			open, _ := c.breakerAt(time.Now()) // which only a job can close
+			r.check((health != nil) == (open && c.inRun.Load()), "once faults end, a worker is healthy unless its breaker is open", c, health)
+			r.mu.Unlock()
 		}
 	}
 }
@@ -107,7 +119,16 @@ func (r *referee) finish() {
 		for _, this := range m.receives {
 			r.checkLease(this)
 			r.checkSafety(this)
+			r.checkHoarding(this)
+			r.checkCopy(this)
 		}
+	}
+	for _, j := range r.jobs {
+		kept := slices.ContainsFunc(j.messages, func(m *message) bool { return m.succeeded != nil || m.State < sqsemu.Deleted })
+		r.check(kept || j.deadLettered, "no job is lost", j.name)
+	}
+	for _, c := range r.consumers {
+		r.checkBreaker(c)
 	}
 	if r.t.Failed() && *logs {
 		r.t.Log(r.trial.logs.String())

@@ -32,7 +32,7 @@ func (tr *trial) storm() {
 				time.Sleep(time.Millisecond)
 			}
 			for range n {
-				tr.send(q, &job{length: q.Lengths.roll(tr.dice)}, false)
+				tr.send(q, tr.newJob(q))
 			}
 			if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) {
 				time.Sleep(tr.dice.upTo(500 * time.Millisecond))
@@ -40,6 +40,9 @@ func (tr *trial) storm() {
 			}
 		})
 	}
+	at(tr.Poison, tr.poison)
+	at(tr.Pauses, tr.pause)
+	at(tr.LimitChanges, tr.changeLimit)
 	at(tr.Breakdowns/2, func() { tr.breakDown(0) })
 	at(tr.Upsets, tr.upset)
 	at(tr.Turnovers, tr.turnOver)
@@ -61,10 +64,12 @@ func lasting[T any](place *atomic.Pointer[T], value *T, while time.Duration) {
 // spell is how long something lasts: long enough, in a long storm, for every timeout to pass.
 func (tr *trial) spell() time.Duration { return tr.dice.upTo(tr.Storm * 2 / 3) }
 
-// breakdown is a period in which every handler fails at once, as when a database is down.
+// breakdown is a period in which every handler fails at once, as when a database is down. It is their error.
 type breakdown struct {
 	failuresLeft atomic.Int64
 }
+
+func (*breakdown) Error() string { return "every job fails" }
 
 // claim reports whether the breakdown fails one more job.
 func (b *breakdown) claim() bool { return b.failuresLeft.Add(-1) >= 0 }
@@ -89,6 +94,38 @@ func (tr *trial) blockLogs() {
 	over := make(chan struct{})
 	defer close(over)
 	lasting(&tr.logBlock, &over, tr.spell())
+}
+
+// poison sends a job that kills the process each time, to a queue that will dead-letter it.
+func (tr *trial) poison() {
+	if q := pick(tr.dice, tr.queues...); q.MaxReceives > 0 {
+		j := tr.newJob(q)
+		j.poison = true
+		tr.send(q, j)
+	}
+}
+
+func (tr *trial) crash(m *machine) {
+	tr.referee.disturb(m.ID)
+	m.Kill()
+}
+
+func (tr *trial) pause() {
+	if living := tr.living(); len(living) > 0 {
+		c := pick(tr.dice, pick(tr.dice, living...).consumers...)
+		tr.referee.setPaused(c, true)
+		time.Sleep(tr.spell())
+		tr.referee.setPaused(c, false)
+	}
+}
+
+func (tr *trial) changeLimit() {
+	if living := tr.living(); len(living) > 0 {
+		m := pick(tr.dice, living...)
+		tr.referee.setLimit(m, pick(tr.dice, -1, 0, 1, tr.Slots/2, 2*tr.Slots))
+		time.Sleep(tr.spell())
+		tr.referee.setLimit(m, tr.Slots)
+	}
 }
 
 // upset crashes, stops, drains or reclaims a machine, or turns the fleet over.

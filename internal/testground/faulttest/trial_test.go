@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
@@ -48,9 +50,14 @@ func newTrial(t *testing.T, seed uint64, seen tally) *trial {
 		if p.FIFO {
 			suffix = ".fifo"
 		}
-		tr.queues = append(tr.queues, &queue{queuePlan: p, Queue: tr.sqs.Create(fmt.Sprint("jobs-", i, suffix), sqsemu.QueueConfig{
-			MaxReceives: p.MaxReceives, HonorStaleHandles: tr.OtherReading, EntryFault: tr.entryFault, Observe: tr.referee.changed,
-		})})
+		cfg := sqsemu.QueueConfig{MaxReceives: p.MaxReceives, HonorStaleHandles: tr.OtherReading, EntryFault: tr.entryFault, Observe: tr.referee.changed}
+		if p.MaxReceives > 0 {
+			cfg.DeadLetters = tr.sqs.Create(fmt.Sprint("dead-", i, suffix), sqsemu.QueueConfig{Observe: tr.referee.deadLetterChanged})
+		}
+		tr.queues = append(tr.queues, &queue{tr.sqs.Create(fmt.Sprint("jobs-", i, suffix), cfg), p})
+	}
+	if tr.SendsDenied {
+		tr.cloud.Deny("sqs:SendMessage")
 	}
 	tr.cloud.Inject(tr.callFault)
 	tr.cloud.Inject(tr.referee.called)
@@ -62,6 +69,7 @@ func (tr *trial) run() {
 	tr.storming.Store(true)
 	tr.slow.Store(true)
 	tr.platform.resize(tr.Machines)
+	tr.cloud.Go(tr.referee.watchStatus)
 	tr.storm()
 
 	tr.storming.Store(false)
@@ -75,6 +83,9 @@ func (tr *trial) run() {
 		tr.fillSlots()
 	}
 
+	for _, m := range tr.living() {
+		tr.referee.disturb(m.ID)
+	}
 	tr.cloud.Close()
 	time.Sleep(time.Minute) // for the last events
 	tr.referee.finish()
@@ -85,7 +96,7 @@ func (tr *trial) run() {
 func (tr *trial) awaitRest() {
 	patience := 2 * time.Hour
 	for _, q := range tr.queues {
-		patience += max(q.Lengths.Longest, q.Lengths.Outlier) + time.Duration(2*q.Messages)*(longestAfterStorm+4*tr.Latency)
+		patience += max(q.Lengths.Longest, q.Lengths.Outlier) + time.Duration(2*q.Messages)*(longestAfterStorm+q.Batch.Wait+4*tr.Latency)
 	}
 	// A deployment is not rest: its new tasks test protection before they poll.
 	for limit := time.Now().Add(patience); time.Now().Before(limit); time.Sleep(10 * time.Second) {
@@ -102,30 +113,44 @@ func (tr *trial) unsettled() (n int) {
 	return n
 }
 
-// fillSlots checks that the storm cost no worker a slot.
+// fillSlots checks that the storm cost no machine a slot.
 func (tr *trial) fillSlots() {
-	for _, q := range tr.queues {
-		for range tr.Machines * q.Concurrency {
-			tr.send(q, &job{length: longestAfterStorm}, true)
+	unfilled := tr.living()
+	for limit := time.Now().Add(5 * time.Minute); len(unfilled) > 0 && time.Now().Before(limit); time.Sleep(time.Second) {
+		for _, q := range tr.queues {
+			for range max(1, q.Batch.Size)*tr.Machines*tr.capacity()/10 + 1 - q.Depth().Visible {
+				tr.send(q, &job{length: longestAfterStorm, alone: true})
+			}
 		}
+		unfilled = slices.DeleteFunc(unfilled, func(m *machine) bool { return int(m.running.Load()) == tr.capacity() })
 	}
-	time.Sleep(longestAfterStorm - time.Second)
-	for _, m := range tr.living() {
-		for _, c := range m.consumers {
-			tr.referee.expect(int(c.running.Load()) == c.queue.Concurrency, "once faults end, every slot takes work", c)
-		}
+	for _, m := range unfilled {
+		tr.referee.expect(false, "once faults end, every slot takes work", m.ID, m.running.Load())
 	}
-	time.Sleep(longestAfterStorm)
 }
 
-// send sends a job, which on a FIFO queue may be alone in its group.
-func (tr *trial) send(q *queue, j *job, alone bool) {
+// maxAttributes is how many attributes SQS allows a message.
+const maxAttributes = 10
+
+func (tr *trial) newJob(q *queue) *job {
+	j := &job{length: q.Lengths.roll(tr.dice), checkpoints: tr.dice.chance(tr.Checkpoints), attributes: map[string]types.MessageAttributeValue{}}
+	attributes := tr.dice.below(2)
+	if tr.dice.chance(tr.Crowded) {
+		attributes = pick(tr.dice, maxAttributes-1, maxAttributes)
+	}
+	for i := range attributes {
+		j.attributes[fmt.Sprint("a", i)] = types.MessageAttributeValue{DataType: new("Number"), StringValue: new(fmt.Sprint(i))}
+	}
+	return j
+}
+
+func (tr *trial) send(q *queue, j *job) {
 	tr.referee.created(q, j)
 	group := fmt.Sprint(tr.dice.below(q.Groups))
-	if alone {
+	if j.alone {
 		group = j.name
 	}
-	q.SendMessage(sqsemu.Message{Body: j.name, GroupID: group})
+	q.SendMessage(sqsemu.Message{Body: j.name, GroupID: group, Attributes: j.attributes})
 }
 
 func (tr *trial) living() []*machine {

@@ -1,0 +1,85 @@
+package faulttest_test
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+// This file checks the breaker. Its state is read from each worker's events, and judged against the handlers' results.
+
+// breakerAt reports whether the worker's breaker was open at t, and since when it had been so.
+func (s *conduct) breakerAt(t time.Time) (open bool, since time.Time) {
+	for _, e := range s.breaker {
+		if !e.Time.After(t) {
+			open, since = e.Kind == worker.EventBreakerOpened, e.Time
+		}
+	}
+	return open, since
+}
+
+// checkBreaker judges when a worker's breaker opened and closed, once its events are in.
+func (r *referee) checkBreaker(c *consumer) {
+	threshold := cmp.Or(r.trial.FailureThreshold, 10)
+	if threshold < 0 {
+		r.check(len(c.breaker) == 0, "a negative FailureThreshold never opens the breaker", c)
+		return
+	}
+
+	var lastSuccess, firstBegan time.Time
+	failing := map[*job]bool{}
+	for i, this := range c.runs {
+		if this.result == succeeded {
+			lastSuccess = this.ended
+			clear(failing)
+		}
+		if this.result != brokenDown || !this.ended.After(lastSuccess) || this.cancelled != nil {
+			continue
+		}
+		if len(failing) == 0 {
+			firstBegan = this.began
+		}
+		failing[this.job] = true
+		// Failures are not in a row while a job that started among them may still succeed.
+		if len(failing) >= threshold && !slices.ContainsFunc(c.runs[i+1:], func(other *run) bool {
+			return !other.began.Before(firstBegan) && !other.began.After(this.ended)
+		}) {
+			open, _ := c.breakerAt(this.ended)
+			r.check(open, "FailureThreshold failures in a row open the breaker", c, this.ended)
+		}
+	}
+
+	for i, e := range c.breaker {
+		if e.Kind == worker.EventBreakerClosed {
+			proven := i > 0 && slices.ContainsFunc(c.runs, func(run *run) bool {
+				return run.result == succeeded && !run.began.Before(c.breaker[i-1].Time) && !run.ended.After(e.Time)
+			})
+			r.check(proven, "only the success of a job that started after the breaker opened closes it", c, e.Time)
+		}
+	}
+}
+
+// checkBreakdown judges a last receive that a breakdown spent. Each lasts under an hour, so the receive before
+// must have fallen outside it, or met a closed breaker, or a fault that kept its message from being hidden.
+func (r *referee) checkBreakdown(last *receive) {
+	if r.trial.FailureThreshold < 0 {
+		return
+	}
+	before := last.receives[last.count-2]
+	if before.spentOn() != brokenDown || before.run.breakdown != last.run.breakdown {
+		r.excuse("a message comes to a breakdown with one receive left")
+		return
+	}
+	wasOpen, opened := before.by().breakerAt(before.run.ended.Add(-time.Nanosecond))
+	_, changed := before.by().breakerAt(last.At)
+	switch {
+	case !wasOpen || !changed.Equal(opened):
+		r.excuse("a breakdown dead-letters a message whose worker's breaker was closed")
+	case !before.said(worker.EventReleased), !before.poll.informed, before.duplicated:
+		r.excuse("a breakdown dead-letters a message that a fault kept from being hidden")
+	default:
+		r.check(false, "once the breaker is open, a breakdown spends no last receive", last)
+	}
+}

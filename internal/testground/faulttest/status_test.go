@@ -1,0 +1,112 @@
+package faulttest_test
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing/synctest"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+)
+
+// This file checks that a worker that is not working says so, and why.
+
+const (
+	statusInterval = 30 * time.Second
+	// longestSilence is how long a worker may leave messages waiting beside free slots, and give no Reason.
+	longestSilence = 10 * time.Minute
+	// recently is for how long a failed call may go on being given as a Reason.
+	recently = 2 * time.Minute
+)
+
+// watchStatus asks every worker for its Status, until ctx ends.
+func (r *referee) watchStatus(ctx context.Context) {
+	for backoff.Sleep(ctx, statusInterval) {
+		synctest.Wait() // so that nothing is about to change
+		for _, m := range r.trial.living() {
+			for _, c := range m.consumers {
+				if c.inRun.Load() {
+					r.checkReason(c, c.Status().Reason)
+				}
+			}
+		}
+	}
+}
+
+func (r *referee) checkReason(c *consumer, reason string) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.idleSince.IsZero() || c.full() || !r.waiting(c.queue) {
+		c.idleSince = time.Now()
+	}
+	if time.Since(c.idleSince) >= longestSilence {
+		r.seen["statuses of a worker that had started nothing for 10 minutes"]++
+		if reason == "" && c.recovering() {
+			r.excuse("a worker has no Reason between the end of an obstacle and its first job")
+		} else {
+			r.check(reason != "", "a worker that starts nothing for 10 minutes has a Reason", c, r.obstacles(c))
+		}
+	}
+	if reason != "" {
+		c.lastReason = time.Now()
+		named := slices.ContainsFunc(r.obstacles(c), func(word string) bool { return strings.Contains(reason, word) })
+		r.check(named, "Reason names a true cause, and is empty if there is none", c, reason, r.obstacles(c))
+	}
+}
+
+// recovering reports whether the worker gave a Reason a moment ago, and its polls are not failing.
+func (c *consumer) recovering() bool {
+	lately := time.Now().Add(-recently)
+	return c.lastReason.After(lately) && (!c.pollFailed.since(lately) || c.pollAnswered.since(c.pollFailed.get()))
+}
+
+// full reports whether handlers take up every slot that the worker may use. A limit of 0 wants a Reason.
+func (c *consumer) full() bool {
+	limit, _ := c.machine.highestLimit(time.Now())
+	return limit > 0 && int(c.machine.running.Load()) >= limit || c.queue.Concurrency > 0 && int(c.running.Load()) >= c.queue.Concurrency
+}
+
+// waiting reports whether a poll of q would get a message.
+func (r *referee) waiting(q *queue) bool {
+	for g, messages := range r.groups {
+		if g.queue != q {
+			continue
+		}
+		for _, m := range messages {
+			if m.State == sqsemu.Visible {
+				return true
+			}
+			if q.FIFO && m.State < sqsemu.Deleted {
+				break
+			}
+		}
+	}
+	return false
+}
+
+// obstacles returns a word for each thing that is seen, from outside, to keep the worker from taking work.
+func (r *referee) obstacles(c *consumer) (words []string) {
+	now, guard := time.Now(), c.machine.guard
+	limit, _ := c.machine.highestLimit(now)
+	open, _ := c.breakerAt(now)
+	for word, holds := range map[string]bool{
+		"stopping":          c.stoppedSince(now),
+		"paused":            !c.pausedAt.IsZero(),
+		"limit":             limit == 0,
+		"abandoned":         c.full(),
+		"other queues":      c.machine.slots != nil && len(c.machine.consumers) > 1,
+		"running alone":     c.nearLast.since(now.Add(-15*time.Minute - statusInterval)),
+		"breaker":           open,
+		"polls":             c.pollFailed.since(now.Add(-recently)),
+		"deletes":           c.settleFailed.since(now.Add(-recently)) || c.settling.Load() > 0,
+		"protection":        guard.lastWait().After(now.Add(-recently)) || guard.Failing() != nil,
+		guard.WhyNotReady(): guard.WhyNotReady() != "",
+	} {
+		if holds {
+			words = append(words, word)
+		}
+	}
+	return words
+}
