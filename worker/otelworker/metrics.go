@@ -25,8 +25,11 @@ var buckets = metric.WithExplicitBucketBoundaries(
 
 type metrics struct {
 	common []attribute.KeyValue
+	plain  metric.MeasurementOption // the common attributes alone
 
 	consumed, finished, leasesLost, unprotected, failedCalls metric.Int64Counter
+	moved, copies, deadLettered                              metric.Int64Counter
+	breakerOpen                                              metric.Int64Gauge
 	wait, duration, protectionWait                           metric.Float64Histogram
 	active                                                   metric.Int64UpDownCounter
 }
@@ -56,21 +59,25 @@ func newMetrics(meter metric.Meter, common []attribute.KeyValue) (*metrics, erro
 		unprotected:    counter("holdfast.job.unprotected", "{job}", "Jobs that started without protection from scale-in."),
 		leasesLost:     counter("holdfast.lease.lost", "{message}", "Messages that could not be kept hidden."),
 		protectionWait: seconds("holdfast.protection.wait", "Time that a received message waited for protection."),
+		moved:          counter("holdfast.job.moved", "{job}", "Jobs that went on elsewhere with a new checkpoint."),
+		copies:         counter("holdfast.message.copies", "{message}", "Copies that were sent, or could not be."),
+		deadLettered:   counter("holdfast.message.dead_lettered", "{message}", "Messages that go to the dead-letter queue."),
 		failedCalls:    counter("holdfast.sqs.failures", "{failure}", "Polls, renewals and settlements that failed."),
 	}
+	m.plain = m.with()
 	var err error
+	m.breakerOpen, err = meter.Int64Gauge("holdfast.breaker.open", metric.WithDescription("1 while the breaker is open, and otherwise 0."))
+	if errs = append(errs, err); err == nil {
+		m.breakerOpen.Record(context.Background(), 0, m.plain)
+	}
 	m.active, err = meter.Int64UpDownCounter("holdfast.job.active", metric.WithUnit("{job}"), metric.WithDescription("Handlers that are running."))
 	return m, errors.Join(append(errs, err)...)
 }
 
-// around counts the running handlers. Events may be dropped, which would skew such a count for good.
-func (m *metrics) around(h worker.Handler) worker.Handler {
-	attrs := m.with()
-	return func(ctx context.Context, message *worker.Message) error {
-		m.active.Add(ctx, 1, attrs)
-		defer m.active.Add(context.WithoutCancel(ctx), -1, attrs)
-		return h(ctx, message)
-	}
+// countActive counts a running handler. Events may be dropped, which would skew such a count for good.
+func (m *metrics) countActive(ctx context.Context) (done func()) {
+	m.active.Add(ctx, 1, m.plain)
+	return func() { m.active.Add(context.WithoutCancel(ctx), -1, m.plain) }
 }
 
 func (m *metrics) record(e worker.Event) {
@@ -79,7 +86,7 @@ func (m *metrics) record(e worker.Event) {
 	switch e.Kind {
 	case worker.EventStarted:
 		m.consumed.Add(ctx, 1, m.with(processOperation))
-		m.wait.Record(ctx, seconds, m.with())
+		m.wait.Record(ctx, seconds, m.plain)
 	case worker.EventSucceeded:
 		m.finished.Add(ctx, 1, m.with(outcome))
 		m.duration.Record(ctx, seconds, m.with(processOperation))
@@ -88,14 +95,26 @@ func (m *metrics) record(e worker.Event) {
 		m.duration.Record(ctx, seconds, m.with(processOperation, failure))
 	case worker.EventAbandoned: // which has no duration yet
 		m.finished.Add(ctx, 1, m.with(outcome))
+	case worker.EventMoved:
+		m.moved.Add(ctx, 1, m.plain)
+	case worker.EventCopied:
+		m.copies.Add(ctx, 1, m.plain)
+	case worker.EventCopyFailed:
+		m.copies.Add(ctx, 1, m.with(failure))
+	case worker.EventDeadLettered:
+		m.deadLettered.Add(ctx, 1, m.plain)
+	case worker.EventBreakerOpened:
+		m.breakerOpen.Record(ctx, 1, m.plain)
+	case worker.EventBreakerClosed:
+		m.breakerOpen.Record(ctx, 0, m.plain)
 	case worker.EventLeaseLost:
-		m.leasesLost.Add(ctx, 1, m.with())
+		m.leasesLost.Add(ctx, 1, m.plain)
 	case worker.EventProtected:
-		m.protectionWait.Record(ctx, seconds, m.with())
+		m.protectionWait.Record(ctx, seconds, m.plain)
 	case worker.EventProtectFailed:
 		m.protectionWait.Record(ctx, seconds, m.with(failure))
 	case worker.EventUnprotected:
-		m.unprotected.Add(ctx, 1, m.with())
+		m.unprotected.Add(ctx, 1, m.plain)
 	case worker.EventPollFailed, worker.EventRenewFailed, worker.EventSettleFailed:
 		m.failedCalls.Add(ctx, 1, m.with(failure))
 	}

@@ -95,6 +95,7 @@ func TestMetricsCoverWaitDurationOutcomeLeasesAndProtection(t *testing.T) {
 			"holdfast.job.finished discarded":      "1",
 			"holdfast.job.finished failed":         "1",
 			"holdfast.job.unprotected":             "4",
+			"holdfast.message.dead_lettered":       "1",
 			"holdfast.lease.lost":                  "1",
 			"holdfast.protection.wait":             "4 in 8s",
 		}, read())

@@ -1,12 +1,13 @@
 // Package otelworker reports a worker's jobs to OpenTelemetry: a span for each,
-// linked to its producer's, and metrics of wait, duration, outcome, lost leases
-// and protection. Names follow the messaging conventions where those have one.
+// linked to its producer's, and metrics of wait, duration, outcome, lost leases, protection,
+// copies, dead-letterings, the breaker and health. Names follow the messaging conventions where those have one.
 //
 // It is a module of its own, so that only its users depend on OpenTelemetry.
 package otelworker
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"strings"
@@ -46,14 +47,65 @@ type Config struct {
 // can find a traceparent that came in an envelope.
 func Instrument(h worker.Handler, workerCfg worker.Config, cfg Config) (worker.Handler, worker.Config, error) {
 	if h == nil {
-		return nil, workerCfg, errors.New("otelworker: the handler is nil")
+		return nil, workerCfg, errNilHandler
 	}
-	queue := queueName(workerCfg.Queue)
-	common := []attribute.KeyValue{semconv.MessagingSystemNameAWSSQS, semconv.MessagingDestinationName(queue)}
-
-	m, err := newMetrics(cmp.Or(cfg.MeterProvider, otel.GetMeterProvider()).Meter(scope, metric.WithSchemaURL(semconv.SchemaURL)), common)
+	s, m, err := instruments(&workerCfg, cfg)
 	if err != nil {
-		return nil, workerCfg, fmt.Errorf("otelworker: %w", err)
+		return nil, workerCfg, err
+	}
+	return func(ctx context.Context, message *worker.Message) error {
+		ctx, span := s.start(ctx, message)
+		defer m.countActive(ctx)()
+		return run(ctx, span, func() error { return h(ctx, message) })
+	}, workerCfg, nil
+}
+
+// InstrumentBatch is [Instrument] for [worker.NewBatch]. A batch has one span, which starts a trace
+// and links to each message's producer. Metrics count messages, but holdfast.job.active counts batches.
+func InstrumentBatch(h worker.BatchHandler, workerCfg worker.Config, cfg Config) (worker.BatchHandler, worker.Config, error) {
+	if h == nil {
+		return nil, workerCfg, errNilHandler
+	}
+	s, m, err := instruments(&workerCfg, cfg)
+	if err != nil {
+		return nil, workerCfg, err
+	}
+	return func(ctx context.Context, batch []*worker.Message) error {
+		ctx, span := s.startBatch(ctx, batch)
+		defer m.countActive(ctx)()
+		return run(ctx, span, func() error { return h(ctx, batch) })
+	}, workerCfg, nil
+}
+
+// ObserveHealth reports [worker.Worker.Health] as the gauge holdfast.worker.healthy, until
+// the result is unregistered. queue is the worker's [worker.Config.Queue].
+func ObserveHealth(w *worker.Worker, queue string, cfg Config) (metric.Registration, error) {
+	if w == nil {
+		return nil, errors.New("otelworker: the worker is nil")
+	}
+	meter, attrs := cfg.meter(), metric.WithAttributes(commonAttributes(queue)...)
+	healthy, err := meter.Int64ObservableGauge("holdfast.worker.healthy", metric.WithDescription("1 while Worker.Health is nil, and otherwise 0."))
+	if err != nil {
+		return nil, fmt.Errorf("otelworker: %w", err)
+	}
+	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
+		var value int64
+		if w.Health() == nil {
+			value = 1
+		}
+		o.ObserveInt64(healthy, value, attrs)
+		return nil
+	}, healthy)
+}
+
+var errNilHandler = errors.New("otelworker: the handler is nil")
+
+// instruments makes one worker's spans and metrics, and has its events recorded.
+func instruments(workerCfg *worker.Config, cfg Config) (spans, *metrics, error) {
+	common := commonAttributes(workerCfg.Queue)
+	m, err := newMetrics(cfg.meter(), common)
+	if err != nil {
+		return spans{}, nil, fmt.Errorf("otelworker: %w", err)
 	}
 	next := workerCfg.OnEvent
 	workerCfg.OnEvent = func(e worker.Event) {
@@ -65,12 +117,20 @@ func Instrument(h worker.Handler, workerCfg worker.Config, cfg Config) (worker.H
 
 	s := spans{
 		tracer: cmp.Or(cfg.TracerProvider, otel.GetTracerProvider()).Tracer(scope, trace.WithSchemaURL(semconv.SchemaURL)),
-		name:   "process " + queue, common: common, propagator: cfg.Propagator, continueTrace: cfg.ContinueTrace,
+		name:   "process " + queueName(workerCfg.Queue), common: common, propagator: cfg.Propagator, continueTrace: cfg.ContinueTrace,
 	}
 	if s.propagator == nil { // not the global one, which reads nothing until it is set
 		s.propagator = propagation.NewCompositeTextMapPropagator(propagation.TraceContext{}, propagation.Baggage{})
 	}
-	return s.around(m.around(h)), workerCfg, nil
+	return s, m, nil
+}
+
+func (c Config) meter() metric.Meter {
+	return cmp.Or(c.MeterProvider, otel.GetMeterProvider()).Meter(scope, metric.WithSchemaURL(semconv.SchemaURL))
+}
+
+func commonAttributes(queue string) []attribute.KeyValue {
+	return []attribute.KeyValue{semconv.MessagingSystemNameAWSSQS, semconv.MessagingDestinationName(queueName(queue))}
 }
 
 // queueName returns the last part of a queue's URL, name or ARN, which [worker.New] checks.

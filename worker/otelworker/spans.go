@@ -21,6 +21,7 @@ import (
 
 const (
 	receiveCountKey = attribute.Key("holdfast.message.receive_count")
+	resumedKey      = attribute.Key("holdfast.job.resumed")
 	traceHeader     = "AWSTraceHeader"
 )
 
@@ -34,35 +35,49 @@ type spans struct {
 	continueTrace bool
 }
 
-func (s spans) around(h worker.Handler) worker.Handler {
-	return func(ctx context.Context, m *worker.Message) (err error) {
-		ctx, span := s.start(ctx, m)
-		defer func() {
-			if err != nil {
-				span.SetStatus(codes.Error, err.Error())
-				span.SetAttributes(semconv.ErrorTypeKey.String(errorType(err, context.Cause(ctx))))
-			}
-			span.End()
-		}()
-		err = errPanicked // which only a return replaces
-		return h(ctx, m)
+// run calls the handler, and ends its span however it ends.
+func run(ctx context.Context, span trace.Span, handle func() error) (err error) {
+	defer func() {
+		if failed(err) {
+			span.SetStatus(codes.Error, err.Error())
+			span.SetAttributes(semconv.ErrorTypeKey.String(errorType(err, context.Cause(ctx))))
+		}
+		span.End()
+	}()
+	err = errPanicked // which only a return replaces
+	return handle()
+}
+
+func failed(err error) bool {
+	if each, ok := err.(worker.BatchErrors); ok && len(each) > 0 { //nolint:errorlint // a wrapper may add a failure of its own
+		return len(each.Unwrap()) > 0
+	}
+	return err != nil
+}
+
+// producer returns ctx with the baggage of m's producer, and that producer's span, which may be invalid.
+func (s spans) producer(ctx context.Context, m *worker.Message) (context.Context, trace.SpanContext) {
+	// A span around Run would otherwise pass for the producer's.
+	ctx = s.propagator.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), carrier(m.Attributes))
+	if producer := trace.SpanContextFromContext(ctx); producer.IsValid() {
+		return ctx, producer
+	}
+	return ctx, parseXRay(cmp.Or(m.Raw.Attributes[traceHeader], carrier(m.Attributes).Get(traceHeader)))
+}
+
+func (s spans) options(more ...attribute.KeyValue) []trace.SpanStartOption {
+	return []trace.SpanStartOption{
+		trace.WithSpanKind(trace.SpanKindConsumer),
+		trace.WithAttributes(slices.Concat(s.common, []attribute.KeyValue{processOperation, semconv.MessagingOperationTypeProcess}, more)...),
 	}
 }
 
+// start begins a job's span. A job that has moved keeps its message's id, which finds all its spans.
 func (s spans) start(ctx context.Context, m *worker.Message) (context.Context, trace.Span) {
-	// A span around Run would otherwise pass for the producer's.
-	ctx = s.propagator.Extract(trace.ContextWithSpanContext(ctx, trace.SpanContext{}), carrier(m.Attributes))
-	producer := trace.SpanContextFromContext(ctx)
-	if !producer.IsValid() {
-		producer = parseXRay(cmp.Or(m.Raw.Attributes[traceHeader], carrier(m.Attributes).Get(traceHeader)))
-	}
-	opts := []trace.SpanStartOption{
-		trace.WithSpanKind(trace.SpanKindConsumer),
-		trace.WithAttributes(s.common...),
-		trace.WithAttributes(
-			processOperation, semconv.MessagingOperationTypeProcess,
-			semconv.MessagingMessageID(m.ID), semconv.MessagingMessageBodySize(len(m.Body)), receiveCountKey.Int(m.ReceiveCount),
-		),
+	ctx, producer := s.producer(ctx, m)
+	opts := s.options(semconv.MessagingMessageID(m.ID), semconv.MessagingMessageBodySize(len(m.Body)), receiveCountKey.Int(m.ReceiveCount))
+	if m.Checkpoint != nil {
+		opts = append(opts, trace.WithAttributes(resumedKey.Bool(true)))
 	}
 	if producer.IsValid() {
 		opts = append(opts, trace.WithLinks(trace.Link{SpanContext: producer}))
@@ -71,6 +86,16 @@ func (s spans) start(ctx context.Context, m *worker.Message) (context.Context, t
 		opts = append(opts, trace.WithNewRoot())
 	}
 	return s.tracer.Start(trace.ContextWithRemoteSpanContext(ctx, producer), s.name, opts...)
+}
+
+func (s spans) startBatch(ctx context.Context, batch []*worker.Message) (context.Context, trace.Span) {
+	links := make([]trace.Link, len(batch))
+	for i, m := range batch {
+		_, producer := s.producer(ctx, m)
+		links[i] = trace.Link{SpanContext: producer, Attributes: []attribute.KeyValue{semconv.MessagingMessageID(m.ID), receiveCountKey.Int(m.ReceiveCount)}}
+	}
+	opts := append(s.options(semconv.MessagingBatchMessageCount(len(batch))), trace.WithLinks(links...), trace.WithNewRoot())
+	return s.tracer.Start(ctx, s.name, opts...)
 }
 
 // errorType names why a handler failed, given why its context ended, if it has.
@@ -82,6 +107,8 @@ func errorType(err, cause error) string {
 		return string(worker.EventLeaseLost)
 	case errors.Is(cause, worker.ErrShutdown), errors.Is(err, worker.ErrShutdown):
 		return string(worker.EventInterrupted)
+	case errors.Is(cause, worker.ErrStalled):
+		return "stalled"
 	case errors.Is(cause, context.DeadlineExceeded):
 		return "timeout"
 	}
