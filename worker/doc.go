@@ -1,15 +1,19 @@
 // Package worker runs a handler for each message of an SQS queue, for jobs of
 // milliseconds to hours.
 //
-// A job takes one path: the worker receives a message once there is room for
-// it, starts to renew its lease, has the [Protector] shield the machine from
-// scale-in, runs the [Handler], settles the message, and releases the
+// A job takes one path: the worker receives a message once a slot is free,
+// starts to renew its lease, has the [Protector] shield the machine from
+// scale-in, runs the [Handler], deletes or releases the message, and ends the
 // protection. Along that path it promises:
 //
-//   - A message is deleted only after its handler returned nil or [Discard].
+//   - A message is deleted only after its handler returned nil or [Discard], or SQS confirmed its copy.
 //   - No job starts unprotected, save the two cases of [EventUnprotected].
 //   - A held message stays hidden. If that fails, its handler is cancelled with [ErrLeaseLost].
-//   - A stop costs a held message one receive, and a refusal of protection at most one in 15 minutes.
+//   - An outage of up to an hour dead-letters nothing once the breaker has opened: see [Config.FailureThreshold].
+//   - With a [Sender], stops do not use up a message's receives, and a job that calls [Checkpoint] moves to another worker.
+//   - A worker that is not working says so, and why: see [Worker.Health] and [Worker.Status].
+//
+// Workers for several queues can share [Slots], and [NewBatch] handles messages by the batch.
 //
 // Delivery stays at least once: SQS itself may deliver a message twice, so a
 // handler should be safe to repeat.

@@ -7,6 +7,8 @@ import (
 	"os"
 	"testing"
 
+	"github.com/aws/aws-sdk-go-v2/config"
+
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
@@ -33,7 +35,12 @@ func Example() {
 	_ = os.Setenv("AWS_ENDPOINT_URL", cloud.URL())
 	_ = os.Setenv("QUEUE", "jobs")
 
-	fmt.Println(run(ctx), queue.Depth().Deleted)
+	awsCfg, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		log.Panic(err)
+	}
+
+	fmt.Println(run(ctx, awsCfg), queue.Depth().Deleted)
 	// Output:
 	// handled a message of 5 bytes
 	// <nil> 1

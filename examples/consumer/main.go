@@ -15,6 +15,7 @@ import (
 	"strings"
 	"syscall"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
@@ -31,21 +32,21 @@ func handle(_ context.Context, m *worker.Message) error {
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
-	err := run(ctx)
+	awsCfg, err := config.LoadDefaultConfig(ctx)
+	if err == nil {
+		err = run(ctx, awsCfg)
+	}
 	stop()
 	if err != nil {
 		log.Fatal(err)
 	}
 }
 
-func run(ctx context.Context) error {
+// run takes its aws.Config, so that package fleettest can run it too.
+func run(ctx context.Context, awsCfg aws.Config) error {
 	concurrency, err := strconv.Atoi(cmp.Or(strings.TrimSpace(os.Getenv("CONCURRENCY")), "1"))
 	if err != nil {
 		return fmt.Errorf("CONCURRENCY: %w", err)
-	}
-	awsCfg, err := config.LoadDefaultConfig(ctx)
-	if err != nil {
-		return err
 	}
 	guard, err := protect.Detect(ctx, awsCfg, protect.Config{})
 	if err != nil {

@@ -17,7 +17,9 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestEveryConsumerEmptiesAQueue(t *testing.T) {
 	var out strings.Builder
 	small := scenario{name: "small", consumers: everyone, messages: 60, concurrency: 12, job: ms, latency: ms}
-	require.NoError(t, run(t.Context(), &out, []scenario{small}, 1))
+	shared := scenario{name: "shared", consumers: alone, messages: 60, concurrency: 6, job: ms, latency: ms, queues: 3, batch: 20}
+	require.NoError(t, run(t.Context(), &out, []scenario{small, shared}, 1))
+	assert.Contains(t, out.String(), "| shared ")
 	assert.Equal(t, len(everyone), strings.Count(out.String(), "| small "))
 }
 

@@ -13,18 +13,20 @@ type consumer struct {
 	name    string
 	program string // its folder under consumer/
 	guarded bool
+	sender  bool
 }
 
 var (
-	holdfast  = consumer{"Holdfast", "holdfast", false}
-	guarded   = consumer{"Holdfast, guard on", "holdfast", true}
-	gocloud   = consumer{"gocloud", "gocloud", false}
-	batchLoop = consumer{"batching loop", "batchloop", false}
-	loop      = consumer{"plain loop", "loop", false}
+	holdfast  = consumer{name: "Holdfast", program: "holdfast"}
+	guarded   = consumer{name: "Holdfast, guard on", program: "holdfast", guarded: true}
+	sending   = consumer{name: "Holdfast, Sender", program: "holdfast", sender: true}
+	gocloud   = consumer{name: "gocloud", program: "gocloud"}
+	batchLoop = consumer{name: "batching loop", program: "batchloop"}
+	loop      = consumer{name: "plain loop", program: "loop"}
 
 	alone    = []consumer{holdfast}
 	four     = []consumer{holdfast, gocloud, batchLoop, loop}
-	everyone = []consumer{holdfast, guarded, gocloud, batchLoop, loop}
+	everyone = []consumer{holdfast, guarded, sending, gocloud, batchLoop, loop}
 )
 
 // scenario is a queue full of jobs, and who is to empty it.
@@ -37,6 +39,8 @@ type scenario struct {
 	latency               time.Duration // of every call: 10 ms if zero
 	bodySize              int           // 256 if zero
 	groups                int           // of a FIFO queue; zero for a standard one
+	queues                int           // that share the slots, for Holdfast alone: 1 if zero
+	batch                 int           // the size of a batch handler's batches, for Holdfast alone
 	once                  bool          // it is slow and not about speed, so one round will do
 }
 
@@ -53,6 +57,8 @@ var scenarios = []scenario{
 	{name: "medium-50ms", consumers: four, messages: 5000, concurrency: 100, job: 100 * ms, latency: 50 * ms},
 	{name: "heavy-tail", consumers: four, messages: 5000, concurrency: 100, job: 100 * ms, heavyTail: true},
 	{name: "fifo", consumers: four, messages: 3000, concurrency: 100, job: 100 * ms, groups: 300},
+	{name: "batches", consumers: alone, messages: 30_000, concurrency: 4, job: 20 * ms, batch: 100},
+	{name: "3-queues", consumers: alone, messages: 5000, concurrency: 100, job: 100 * ms, queues: 3},
 	{name: "fast-10x", consumers: alone, messages: 300_000, concurrency: 256, once: true},
 	{name: "long", consumers: alone, messages: 6, concurrency: 2, job: 3 * time.Second, once: true},
 	{name: "crowd", consumers: alone, messages: 10_000, concurrency: 10_000, job: 70 * time.Second, once: true},
@@ -82,7 +88,7 @@ func (s scenario) mark() int { return cmp.Or(s.messages*95/100, s.messages) }
 
 // limit is the time to the mark if calls took no time and no slot ever stood idle.
 func (s scenario) limit() time.Duration {
-	if s.job == 0 {
+	if s.job == 0 || s.batch > 0 {
 		return 0
 	}
 	free := make([]time.Duration, s.concurrency) // when each slot is, soonest first

@@ -1,13 +1,15 @@
 package main
 
 import (
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 )
 
-// stopwatch follows a queue, under the queue's lock. Read it once empty is closed.
+// stopwatch follows a scenario's queues. Read it once empty is closed.
 type stopwatch struct {
+	mu              sync.Mutex
 	scenario        scenario
 	inFlight        map[string]struct{}
 	peak, deleted   int
@@ -20,6 +22,8 @@ func newStopwatch(s scenario) *stopwatch {
 }
 
 func (w *stopwatch) observe(f sqsemu.Fate) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
 	delete(w.inFlight, f.ID)
 	switch f.State {
 	case sqsemu.InFlight:

@@ -39,9 +39,16 @@ func trial(ctx context.Context, dir string, s scenario, c consumer) (result, err
 	}
 	cloud.Fail(emulator.Fault{Delay: cmp.Or(s.latency, 10*ms)})
 	watch := newStopwatch(s)
-	queue := fill(service, s, watch.observe)
+	queues := fill(service, s, watch.observe)
+	var urls []string
+	for _, queue := range queues {
+		urls = append(urls, queue.URL)
+	}
 
-	cmd := exec.Command(filepath.Join(dir, c.program), "-queue", queue.URL, "-concurrency", strconv.Itoa(s.concurrency))
+	cmd := exec.Command(filepath.Join(dir, c.program), "-queue", strings.Join(urls, ","), "-concurrency", strconv.Itoa(s.concurrency))
+	if c.program == holdfast.program {
+		cmd.Args = append(cmd.Args, "-batch", strconv.Itoa(s.batch), "-sender="+strconv.FormatBool(c.sender))
+	}
 	cmd.Env, cmd.Stderr = append(os.Environ(), "AWS_ENDPOINT_URL="+cloud.URL()), os.Stderr
 	var task string
 	if c.guarded {
@@ -67,19 +74,24 @@ func trial(ctx context.Context, dir string, s scenario, c consumer) (result, err
 			r.requests += float64(count) / n
 		}
 	}
-	for _, fate := range queue.Fates() {
-		r.repeats += float64(len(fate.Receives) - 1)
-		r.renewalBatch += float64(len(fate.Changes)) / float64(max(1, calls["sqs:ChangeMessageVisibilityBatch"]))
+	for _, queue := range queues {
+		for _, fate := range queue.Fates() {
+			r.repeats += float64(len(fate.Receives) - 1)
+			r.renewalBatch += float64(len(fate.Changes)) / float64(max(1, calls["sqs:ChangeMessageVisibilityBatch"]))
+		}
 	}
 	return r, nil
 }
 
-func fill(service *sqsemu.Service, s scenario, observe func(sqsemu.Fate)) *sqsemu.Queue {
-	name := "bench"
-	if s.groups > 0 {
-		name += ".fifo"
+func fill(service *sqsemu.Service, s scenario, observe func(sqsemu.Fate)) []*sqsemu.Queue {
+	queues := make([]*sqsemu.Queue, max(1, s.queues))
+	for i := range queues {
+		name := "bench" + strconv.Itoa(i)
+		if s.groups > 0 {
+			name += ".fifo"
+		}
+		queues[i] = service.Create(name, sqsemu.QueueConfig{Observe: observe})
 	}
-	queue := service.Create(name, sqsemu.QueueConfig{Observe: observe})
 	bodies := map[time.Duration]string{} // shared, so that large ones cost this process little
 	for i, length := range s.lengths() {
 		if bodies[length] == "" {
@@ -89,9 +101,9 @@ func fill(service *sqsemu.Service, s scenario, observe func(sqsemu.Fate)) *sqsem
 		if s.groups > 0 {
 			m.GroupID = strconv.Itoa(i % s.groups)
 		}
-		queue.SendMessage(m)
+		queues[i%len(queues)].SendMessage(m)
 	}
-	return queue
+	return queues
 }
 
 // startTask starts a service of one task for a consumer to pose as, and returns the task's id.

@@ -1,11 +1,13 @@
 // Command holdfast is the common case, with the default Config and a stock client.
-// It has a guard where the benchmark makes it an ECS task.
+// It has a guard where the benchmark makes it an ECS task, and a worker for each queue in a list.
 package main
 
 import (
 	"context"
+	"flag"
 	"log"
 	"os"
+	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
@@ -15,8 +17,14 @@ import (
 )
 
 func main() {
+	batch := flag.Int("batch", 0, "the size of a batch, whose job is that of its first message; 0 for no batches")
+	sender := flag.Bool("sender", false, "set Config.Sender")
 	ctx, setup := context.Background(), job.Load()
-	cfg := worker.Config{Queue: setup.QueueURL, Concurrency: setup.Concurrency}
+	client := sqs.NewFromConfig(setup.AWS)
+	cfg := worker.Config{Slots: worker.NewSlots(setup.Concurrency)}
+	if *sender {
+		cfg.Sender = client
+	}
 	if os.Getenv("ECS_AGENT_URI") != "" {
 		guard, err := protect.ECS(ctx, setup.AWS, protect.Config{})
 		if err != nil {
@@ -24,12 +32,27 @@ func main() {
 		}
 		cfg.Protector = guard
 	}
-	w, err := worker.New(sqs.NewFromConfig(setup.AWS), func(_ context.Context, m *worker.Message) error {
+	ended := make(chan error)
+	for url := range strings.SplitSeq(setup.QueueURL, ",") {
+		cfg.Queue = url
+		w, err := newWorker(client, cfg, *batch)
+		if err != nil {
+			log.Fatal(err)
+		}
+		go func() { ended <- w.Run(ctx) }()
+	}
+	log.Fatal(<-ended)
+}
+
+func newWorker(client *sqs.Client, cfg worker.Config, batch int) (*worker.Worker, error) {
+	if batch > 0 {
+		return worker.NewBatch(client, func(_ context.Context, messages []*worker.Message) error {
+			job.Do(messages[0].Body)
+			return nil
+		}, cfg, worker.BatchConfig{Size: batch})
+	}
+	return worker.New(client, func(_ context.Context, m *worker.Message) error {
 		job.Do(m.Body)
 		return nil
 	}, cfg)
-	if err != nil {
-		log.Fatal(err)
-	}
-	log.Fatal(w.Run(ctx))
 }
