@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
@@ -47,9 +48,9 @@ func Checkpoint(ctx context.Context, state []byte) error {
 
 func (c *call) checkpoint(state []byte) error {
 	r, p := c.runner, &c.progress
+	p.latest.Store(int64(time.Since(p.began)))
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.at = time.Now()
 	switch {
 	case state == nil || p.sealed:
 		return nil
@@ -64,6 +65,9 @@ func (c *call) checkpoint(state []byte) error {
 		p.state = []byte{} // an empty checkpoint is still one
 	}
 	p.state = append(p.state[:0], state...)
+	if c.ctx.Err() != nil {
+		return context.Cause(c.ctx) // a stall or a timeout must not pass for a move
+	}
 	if p.toldToMove = p.toldToMove || c.shouldMove(); p.toldToMove {
 		return errMove
 	}
@@ -73,10 +77,13 @@ func (c *call) checkpoint(state []byte) error {
 // shouldMove needs c.progress.mu held.
 func (c *call) shouldMove() bool {
 	r, p, d := c.runner, &c.progress, c.deliveries[0]
-	wanted := r.stop.stopping() ||
-		r.protection.waitedFor() && r.poller.state().polls == 0 || // an open poll would take the copy
-		d.lease.limit.Sub(p.at) < limitMargin+limitNotice && d.progressed(p.state)
-	if !wanted || c.stays {
+	switch {
+	case c.stays:
+		return false
+	case r.stop.stopping():
+	case r.protection.waitedFor() && r.poller.state().polls == 0: // an open poll would take the copy
+	case c.endsAtLimit && d.lease.limit.Sub(p.last()) < limitMargin+limitNotice && d.progressed(p.state):
+	default:
 		return false
 	}
 	err := d.whyNoCopy(p.state)
@@ -89,8 +96,11 @@ func (c *call) shouldMove() bool {
 
 // progress is what a handler has told [Checkpoint].
 type progress struct {
+	// These two need no lock, since those who read them hold locks that a checkpoint may wait for.
+	began  time.Time
+	latest atomic.Int64 // the time.Duration from began to the last checkpoint
+
 	mu         sync.Mutex
-	at         time.Time
 	state      []byte // nil if there has been none
 	toldToMove bool
 	reported   bool // that it cannot move
@@ -98,11 +108,7 @@ type progress struct {
 	stallTimer *time.Timer
 }
 
-func (p *progress) last() time.Time {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.at
-}
+func (p *progress) last() time.Time { return p.began.Add(time.Duration(p.latest.Load())) }
 
 // watch calls stalled once timeout has passed with no checkpoint.
 func (p *progress) watch(timeout time.Duration, stalled func()) {
@@ -111,7 +117,7 @@ func (p *progress) watch(timeout time.Duration, stalled func()) {
 	p.stallTimer = time.AfterFunc(timeout, func() {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		switch left := timeout - time.Since(p.at); {
+		switch left := timeout - time.Since(p.last()); {
 		case p.sealed:
 		case left > 0:
 			p.stallTimer.Reset(left)

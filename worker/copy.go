@@ -8,7 +8,6 @@ import (
 	"fmt"
 	"maps"
 	"net/http"
-	"strings"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -34,8 +33,6 @@ const (
 	maxIdleCopies = 25
 	// maxAttributes is SQS's limit for one message.
 	maxAttributes = 10
-	// maxReason is the most bytes of a reason that a dead letter carries.
-	maxReason = 1 << 10
 	// sendTries get a send past a throttle in the few seconds that a stop leaves.
 	sendTries = 3
 )
@@ -135,50 +132,6 @@ func (d *delivery) replaceWithCopy(delay time.Duration) bool {
 	}
 	d.delete(d.settled)
 	return true
-}
-
-// sendToDeadLetterQueue reports whether it did so. The original is then deleted.
-func (d *delivery) sendToDeadLetterQueue(reason, cause error) bool {
-	s := d.settler
-	target := s.settings.get().deadLetterARN
-	var err error
-	switch {
-	case s.sender == nil:
-		err = errNoSender
-	case target == "":
-		err = errors.New("the queue has no redrive policy, or sqs:GetQueueAttributes is not allowed")
-	default:
-		err = d.whyNoSend(reasonAttribute)
-	}
-	if err == nil {
-		in := d.sendInput(s.queue.siblingURL(target), reasonAttribute, stringAttribute(reasonText(reason)))
-		if s.queue.ref.FIFO() {
-			in.MessageDeduplicationId = &d.id
-		}
-		err = d.send(in)
-	}
-	if err != nil {
-		d.event(EventCopyFailed, 0, fmt.Errorf("to the dead-letter queue: %w", err))
-		return false
-	}
-	d.event(EventDeadLettered, 0, cause)
-	d.delete(d.settled)
-	return true
-}
-
-// reasonText is err's text in the characters that SQS allows, cut to maxReason.
-func reasonText(err error) string {
-	text := "no reason was given"
-	if err != nil && fmt.Sprint(err) != "" {
-		text = fmt.Sprint(err)
-	}
-	text = strings.Map(func(r rune) rune {
-		if r < ' ' && r != '\t' && r != '\n' && r != '\r' || r == 0xFFFE || r == 0xFFFF {
-			return '\uFFFD'
-		}
-		return r
-	}, text[:min(len(text), maxReason)])
-	return strings.ToValidUTF8(text[:min(len(text), maxReason)], "")
 }
 
 // sendInput is the message as it was received, with the given attribute in place of holdfast.

@@ -56,8 +56,8 @@ func Discard(err error) error { return &decision{cause: err, fate: discard} }
 // dead-letter queue now, with err's text in the attribute holdfast-reason. That needs
 // [Config.Sender]. Where it cannot be sent, the message is retried as after any failure.
 //
-// The result is never nil, and may be wrapped. Of errors that are joined, each must
-// be a DeadLetter or a [Discard], or the message is retried.
+// The result is never nil, and may be wrapped; the reason is then the whole error's text.
+// Of errors that are joined, each must be a DeadLetter or a [Discard], or the message is retried.
 func DeadLetter(err error) error { return &decision{cause: err, fate: deadLetter} }
 
 // decision is what a handler itself chose for its message.

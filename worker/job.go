@@ -2,8 +2,6 @@ package worker
 
 import (
 	"context"
-	"errors"
-	"log/slog"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -11,10 +9,6 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 )
-
-// minTimeToStay is how far off a stop's deadline must be for a job that could not
-// move to start again here. Less than that is a SIGTERM or a Spot notice.
-const minTimeToStay = 2 * time.Minute
 
 // jobRunner has what jobs need, and starts them.
 type jobRunner struct {
@@ -107,12 +101,12 @@ func (j *job) run() {
 	defer cancel()
 
 	for stays := false; ; stays = true {
-		c := &call{runner: j.runner, deliveries: j.deliveries, stays: stays}
-		if !c.run(ctx, func() { j.cancel(ErrStalled) }) {
+		c := &call{runner: j.runner, deliveries: j.deliveries, ctx: ctx, endsAtLimit: atLimit, stays: stays}
+		if !c.run(func() { j.cancel(ErrStalled) }) {
 			j.abandon(c)
 			return
 		}
-		if j.finish(c, atLimit) {
+		if j.conclude(c) {
 			j.settled()
 			return
 		}
@@ -147,130 +141,6 @@ func (j *job) deadline() (_ time.Time, atLimit bool) {
 		return limit, true
 	}
 	return timeout, false
-}
-
-// finish acts on what the handler returned. It reports false if the job was to
-// move, no copy could be sent, and the handler should be called again here.
-func (j *job) finish(c *call, atLimit bool) bool {
-	r, d, first := j.runner, j.deliveries[0], c.results[0]
-	if c.progress.state != nil {
-		d.checkpoint = c.progress.state
-	}
-	moving := c.progress.toldToMove && first.gaveWay && first.decision == nil
-	if moving && c.cancelled == nil && r.stop.leavesAtLeast(minTimeToStay) {
-		d.event(EventInterrupted, c.took, first.err)
-		if !d.replaceWithCopy(0) {
-			if j.ctx.Err() == nil {
-				d.renewMessage()
-				return false
-			}
-			d.handBack(0, c.explain(first.err))
-		}
-		j.freeSlot()
-		return true
-	}
-
-	cutShort := errors.Is(context.Cause(j.ctx), ErrShutdown) || moving ||
-		atLimit && errors.Is(c.cancelled, context.DeadlineExceeded) && d.progressed(d.checkpoint)
-	outcomes := make([]outcome, len(j.deliveries))
-	for i, d := range j.deliveries {
-		outcomes[i] = classify(c.results[i], cutShort || c.results[i].gaveWay && r.stop.stopping(), c.cancelled, d)
-	}
-	j.learn(c, outcomes)
-	j.freeSlot()
-	forEach(j.deliveries, func(i int, d *delivery) { j.settle(c, d, c.results[i], outcomes[i]) })
-	return true
-}
-
-// outcome is what a handler's result means for its message.
-type outcome int
-
-const (
-	succeeded    outcome = iota
-	decided              // the handler chose with RetryAfter, Discard or DeadLetter
-	interrupted          // it goes back through no fault of its own
-	lostItsLease         // it failed, but that says nothing of the handler
-	failed
-)
-
-func classify(r result, wasInterrupted bool, cancelled error, d *delivery) outcome {
-	switch {
-	case r.err == nil:
-		return succeeded
-	case r.decision != nil:
-		return decided
-	case wasInterrupted:
-		return interrupted
-	case !errors.Is(cancelled, ErrLeaseLost):
-		return failed
-	case d.leaseIsLost():
-		return lostItsLease
-	}
-	return interrupted // by the lost lease of another message in its batch
-}
-
-// learn tells the breaker and the poller how the job went, before its slot is given to another.
-func (j *job) learn(c *call, outcomes []outcome) {
-	r := j.runner
-	if slices.Contains(outcomes, failed) {
-		r.settler.returns.noteFailure()
-	}
-	if slices.Contains(outcomes, succeeded) {
-		r.settler.recall(r.breaker.succeeded(c.number))
-		r.poller.jobSucceeded(c.took, j.deliveries[0].count > 1)
-		return
-	}
-	for i, d := range j.deliveries {
-		if outcomes[i] == failed {
-			r.breaker.failed(d.id, c.number, c.took, c.results[i].err)
-		}
-	}
-	if choice := c.results[0].decision; choice == nil || choice.fate != discard {
-		r.poller.jobFailed()
-	}
-}
-
-// settle gives one message its fate.
-func (j *job) settle(c *call, d *delivery, r result, o outcome) {
-	if o == succeeded {
-		d.event(EventSucceeded, c.took, nil)
-		if len(c.cleanUps) > 0 {
-			d.finish(c.cleanUp)
-		} else {
-			d.finish(nil)
-		}
-		return
-	}
-	cause := c.explain(r.err)
-	switch {
-	case o == interrupted:
-		d.event(EventInterrupted, c.took, r.err)
-		d.handBack(0, cause)
-	case o == decided && r.decision.fate == discard:
-		d.event(EventDiscarded, c.took, r.err)
-		d.finish(nil)
-	case o == decided && r.decision.fate == retry:
-		d.event(EventFailed, c.took, r.err)
-		d.release(r.decision.delay, cause, nil)
-	case o == decided:
-		d.event(EventFailed, c.took, r.err)
-		if !d.sendToDeadLetterQueue(r.decision.cause, cause) {
-			d.release(j.backoff(d.message, r.err), cause, nil)
-		}
-	default:
-		d.event(EventFailed, c.took, r.err)
-		d.retry(j.backoff(d.message, r.err), cause)
-	}
-}
-
-func (j *job) backoff(m *Message, err error) (delay time.Duration) {
-	defer func() {
-		if p := recover(); p != nil {
-			j.runner.report.log.Error("Config.Backoff panicked", slog.Any("error", newPanicError(p)))
-			delay = defaultBackoff(m, err)
-		}
-	}()
-	return j.runner.backoff(m, err)
 }
 
 // forEach calls f for each delivery and waits. A batch's are called at once, since each may make a call.
