@@ -95,3 +95,53 @@ func ExampleQueue_LoseLease() {
 	// failed worker: the message's lease is lost
 	// succeeded <nil>
 }
+
+func ExampleQueue_RunBatch() {
+	insert := func(_ context.Context, batch []*worker.Message) error {
+		errs := make(worker.BatchErrors, len(batch))
+		for i, m := range batch {
+			if m.Body == "???" {
+				errs[i] = worker.DeadLetter(errors.New("not a row"))
+			}
+		}
+		return errs
+	}
+
+	var q workertest.Queue
+	ids := []string{q.Send("row 1"), q.Send("???"), q.Send("row 3")}
+	if err := q.RunBatch(context.Background(), insert, worker.Config{}, worker.BatchConfig{Size: 3}); err != nil {
+		log.Fatal(err)
+	}
+
+	for _, id := range ids {
+		fmt.Println(q.Fate(id).State)
+	}
+	// Output:
+	// deleted
+	// dead-lettered
+	// deleted
+}
+
+func ExampleFate_checkpoints() {
+	var q workertest.Queue
+	id := q.Send("abc")
+
+	spell := func(ctx context.Context, m *worker.Message) error {
+		for done := len(m.Checkpoint); done < len(m.Body); done++ {
+			q.Stop(time.Minute) // in the middle of every step
+			if err := worker.Checkpoint(ctx, []byte(m.Body[:done+1])); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+	for q.Fate(id).State == workertest.Queued { // one worker after another
+		if err := q.Run(context.Background(), spell, worker.Config{}); err != nil {
+			log.Fatal(err)
+		}
+	}
+
+	fate := q.Fate(id)
+	fmt.Printf("%s after %d attempts and %q\n", fate.State, len(fate.Attempts), fate.Checkpoints)
+	// Output: deleted after 4 attempts and ["a" "ab" "abc"]
+}

@@ -37,10 +37,10 @@ type Queue struct {
 	service *sqsemu.Service
 	queue   *sqsemu.Queue
 
-	mu       sync.Mutex
-	changed  chan struct{} // closed, and replaced, when any message changes state
-	attempts map[string][]*attempt
-	current  *run
+	mu      sync.Mutex
+	changed chan struct{}   // closed, and replaced, when any message changes state
+	jobs    map[string]*job // by the first message's id
+	current *run
 }
 
 // Message is a message to send. Only Body is required.
@@ -75,9 +75,11 @@ func (q *Queue) create() {
 	if q.FIFO {
 		name += ".fifo"
 	}
-	q.changed, q.attempts = make(chan struct{}), map[string][]*attempt{}
+	q.changed, q.jobs = make(chan struct{}), map[string]*job{}
 	q.service = sqsemu.New(emulator.New()) // which starts nothing, and so needs no Close
-	q.queue = q.service.Create(name, sqsemu.QueueConfig{MaxReceives: cmp.Or(q.MaxReceives, defaultMaxReceives), Observe: q.observe})
+	q.queue = q.service.Create(name, sqsemu.QueueConfig{
+		MaxReceives: cmp.Or(q.MaxReceives, defaultMaxReceives), DeadLetters: q.service.Create("dead-"+name, sqsemu.QueueConfig{}), Observe: q.observe,
+	})
 }
 
 func (q *Queue) observe(sqsemu.Fate) {

@@ -4,31 +4,59 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
-
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 )
 
 // Run works the queue with h until every message is deleted or dead-lettered, or
 // until a [Queue.Stop] is over. It may be called again, as the next worker.
 //
-// cfg.Queue is ignored, and a nil cfg.Logger logs nothing. Run returns the error
-// of [worker.New] or [worker.Worker.Run]. If ctx ends first, it cancels the
-// handlers and returns ctx's error. An abandoned handler stops it in the same way.
+// cfg.Queue is ignored, a nil cfg.Logger logs nothing, and the breaker is off unless
+// cfg.FailureThreshold is set. [worker.Checkpoint] and [worker.DeadLetter] work with or
+// without cfg.Sender, which is never called. Only if it is set does a stop also copy a
+// message that has no checkpoint, and does cfg.OnEvent get [worker.EventCopyFailed].
+//
+// Run returns the error of [worker.New] or [worker.Worker.Run]. If ctx ends first, it cancels
+// the handlers and returns ctx's error. An abandoned handler stops it in the same way.
 func (q *Queue) Run(ctx context.Context, h worker.Handler, cfg worker.Config) error {
+	return q.run(ctx, cfg, func(r *run, cfg worker.Config) (*worker.Worker, error) {
+		if h == nil {
+			return worker.New(r, nil, cfg) // which refuses it
+		}
+		return worker.New(r, func(ctx context.Context, m *worker.Message) error {
+			ctx, returned := r.watch(ctx, m)
+			defer returned()
+			return h(ctx, m)
+		}, cfg)
+	})
+}
+
+// RunBatch is [Queue.Run] for a handler that takes batches. A batch that is not full
+// does wait for batch.Wait, so keep that short, or use a [testing/synctest] bubble.
+func (q *Queue) RunBatch(ctx context.Context, h worker.BatchHandler, cfg worker.Config, batch worker.BatchConfig) error {
+	return q.run(ctx, cfg, func(r *run, cfg worker.Config) (*worker.Worker, error) {
+		if h == nil {
+			return worker.NewBatch(r, nil, cfg, batch) // which refuses it
+		}
+		return worker.NewBatch(r, func(ctx context.Context, messages []*worker.Message) error {
+			ctx, returned := r.watch(ctx, messages...)
+			defer returned()
+			return h(ctx, messages)
+		}, cfg, batch)
+	})
+}
+
+func (q *Queue) run(ctx context.Context, cfg worker.Config, newWorker func(*run, worker.Config) (*worker.Worker, error)) error {
 	q.once.Do(q.create)
-	r := &run{Client: q.service.Client(nil), q: q, onEvent: cfg.OnEvent}
+	r := &run{Client: q.service.Client(nil), q: q, onEvent: cfg.OnEvent, hasSender: cfg.Sender != nil}
 	r.taking, r.endTaking = context.WithCancel(context.Background())
 	defer r.endTaking()
-	cfg.Queue, cfg.OnEvent = q.queue.URL, r.event
+	cfg.Queue, cfg.Sender, cfg.OnEvent = q.queue.URL, r, r.event
 	cfg.FailureThreshold = cmp.Or(cfg.FailureThreshold, -1)
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	var err error
-	if r.worker, err = worker.New(r, r.watch(h), cfg); err != nil {
+	if r.worker, err = newWorker(r, cfg); err != nil {
 		return err
 	}
 	if !q.swap(nil, r) {
@@ -68,10 +96,12 @@ func (q *Queue) Stop(grace time.Duration) {
 // LoseLease cancels the handler that is running a message with
 // [worker.ErrLeaseLost], and reports whether there was one. Unless the handler
 // then returns nil or [worker.Discard], the message is delivered again.
+// The others in its batch are cancelled too, and fare as the handler's error says.
 func (q *Queue) LoseLease(id string) bool {
+	q.once.Do(q.create)
 	q.mu.Lock()
 	defer q.mu.Unlock()
-	for _, a := range q.attempts[id] {
+	for _, a := range q.job(id).attempts {
 		if a.cancel != nil {
 			// A worker would find out only at its next renewal, many seconds away.
 			a.leaseLost = true
@@ -120,80 +150,4 @@ func (q *Queue) awaitEmpty(ctx context.Context) {
 		case <-ctx.Done():
 		}
 	}
-}
-
-// run is one call of [Queue.Run], and its worker's client.
-type run struct {
-	*sqsemu.Client
-	q       *Queue
-	worker  *worker.Worker
-	onEvent func(worker.Event)
-
-	taking    context.Context // ends with the first stop
-	endTaking context.CancelFunc
-	stopping  <-chan struct{} // guarded by q.mu
-	chores    sync.WaitGroup
-}
-
-// ReceiveMessage does its own waiting. The emulator's long poll, like SQS's,
-// would hold up a stop, and then take a message from the next run.
-func (r *run) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, _ ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error) {
-	over, look := time.After(time.Duration(in.WaitTimeSeconds)*time.Second), *in
-	look.WaitTimeSeconds = 0
-	for r.taking.Err() == nil {
-		change := r.q.nextChange()
-		if out, err := r.Client.ReceiveMessage(ctx, &look); err != nil || len(out.Messages) > 0 {
-			return out, err
-		}
-		select {
-		case <-change:
-		case <-r.taking.Done():
-		case <-ctx.Done():
-			return nil, ctx.Err()
-		case <-over:
-			return &sqs.ReceiveMessageOutput{}, nil
-		}
-	}
-	return &sqs.ReceiveMessageOutput{}, nil
-}
-
-// watch gives each call of h an attempt.
-func (r *run) watch(h worker.Handler) worker.Handler {
-	if h == nil {
-		return nil // for worker.New to refuse
-	}
-	q := r.q
-	return func(ctx context.Context, m *worker.Message) error {
-		ctx, cancel := context.WithCancelCause(ctx)
-		defer cancel(nil)
-		a := &attempt{receive: m.ReceiveCount, cancel: cancel}
-		q.mu.Lock()
-		q.attempts[m.ID], r.stopping = append(q.attempts[m.ID], a), worker.Stopping(ctx)
-		q.mu.Unlock()
-		defer func() {
-			q.mu.Lock()
-			defer q.mu.Unlock()
-			a.cancel = nil
-		}()
-		return h(ctx, m)
-	}
-}
-
-func (r *run) event(e worker.Event) {
-	leaseLost := r.q.record(e)
-	if e.Kind == worker.EventAbandoned {
-		r.q.stop(r, 0) // its slot may never come back
-	}
-	if e.Kind == worker.EventReleased || e.Kind == worker.EventAbandoned {
-		r.q.queue.Lapse(e.MessageID, e.ReceiveCount)
-	}
-	if r.onEvent == nil {
-		return
-	}
-	if leaseLost {
-		lost := e
-		lost.Kind, lost.Duration, lost.Err = worker.EventLeaseLost, 0, worker.ErrLeaseLost
-		r.onEvent(lost)
-	}
-	r.onEvent(e)
 }
