@@ -28,9 +28,10 @@ type breaker struct {
 	report    *reporter
 
 	mu          sync.Mutex
-	streak      []failure // the last different messages to fail, up to threshold
+	failures    []failure // that no success has answered, the latest first
 	lastSuccess uint64    // the highest number of a job that succeeded
 	lastErr     error
+	lastTry     time.Time // when a job last failed, or a message was recalled as a probe
 
 	openedAt              time.Time // zero while it is closed
 	firstProbe            uint64    // the number of the first job to start after it opened
@@ -44,8 +45,7 @@ type failure struct {
 	job       uint64
 }
 
-func (b *breaker) isOpen() bool     { return !b.openedAt.IsZero() }
-func (b *breaker) streakFull() bool { return len(b.streak) >= b.threshold }
+func (b *breaker) isOpen() bool { return !b.openedAt.IsZero() }
 
 // failed notes a message whose job failed after took.
 func (b *breaker) failed(messageID string, job uint64, took time.Duration, err error) {
@@ -55,33 +55,42 @@ func (b *breaker) failed(messageID string, job uint64, took time.Duration, err e
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	now := time.Now()
-	b.lastErr = err
+	b.lastErr, b.lastTry = err, now
 	// Probes that run well beyond the time that failures take are doing real work. Waiting
 	// for a long job to succeed would leave the other slots idle.
 	if until := now.Add(3*probeInterval + 2*took); until.After(b.pacedUntil) {
 		b.pacedUntil = until
 	}
-	if b.isOpen() {
-		return
-	}
-	b.streak = slices.DeleteFunc(b.streak, func(f failure) bool { return f.messageID == messageID })
-	if b.streakFull() {
-		b.streak = b.streak[1:]
-	}
-	if b.streak = append(b.streak, failure{messageID, job}); b.streakFull() && !b.streakHasGap() {
+	if !b.isOpen() && b.addFailure(failure{messageID, job}) >= b.threshold {
 		b.openedAt, b.firstProbe, b.nextProbe = now, b.jobs.nextNumber(), now
 		b.report.event(Event{Kind: EventBreakerOpened, Err: err})
 	}
 }
 
-// streakHasGap reports whether a job that started amid the failed ones is still running.
-// Bad messages fail sooner than good ones finish, so until it ends they are not "in a row".
-func (b *breaker) streakHasGap() bool {
-	first, last := b.streak[0].job, b.streak[0].job
-	for _, f := range b.streak {
-		first, last = min(first, f.job), max(last, f.job)
+// addFailure returns how many different messages have failed in a row with this one, in the
+// order in which their jobs started. A job that is still running breaks a row as a success
+// does, since bad messages fail sooner than good ones finish.
+func (b *breaker) addFailure(latest failure) int {
+	before, after := b.jobs.around(latest.job)
+	before = max(before, b.lastSuccess)
+	row := map[string]bool{}
+	b.failures = slices.DeleteFunc(slices.Insert(b.failures, 0, latest), func(f failure) (repeat bool) {
+		if before < f.job && f.job < after {
+			repeat, row[f.messageID] = row[f.messageID], true
+		}
+		return repeat
+	})
+	return len(row)
+}
+
+// mayOpen reports whether it would open if the jobs that started since the last success all failed.
+func (b *breaker) mayOpen() bool {
+	ids := b.jobs.messagesAfter(b.lastSuccess)
+	for _, f := range b.failures {
+		ids = append(ids, f.messageID)
 	}
-	return b.jobs.anyStartedBetween(first, last)
+	slices.Sort(ids)
+	return len(slices.Compact(ids)) >= b.threshold
 }
 
 // succeeded notes a job that succeeded, and returns the messages to recall.
@@ -92,11 +101,11 @@ func (b *breaker) succeeded(job uint64) []hiddenMessage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.lastSuccess = max(b.lastSuccess, job)
-	b.streak = slices.DeleteFunc(b.streak, func(f failure) bool { return f.job < job })
+	b.failures = slices.DeleteFunc(b.failures, func(f failure) bool { return f.job < job })
 	switch {
 	case b.isOpen() && job >= b.firstProbe:
 		b.report.event(Event{Kind: EventBreakerClosed, Duration: time.Since(b.openedAt), Err: b.lastErr})
-		b.openedAt = time.Time{}
+		b.openedAt, b.failures = time.Time{}, nil
 		b.hidden.holdLastReceives()
 	case b.isOpen() || b.hidden.holdsLastReceives():
 		return nil
@@ -125,11 +134,9 @@ func (b *breaker) hide(m failedMessage) (time.Duration, recallTerms) {
 		terms.proof = b.firstProbe
 	case b.lastSuccess == 0 && m.failedElsewhere:
 		// A process in a crash loop never sees enough failures to open.
-	case terms.lastReceive && b.streakFull():
-		// It will open if the jobs that are still running fail too.
-	case terms.lastReceive && m.inBacklog:
-		// Where failures are slow, a message could use up its receives before the breaker
-		// opens. The jobs behind it will soon tell, and it would have queued behind them anyway.
+	case terms.lastReceive && (m.inBacklog || b.hidden.holdsLastReceives() || b.mayOpen()):
+		// A message could use up its receives before the breaker opens. The jobs behind it
+		// or beside it will soon tell.
 		terms.orEmptyQueue = true
 	default:
 		return 0, recallTerms{}
@@ -152,13 +159,31 @@ func (b *breaker) hid(m hiddenMessage) []hiddenMessage {
 func (b *breaker) idle(stopped bool) []hiddenMessage {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if b.isOpen() {
+	switch {
+	case len(b.hidden.all) == 0, b.isOpen() && stopped:
 		return nil
-	}
-	if stopped {
+	case b.isOpen():
+		return b.probeFromHidden()
+	case stopped:
 		b.hidden.releaseLastReceives()
 	}
-	return b.hidden.take(b.lastSuccess, !b.streakFull())
+	return b.hidden.take(b.lastSuccess, !b.mayOpen())
+}
+
+// probeFromHidden returns a hidden message to try, if one is due. With nothing visible, the end of
+// an outage would otherwise go unnoticed until a delay ran out. The tries come at doubling intervals,
+// or evenly until the first delay ends if that is more often.
+func (b *breaker) probeFromHidden() []hiddenMessage {
+	spares, firstReturn := b.hidden.spares()
+	if spares < 2 { // the last one is worth more when its delay ends
+		return nil
+	}
+	wait := min(b.lastTry.Sub(b.openedAt), time.Until(firstReturn)/time.Duration(spares))
+	if time.Since(b.lastTry) < max(wait, probeInterval) {
+		return nil
+	}
+	b.lastTry = time.Now()
+	return b.hidden.takeLatestSpare()
 }
 
 // pacing reports whether polls must ask for one message at a time, and when the next may start.

@@ -49,8 +49,31 @@ func (h *hiddenMessages) add(m hiddenMessage) {
 func (h *hiddenMessages) holdLastReceives()    { h.holdUntil = time.Now().Add(lastReceiveHold) }
 func (h *hiddenMessages) releaseLastReceives() { h.holdUntil = time.Time{} }
 
-func (h *hiddenMessages) holdsLastReceives() bool {
-	return len(h.all) > 0 && time.Now().Before(h.holdUntil)
+func (h *hiddenMessages) holdsLastReceives() bool { return time.Now().Before(h.holdUntil) }
+
+// isSpare reports whether the message can be recalled, fail, and still have a receive left.
+func (m hiddenMessage) isSpare() bool { return !m.lastReceive && time.Now().Before(m.handleEnds) }
+
+// spares counts such messages, and says when the first comes back by itself.
+func (h *hiddenMessages) spares() (n int, firstReturn time.Time) {
+	for _, m := range h.all {
+		if m.isSpare() {
+			if n++; n == 1 || m.handleEnds.Before(firstReturn) {
+				firstReturn = m.handleEnds
+			}
+		}
+	}
+	return n, firstReturn
+}
+
+func (h *hiddenMessages) takeLatestSpare() []hiddenMessage {
+	for i, m := range slices.Backward(h.all) {
+		if m.isSpare() {
+			h.all = slices.Delete(h.all, i, i+1)
+			return []hiddenMessage{m}
+		}
+	}
+	return nil
 }
 
 // take removes and returns the messages whose terms are met.

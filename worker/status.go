@@ -3,10 +3,7 @@ package worker
 import (
 	"cmp"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
-	"sync"
 	"time"
 )
 
@@ -76,7 +73,9 @@ func (w *Worker) reason(r *run, polling pollerState) string {
 		return "a message is waiting for protection: " + cmp.Or(w.protection.whyNotReady(), "the protector has not granted it")
 	}
 	if err := w.breaker.check(); err != nil {
-		return err.Error()
+		if paced, _ := w.breaker.pacing(r.settings.get()); paced || c.own.active == 0 {
+			return err.Error()
+		}
 	}
 	if polling.polls > 0 || c.own.active >= c.size {
 		return ""
@@ -98,55 +97,4 @@ func (w *Worker) reason(r *run, polling pollerState) string {
 		return fmt.Sprintf("other queues hold %d of the %d shared slots", others, c.limit)
 	}
 	return ""
-}
-
-// runningJobs has the handler calls that are under way, and numbers them in the order in which they start.
-type runningJobs struct {
-	mu      sync.Mutex
-	started uint64
-	calls   map[*call]struct{}
-}
-
-func (r *runningJobs) add(c *call) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	r.started++
-	c.number = r.started
-	r.calls[c] = struct{}{}
-}
-
-func (r *runningJobs) remove(c *call) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.calls, c)
-}
-
-func (r *runningJobs) nextNumber() uint64 {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return r.started + 1
-}
-
-func (r *runningJobs) anyStartedBetween(first, last uint64) bool {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for c := range r.calls {
-		if first < c.number && c.number < last {
-			return true
-		}
-	}
-	return false
-}
-
-func (r *runningJobs) status() (jobs []JobStatus) {
-	r.mu.Lock()
-	calls := slices.Collect(maps.Keys(r.calls))
-	r.mu.Unlock()
-	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
-	for _, c := range calls {
-		for _, d := range c.deliveries {
-			jobs = append(jobs, JobStatus{MessageID: d.id, ReceiveCount: d.count, Started: c.began, Progressed: c.progress.last()})
-		}
-	}
-	return jobs
 }

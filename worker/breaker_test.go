@@ -1,0 +1,439 @@
+package worker_test
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/workertest"
+)
+
+var errDatabaseDown = errors.New("the database is down")
+
+// upTo is a random time between half of d and d. Even work would hide the order in which jobs end.
+func upTo(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
+
+// database is what a handler needs, and a switch for it.
+type database struct{ down atomic.Bool }
+
+func downDatabase() *database {
+	db := &database{}
+	db.down.Store(true)
+	return db
+}
+
+func (db *database) handle(context.Context, *worker.Message) error {
+	time.Sleep(time.Millisecond)
+	if db.down.Load() {
+		return errDatabaseDown
+	}
+	return nil
+}
+
+// outageShape is a time in which every job fails. Zero means one worker, a standard queue,
+// failures of a millisecond and jobs of up to a second.
+type outageShape struct {
+	workers, slots, groups int
+	messages               int           // that are left when it begins
+	every                  time.Duration // between those messages; zero if they are all waiting
+	afterSuccesses         int           // it begins after so many
+	longJob                bool          // an earlier job succeeds in the middle of it
+	lasts, failure, job    time.Duration
+}
+
+type outageResult struct {
+	lost int
+	// These count from the end of the outage. fullSpeed is -1 if the slots were never all at work.
+	fullSpeed, drained time.Duration
+}
+
+func (s outageShape) run(t *testing.T) (result outageResult) {
+	t.Helper()
+	name, workers := "jobs", cmp.Or(s.workers, 1)
+	if s.groups > 0 {
+		name = "jobs.fifo"
+	}
+	scenarioOn(t, name, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.latency(10 * time.Millisecond)
+		var mu sync.Mutex
+		var successes, working int
+		end := time.Duration(-1)
+		if result.fullSpeed = -1; s.afterSuccesses == 0 {
+			end = s.lasts
+		}
+		locked := func(f func()) { mu.Lock(); defer mu.Unlock(); f() }
+
+		handle := func(_ context.Context, m *worker.Message) (err error) {
+			if m.Body == "long" {
+				time.Sleep(s.lasts / 2)
+				return nil
+			}
+			locked(func() {
+				if w.now() < end {
+					err = errDatabaseDown
+				} else if working++; working == workers*s.slots && end >= 0 && result.fullSpeed < 0 {
+					result.fullSpeed = w.now() - end
+				}
+			})
+			if err != nil {
+				time.Sleep(upTo(cmp.Or(s.failure, time.Millisecond)))
+				return err
+			}
+			time.Sleep(upTo(cmp.Or(s.job, time.Second)))
+			locked(func() {
+				if working--; w.now() < end {
+					err = errDatabaseDown
+				} else if successes++; successes == s.afterSuccesses {
+					end = w.now() + s.lasts
+				}
+			})
+			return err
+		}
+
+		if s.longJob {
+			w.queue.SendMessage(sqsemu.Message{Body: "long", GroupID: "long"})
+		}
+		waiting := s.afterSuccesses
+		if s.every == 0 {
+			waiting += s.messages
+		}
+		if s.groups > 0 {
+			w.sendInGroups(waiting, s.groups, "job")
+		} else {
+			w.send(waiting, "job")
+		}
+		for range workers {
+			w.start(worker.Config{Concurrency: s.slots, OnEvent: func(worker.Event) {}}, handle)
+		}
+		for range s.messages + s.afterSuccesses - waiting {
+			time.Sleep(s.every)
+			w.send(1, "job")
+		}
+		drained := w.drain(6 * time.Hour)
+		locked(func() { result.lost, result.drained = w.queue.Depth().DeadLettered, drained-end })
+	})
+	return result
+}
+
+func (s outageShape) String() string {
+	return fmt.Sprintf("%d workers of %d slots, %d messages, %d groups, every %v, %v from success %d, long job %t, failures of %v, jobs of %v",
+		cmp.Or(s.workers, 1), s.slots, s.messages, s.groups, s.every, s.lasts, s.afterSuccesses, s.longJob,
+		cmp.Or(s.failure, time.Millisecond), cmp.Or(s.job, time.Second))
+}
+
+func TestAnOutageDeadLettersNothing(t *testing.T) {
+	for _, s := range []outageShape{
+		{slots: 10, messages: 100, lasts: 50 * time.Second},
+		{slots: 1, messages: 15, lasts: 55 * time.Minute, afterSuccesses: 3},
+		{slots: 4, messages: 15, lasts: 10 * time.Minute, afterSuccesses: 3, longJob: true},
+		{slots: 4, messages: 30, groups: 10, lasts: 20 * time.Minute},
+		{slots: 10, messages: 15, lasts: 55 * time.Minute, failure: 10 * time.Minute},
+		{slots: 10, messages: 50, groups: 10, lasts: 20 * time.Minute, afterSuccesses: 15, failure: 10 * time.Minute},
+		{workers: 3, slots: 2, messages: 100, lasts: time.Minute},
+	} {
+		assert.Zero(t, s.run(t).lost, s)
+	}
+}
+
+func TestWorkIsBackAtFullSpeedWithinAMinute(t *testing.T) {
+	for _, job := range []time.Duration{time.Second, 5 * time.Minute} {
+		result := outageShape{slots: 20, messages: 100, lasts: 2 * time.Minute, job: job}.run(t)
+		assert.GreaterOrEqual(t, result.fullSpeed, time.Duration(0), job)
+		assert.Less(t, result.fullSpeed, time.Minute, job)
+	}
+}
+
+// rollBack runs a release that fails every job for 30 minutes, and then a good one. It returns the loss.
+func rollBack(t *testing.T, workers, slots, messages int, restartEvery time.Duration) (lost int) {
+	t.Helper()
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(messages, "job")
+		cfg := worker.Config{Concurrency: slots, OnEvent: func(worker.Event) {}}
+		for w.now() < 30*time.Minute {
+			var fleet []*running
+			for range workers {
+				fleet = append(fleet, w.start(cfg, downDatabase().handle))
+			}
+			w.pass(restartEvery)
+			for _, r := range fleet {
+				r.cancel()
+			}
+			for _, r := range fleet {
+				require.NoError(w, r.wait())
+			}
+		}
+		w.start(cfg, new(database).handle)
+		w.drain(2 * time.Hour)
+		lost = w.queue.Depth().DeadLettered
+	})
+	return lost
+}
+
+func TestABrokenReleaseThatIsRolledBackDeadLettersNothing(t *testing.T) {
+	assert.Zero(t, rollBack(t, 1, 5, 30, 30*time.Minute))
+}
+
+func TestANewProcessSavesTheLastReceiveOfAMessageThatFailedElsewhere(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		id := w.send(1, "job")
+		first := w.start(worker.Config{}, downDatabase().handle)
+		_, err := first.stop()
+		require.NoError(w, err)
+		db := downDatabase()
+		w.start(worker.Config{}, db.handle)
+		w.pass(30 * time.Minute)
+		assert.Len(w, w.queue.Fate(id).Receives, 2)
+
+		db.down.Store(false)
+		w.send(1, "job")
+		w.drain(time.Second)
+		assert.Equal(w, 2, w.queue.Depth().Deleted)
+	})
+}
+
+func TestWithNothingLeftToTryAHiddenMessageFindsTheEndOfTheOutage(t *testing.T) {
+	result := outageShape{slots: 10, messages: 40, groups: 20, lasts: time.Minute}.run(t)
+	assert.Zero(t, result.lost)
+	assert.Less(t, result.drained, 2*time.Minute)
+}
+
+func TestALoneBadMessageKeepsItsBackoff(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(3, "1h")
+		w.start(worker.Config{Concurrency: 10}, nil)
+		id := w.send(1, "bad")
+		w.pass(15 * time.Second)
+		assert.Equal(w, sqsemu.DeadLettered, w.queue.Fate(id).State)
+	})
+}
+
+func (w *world) untried() (n int) {
+	for _, fate := range w.queue.Fates() {
+		if len(fate.Receives) == 0 {
+			n++
+		}
+	}
+	return n
+}
+
+func TestOpeningAndClosingAreEachAnEventAndALogLine(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		db := downDatabase()
+		w.send(50, "job")
+		r := w.start(worker.Config{}, db.handle)
+
+		w.pass(time.Second)
+		opened := r.seen(worker.EventBreakerOpened)
+		require.Len(w, opened, 1)
+		assert.ErrorIs(w, opened[0].Err, errDatabaseDown)
+		assert.Regexp(w, `ERROR.*breaker opened.*the database is down`, r.logs.String())
+		assert.Len(w, r.seen(worker.EventFailed), 11, "ten to open it, and the first probe")
+		w.pass(time.Minute)
+		assert.Equal(w, 50-11-12, w.untried(), "a new one is taken every 5 s")
+		assert.Empty(w, r.seen(worker.EventBreakerClosed))
+
+		db.down.Store(false)
+		w.drain(time.Minute) // so the hidden ones were recalled
+		closed := r.seen(worker.EventBreakerClosed)
+		require.Len(w, closed, 1)
+		assert.ErrorIs(w, closed[0].Err, errDatabaseDown)
+		assert.Equal(w, closed[0].Time.Sub(opened[0].Time), closed[0].Duration)
+		assert.Regexp(w, `INFO.*breaker closed.*the database is down`, r.logs.String())
+		assert.Equal(w, 50, w.queue.Depth().Deleted)
+	})
+}
+
+func TestTheBreakerOpensWhereFailuresAreSlowAndUneven(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(500, "job")
+		r := w.start(worker.Config{Concurrency: 100}, func(ctx context.Context, m *worker.Message) error {
+			return errors.Join(errDatabaseDown, w.work(ctx, m, upTo(30*time.Second)))
+		})
+		w.pass(31 * time.Second)
+		assert.ErrorIs(w, r.Health(), errDatabaseDown)
+	})
+}
+
+func TestAnOlderJobsSuccessDoesNotCloseTheBreaker(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "1m")
+		r := w.start(worker.Config{Concurrency: 2}, nil)
+		w.send(50, "bad")
+		w.pass(2 * time.Minute)
+		assert.Len(w, r.seen(worker.EventSucceeded), 1)
+		assert.Len(w, r.seen(worker.EventBreakerOpened), 1)
+		assert.Empty(w, r.seen(worker.EventBreakerClosed))
+	})
+}
+
+func TestLastReceivesStayHiddenIfTheOutageIsNotReallyOver(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		db := downDatabase()
+		w.send(50, "job")
+		r := w.start(worker.Config{Concurrency: 4}, func(ctx context.Context, m *worker.Message) error {
+			if m.Body == "needs no database" {
+				return nil
+			}
+			return db.handle(ctx, m)
+		})
+		w.pass(5 * time.Minute)
+		w.send(1, "needs no database")
+		w.pass(5 * time.Minute)
+		assert.Len(w, r.seen(worker.EventBreakerOpened), 2)
+
+		db.down.Store(false)
+		w.drain(2 * time.Hour)
+		assert.Zero(w, w.queue.Depth().DeadLettered)
+	})
+}
+
+func TestWhatOpensTheBreaker(t *testing.T) {
+	tenSeconds := func(*worker.Message, error) time.Duration { return 10 * time.Second }
+	for name, c := range map[string]struct {
+		cfg      worker.Config
+		messages int
+		err      error
+		opens    bool
+	}{
+		"ten messages":                {messages: 10, err: errDatabaseDown, opens: true},
+		"nine, however often":         {messages: 9, err: errDatabaseDown},
+		"a threshold of three":        {cfg: worker.Config{FailureThreshold: 3}, messages: 3, err: errDatabaseDown, opens: true},
+		"a negative threshold":        {cfg: worker.Config{FailureThreshold: -1}, messages: 20, err: errDatabaseDown},
+		"own Backoff":                 {cfg: worker.Config{Backoff: tenSeconds}, messages: 20, err: errDatabaseDown},
+		"own Backoff and a threshold": {cfg: worker.Config{Backoff: tenSeconds, FailureThreshold: 10}, messages: 20, err: errDatabaseDown, opens: true},
+		"RetryAfter":                  {messages: 20, err: worker.RetryAfter(time.Second, errDatabaseDown)},
+		"Discard":                     {messages: 20, err: worker.Discard(errDatabaseDown)},
+		"DeadLetter":                  {messages: 20, err: worker.DeadLetter(errDatabaseDown)},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, threeReceives, func(w *world) {
+				w.bypassSDK()
+				w.send(c.messages, "job")
+				r := w.start(c.cfg, func(context.Context, *worker.Message) error { return c.err })
+				w.pass(time.Minute)
+				assert.Equal(w, c.opens, len(r.seen(worker.EventBreakerOpened)) > 0)
+				assert.Equal(w, c.opens, w.queue.Depth().Unsettled() > 0)
+			})
+		})
+	}
+}
+
+func TestAProgramWithItsOwnBackoffKeepsItsTiming(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(30, "bad")
+		w.start(worker.Config{Backoff: func(*worker.Message, error) time.Duration { return 7 * time.Second }}, nil)
+		w.drain(15 * time.Second)
+		for _, fate := range w.queue.Fates() {
+			require.Len(w, fate.Receives, 3)
+			for i, receive := range fate.Receives {
+				assert.Equal(w, time.Duration(i)*7*time.Second, receive.At.Sub(w.began))
+			}
+		}
+	})
+}
+
+// oneInThreeBad returns when the last good job ended. Each run has the same jobs, so that two can be compared.
+func oneInThreeBad(t *testing.T, cfg worker.Config, messages int, job, failure time.Duration) (done time.Duration) {
+	t.Helper()
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.latency(10 * time.Millisecond)
+		random := rand.New(rand.NewPCG(1, 2))
+		for i := range messages {
+			if i%3 == 0 {
+				w.send(1, "bad")
+			} else {
+				w.send(1, (job/2 + time.Duration(random.Int64N(int64(job/2)))).String())
+			}
+		}
+		w.start(cfg, func(ctx context.Context, m *worker.Message) error {
+			if m.Body == "bad" {
+				time.Sleep(failure)
+			}
+			return w.job(ctx, m)
+		})
+		w.drain(12 * time.Hour)
+		for _, run := range w.jobRuns() {
+			done = max(done, run.end)
+		}
+		assert.Equal(w, (messages+2)/3, w.queue.Depth().DeadLettered)
+	})
+	return done
+}
+
+func TestOneBadMessageInThreeDoesNotSlowTheGoodOnes(t *testing.T) {
+	for _, c := range []struct{ job, failure time.Duration }{{time.Minute, 0}, {time.Second, 30 * time.Second}} {
+		without := oneInThreeBad(t, worker.Config{Concurrency: 30, FailureThreshold: -1}, 120, c.job, c.failure)
+		with := oneInThreeBad(t, worker.Config{Concurrency: 30}, 120, c.job, c.failure)
+		assert.LessOrEqual(t, with, without+without/20, c)
+	}
+}
+
+// behindBadMessages sends good messages after bad ones, and returns the longest that one waited to start.
+func behindBadMessages(w *world, slots, bad, good int, every time.Duration) (longest time.Duration) {
+	w.bypassSDK()
+	w.latency(10 * time.Millisecond)
+	w.send(bad, "bad")
+	w.start(worker.Config{Concurrency: slots, OnEvent: func(worker.Event) {}}, nil)
+	var ids []string
+	for range good {
+		time.Sleep(every)
+		ids = append(ids, w.send(1, "1s"))
+	}
+	w.pass(15 * time.Minute)
+	for _, id := range ids {
+		fate := w.queue.Fate(id)
+		require.Equal(w, sqsemu.Deleted, fate.State)
+		longest = max(longest, fate.Receives[0].At.Sub(fate.SentAt))
+	}
+	return longest
+}
+
+func TestGoodMessagesGetPastARunOfBadOnesWhichAreDeadLettered(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		assert.Less(w, behindBadMessages(w, 4, 150, 5, 0), 15*time.Minute)
+		w.drain(2 * time.Hour)
+		assert.Equal(w, 150, w.queue.Depth().DeadLettered)
+	})
+}
+
+func TestWithNoDeadLetterQueueBadMessagesDoNotStarveGoodOnes(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		assert.Less(w, behindBadMessages(w, 4, 50, 2, 10*time.Second), time.Second)
+	})
+}
+
+func TestAWorkertestOfFailingMessagesWaitsForNoBreaker(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var q workertest.Queue
+		var last string
+		for range 50 {
+			last = q.Send("job")
+		}
+		began := time.Now()
+		require.NoError(t, q.Run(t.Context(), func(context.Context, *worker.Message) error { return errDatabaseDown }, worker.Config{}))
+		assert.Less(t, time.Since(began), time.Second)
+		assert.Equal(t, workertest.DeadLettered, q.Fate(last).State)
+	})
+}
