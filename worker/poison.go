@@ -15,6 +15,9 @@ const (
 	maxSpreadWait = 2 * time.Second
 	// maxAlone is the longest that one job keeps others from starting.
 	maxAlone = 15 * time.Minute
+	// singlePollsAfterAlone is how long polls ask for one message after such a job. Other suspects
+	// became visible while it ran, and one reply would bring them together again.
+	singlePollsAfterAlone = 10 * time.Second
 	// minReceivesForAlone is the least maxReceiveCount at which being near the last receive is rare.
 	minReceivesForAlone = 5
 	// returnsKept is how many returned messages are remembered, at least.
