@@ -1,5 +1,6 @@
 // Command demo runs real workers on an emulated AWS, and scales them in mid-job.
-// It needs no AWS account and calls nothing beyond loopback.
+// One job checkpoints, and moves to another machine.
+// The demo needs no AWS account and calls nothing beyond loopback.
 //
 // It exits with 1 if a promise broke, which -unprotected brings about on purpose.
 package main

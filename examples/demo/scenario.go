@@ -22,25 +22,26 @@ import (
 
 // Minutes are shrunk to seconds, in about their usual proportions.
 const (
-	jobs      = 5 // one for each machine
+	jobs      = 5 // and the film: one for each machine
 	jobLength = 8 * time.Second
+	step      = time.Second // between the film's checkpoints
 	lease     = 2 * time.Second
 	grace     = time.Second
 	tick      = 200 * time.Millisecond // of the schedulers and the screen
 	timeLimit = 27 * time.Second
 )
 
-// scenario is three small fleets on one queue.
+// scenario is three small fleets on a queue of jobs, and one on a queue with a film, which checkpoints.
 type scenario struct {
 	unprotected bool
 	sqs         *sqsemu.Service
 	cluster     *ecsemu.Cluster
 	autoScaling *asgemu.Service
-	ledger      ledger.Ledger
+	ledger      ledger.Ledger // names each job by its body
 
-	queue         *sqsemu.Queue
-	service       *ecsemu.Service
-	plain, hooked *asgemu.Group
+	queue, films          *sqsemu.Queue
+	service               *ecsemu.Service
+	plain, hooked, render *asgemu.Group
 }
 
 func newScenario(cloud *emulator.Cloud, unprotected bool) *scenario {
@@ -50,10 +51,25 @@ func newScenario(cloud *emulator.Cloud, unprotected bool) *scenario {
 	}
 }
 
-// program is what every machine runs: the common case, on a faster clock.
-func (s *scenario) program(ctx context.Context, p *emulator.Process) error {
+func (s *scenario) workJobs(ctx context.Context, p *emulator.Process) error {
+	return s.serve(ctx, p, "jobs", func(ctx context.Context, m *worker.Message) error {
+		return s.ledger.Work(ctx, p, m.Body, jobLength)
+	})
+}
+
+func (s *scenario) renderFilms(ctx context.Context, p *emulator.Process) error {
+	return s.serve(ctx, p, "films", func(ctx context.Context, m *worker.Message) error {
+		from, _ := time.ParseDuration(string(m.Checkpoint)) // 0 if there is none
+		save := func(done time.Duration) error { return worker.Checkpoint(ctx, []byte(done.String())) }
+		return s.ledger.Resume(ctx, p, m.Body, jobLength, ledger.Checkpoints{From: from, Every: step, Save: save})
+	})
+}
+
+// serve is what every machine runs: the common case, on a faster clock.
+func (s *scenario) serve(ctx context.Context, p *emulator.Process, queue string, handle worker.Handler) error {
 	awsCfg, silent := p.Config(), slog.New(slog.DiscardHandler)
-	cfg := worker.Config{Queue: "jobs", MinLease: lease, ShutdownGrace: grace, Logger: silent}
+	client := sqs.NewFromConfig(awsCfg)
+	cfg := worker.Config{Queue: queue, Sender: client, MinLease: lease, ShutdownGrace: grace, Logger: silent}
 	if !s.unprotected {
 		guard, err := protect.Detect(ctx, awsCfg, protect.Config{Linger: time.Second, Logger: silent})
 		if err != nil {
@@ -62,9 +78,7 @@ func (s *scenario) program(ctx context.Context, p *emulator.Process) error {
 		defer guard.Close()
 		cfg.Protector = guard
 	}
-	w, err := worker.New(sqs.NewFromConfig(awsCfg), func(ctx context.Context, m *worker.Message) error {
-		return s.ledger.Work(ctx, p, m.ID, jobLength)
-	}, cfg)
+	w, err := worker.New(client, handle, cfg)
 	if err != nil {
 		return err
 	}
@@ -86,24 +100,26 @@ func (s *scenario) play(out *screen) error {
 	}
 
 	s.launch()
-	out.say("%d jobs of %v, on leases of %v, for two ECS tasks and three instances.", jobs, jobLength, lease)
+	out.say("%d jobs of %v, on leases of %v, for two ECS tasks and four instances. Only the film checkpoints.", jobs+1, jobLength, lease)
 	if !until(func() bool {
 		runs := s.ledger.Runs()
-		return len(runs) == jobs && time.Since(runs[jobs-1].Start) > jobLength/4
+		return len(runs) == jobs+1 && time.Since(runs[jobs].Start) > jobLength/4
 	}) {
 		return errors.New("the workers did not take their jobs")
 	}
 
 	out.say("Mid-job, the ECS service and the plain group scale in from 2 to 1.")
-	out.say("The instance with a termination hook is terminated.")
+	out.say("The two instances with a termination hook are terminated, and the film's is replaced.")
 	s.service.SetDesired(1)
 	s.plain.SetDesired(1)
 	s.autoScaling.Instance(s.hooked.Instances()[0].ID).Terminate()
 	s.hooked.SetDesired(0)
+	s.autoScaling.Instance(s.render.Instances()[0].ID).Terminate()
 
 	settled := until(func() bool {
 		left := slices.DeleteFunc(s.machines(), func(m machine) bool { return m.state == gone })
-		return s.queue.Depth().Unsettled() == 0 && len(left) == 2 && !left[0].protected && !left[1].protected
+		return s.queue.Depth().Unsettled()+s.films.Depth().Unsettled() == 0 &&
+			len(left) == 3 && !slices.ContainsFunc(left, func(m machine) bool { return m.protected })
 	})
 	return s.judge(out, settled)
 }
@@ -113,23 +129,32 @@ func (s *scenario) launch() {
 	for i := range jobs {
 		s.queue.Send(fmt.Sprint("job-", i+1))
 	}
-	s.service = s.cluster.CreateService(ecsemu.ServiceConfig{Desired: 2, StopTimeout: 2 * grace}, s.program)
-	group := asgemu.GroupConfig{Program: s.program, Desired: 2, Tick: tick, Step: tick, MachineConfig: asgemu.MachineConfig{StopTimeout: 2 * grace}}
+	s.films = s.sqs.Create("films", sqsemu.QueueConfig{Visibility: lease})
+	s.films.Send("film")
+	s.service = s.cluster.CreateService(ecsemu.ServiceConfig{Desired: 2, StopTimeout: 2 * grace}, s.workJobs)
+	group := asgemu.GroupConfig{Program: s.workJobs, Desired: 2, Tick: tick, Step: tick, MachineConfig: asgemu.MachineConfig{StopTimeout: 2 * grace}}
 	s.plain = s.autoScaling.Create("plain", group)
 	group.Desired, group.Hooks = 1, []asgemu.Hook{{Name: "holdfast", Timeout: 30 * time.Second}}
 	s.hooked = s.autoScaling.Create("hooked", group)
+	group.Program = s.renderFilms
+	s.render = s.autoScaling.Create("render", group)
 }
 
 // judge goes by the emulator's records alone.
 func (s *scenario) judge(out *screen, settled bool) error {
-	t := s.ledger.Tally(s.queue)
-	out.finish("The emulator's count: %d finished, %d killed, %d repeated, %d lost.", t.Finished, t.Killed, t.Repeated, t.Lost)
+	byBody := func(f sqsemu.Fate) string { return f.Body }
+	t, film := s.ledger.TallyBy(s.queue, byBody), s.ledger.TallyBy(s.films, byBody)
+	redone := ledger.Redone(s.runsOf("film"))
+	out.finish("The emulator's count of the jobs: %d finished, %d killed, %d repeated, %d lost.\nAnd of the film: %d moved, %d finished, %.1f s of work done twice.",
+		t.Finished, t.Killed, t.Repeated, t.Lost, film.Moved, film.Finished, redone.Seconds())
 	hooks := s.hooked.Actions()
 	switch {
 	case t.Killed > 0 && s.unprotected:
 		return errors.New("without the guard, scale-in killed jobs")
 	case t != ledger.Tally{Finished: jobs}:
 		return errors.New("a promise broke: every job should finish, once")
+	case film.Moved != 1 || film.Finished != 1 || film.Lost > 0 || redone >= step:
+		return errors.New("a promise broke: the film should move, and repeat no step")
 	case len(hooks) != 1 || hooks[0].Result != asgemu.Continue || hooks[0].TimedOut:
 		return errors.New("a promise broke: the termination hook was not answered")
 	case !settled:

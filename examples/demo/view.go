@@ -2,12 +2,14 @@ package main
 
 import (
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 )
 
@@ -30,7 +32,7 @@ func (s *scenario) machines() (all []machine) {
 		state := map[ecsemu.State]string{ecsemu.Pending: "starting", ecsemu.Running: "running", ecsemu.Stopping: "stopping", ecsemu.Stopped: gone}[t.State]
 		all = append(all, machine{t.ID, fmt.Sprint("ecs-", i+1), state, t.Protected && state != gone})
 	}
-	for _, g := range []*asgemu.Group{s.plain, s.hooked} {
+	for _, g := range []*asgemu.Group{s.plain, s.hooked, s.render} {
 		for n, i := range g.Instances() {
 			state := instanceState(i.State)
 			all = append(all, machine{i.ID, fmt.Sprint(g.Name, "-", n+1), state, i.Protected && state != gone})
@@ -54,21 +56,23 @@ func instanceState(state types.LifecycleState) string {
 }
 
 func (s *scenario) jobs() (all []job) {
-	fates, runs := s.queue.Fates(), s.ledger.Runs()
+	films := s.films.Fates() // the last is the newest copy
+	fates := append(s.queue.Fates(), films[len(films)-1])
 	names := map[string]string{}
 	for _, m := range s.machines() {
 		names[m.id] = m.name
 	}
 	for _, fate := range fates {
-		j, again := job{name: fate.Body, state: "waiting"}, ""
-		for _, run := range runs {
-			if run.Job != fate.ID {
-				continue
-			}
+		j := job{name: fate.Body, state: "waiting"}
+		for i, run := range s.runsOf(fate.Body) {
 			end, on := run.End, " on "+names[run.Machine]
 			switch {
+			case end.IsZero() && run.From > 0:
+				end, j.state = time.Now(), fmt.Sprintf("resumed%s from %v", on, run.From)
 			case end.IsZero():
-				end, j.state = time.Now(), "running"+again+on
+				end, j.state = time.Now(), "running"+when(i > 0, " again")+on
+			case run.Moved:
+				j.state = "moving, with its checkpoint"
 			case !run.Finished:
 				j.state = "KILLED" + on
 			case fate.State == sqsemu.Deleted:
@@ -76,9 +80,13 @@ func (s *scenario) jobs() (all []job) {
 			default:
 				j.state = "finished" + on
 			}
-			j.progress, again = min(1, float64(end.Sub(run.Start))/float64(run.Length)), " again"
+			j.progress = min(1, float64(run.From+end.Sub(run.Start))/float64(run.Length))
 		}
 		all = append(all, j)
 	}
 	return all
+}
+
+func (s *scenario) runsOf(job string) []ledger.Run {
+	return slices.DeleteFunc(s.ledger.Runs(), func(r ledger.Run) bool { return r.Job != job })
 }
