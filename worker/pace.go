@@ -28,13 +28,15 @@ func (p *pace) replied(asked, n int, began, now time.Time) (backlog bool) {
 		p.maxPolls, p.notBefore = 1, began.Add(emptyPause)
 		return false
 	case 2*n < asked:
-		p.maxPolls = max(1, p.maxPolls/2)
+		p.narrow()
 	case backlog:
 		p.maxPolls = min(p.maxPolls+1, maxCalls) // which doubles it each round trip
 	}
 	p.callTook(min(took, max(p.roundTrip, maxRoundTrip))) // most of a long poll is waiting
 	return backlog
 }
+
+func (p *pace) narrow() { p.maxPolls = max(1, p.maxPolls/2) }
 
 // failed narrows to one poll, after a wait that grows with each round of failures.
 func (p *pace) failed(began, now time.Time) {

@@ -191,9 +191,9 @@ func (p *poller) reserve(ready bool) (poll, bool) {
 // poll receives, and passes the messages on as jobs.
 func (p *poller) poll(this poll) error {
 	messages, err := p.receive(&this)
-	result := pollResult{jobs: len(messages), backlog: this.backlog, wasted: time.Since(this.began)}
+	result := pollResult{jobs: len(messages), backlog: this.backlog, took: time.Since(this.began)}
 	if err == nil {
-		result.wasted = min(result.wasted, shortWait) // a long poll is made only with slots to spare
+		result.took = min(result.took, shortWait) // a long poll is made only with slots to spare
 	}
 	p.mu.Lock()
 	if p.batchSize > 0 && len(messages) > 0 {
@@ -233,6 +233,9 @@ func (p *poller) receive(this *poll) ([]types.Message, error) {
 		return nil, err
 	}
 	this.backlog = p.pace.replied(this.messages, len(messages), this.began, time.Now())
+	if this.room.shared && !this.backlog {
+		p.pace.narrow() // polls that wait for messages keep slots from the other queues
+	}
 	p.prefetch.received(messages, p.pace.maxPolls > 1)
 	if len(messages) > 0 {
 		p.settings.markInUse()

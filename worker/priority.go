@@ -27,13 +27,14 @@ type standing struct {
 	promptReply   time.Duration
 	expectedUntil time.Time // until then it keeps its place, though its poller is busy with a call
 	restUntil     time.Time
+	inReady       bool // its poller is waiting for the protector
 }
 
 // pollResult is how a poll went.
 type pollResult struct {
 	jobs    int
 	backlog bool
-	wasted  time.Duration // how long a poll that brought nothing kept its slots from use
+	took    time.Duration // how long it kept its slots from other queues
 }
 
 // sharedOffer is [share.offer] where other workers contend for the slots. None of them prefetches.
@@ -66,7 +67,7 @@ func (sh *share) sharedOffer(now time.Time) (_ reservation, retryAt time.Time) {
 				left--
 			}
 		case m.priority > sh.priority:
-			left -= m.maxJobs - m.used.claimed()
+			left -= m.belowCap()
 		case m.priority == sh.priority:
 			allowed = min(allowed, sh.evenShare(m, free))
 		}
@@ -75,7 +76,7 @@ func (sh *share) sharedOffer(now time.Time) (_ reservation, retryAt time.Time) {
 	if jobs <= 0 {
 		return reservation{}, retryAt
 	}
-	return reservation{jobs: jobs, brief: busy || jobs > 1 || free < withoutPoll}, time.Time{}
+	return reservation{jobs: jobs, shared: true, brief: busy || jobs > 1 || free < withoutPoll}, time.Time{}
 }
 
 // ownRoom is how many more jobs the worker's own limits allow. A job that is settling has
@@ -86,8 +87,11 @@ func (sh *share) ownRoom() int {
 
 // contends reports whether the worker is waiting for a slot, or is about to.
 func (sh *share) contends(now time.Time) bool {
-	return sh.wanted.most > 0 && sh.ownRoom() > 0 || now.Before(sh.expectedUntil) && sh.used.claimed() < sh.maxJobs
+	return sh.wanted.most > 0 && sh.ownRoom() > 0 || now.Before(sh.expectedUntil) && sh.belowCap() > 0
 }
+
+// belowCap is how many more jobs the worker's Concurrency allows.
+func (sh *share) belowCap() int { return sh.maxJobs - sh.used.claimed() }
 
 // rests reports whether an empty queue should leave the slots to those with work:
 // for its rest, and in any case until one of them has had a turn.
@@ -102,7 +106,7 @@ func (sh *share) evenShare(other *share, free int) int {
 	if sh.lastTurn <= other.lastTurn {
 		twice++
 	}
-	return max(twice/2, free-(other.maxJobs-other.used.claimed()))
+	return max(twice/2, free-other.belowCap())
 }
 
 // expect keeps the worker's place while it asks its protector, but not if that takes long.
@@ -110,13 +114,28 @@ func (sh *share) expect(promptReply time.Duration) {
 	sh.slots.mu.Lock()
 	defer sh.slots.mu.Unlock()
 	if sh.slots.shared() {
-		sh.expectedUntil = time.Now().Add(promptReply)
+		sh.expectedUntil, sh.inReady = time.Now().Add(promptReply), true
+	}
+}
+
+// readyReturned restores the places of the others that wait for the protector, if this
+// worker's own wait was long. Theirs is likely to end now too, and priority should decide.
+func (sh *share) readyReturned() {
+	sh.inReady = false
+	now := time.Now()
+	if now.Before(sh.expectedUntil) {
+		return
+	}
+	for _, m := range sh.slots.members {
+		if m.inReady && !now.Before(m.expectedUntil) {
+			m.expectedUntil = now.Add(maxLookPatience)
+		}
 	}
 }
 
 // tookTurn notes a poll. Lower queues wait for its reply if that is likely to bring, or to reveal, a backlog.
 func (sh *share) tookTurn(promptReply time.Duration) {
-	s := sh.slots
+	s, now := sh.slots, time.Now()
 	first := sh.lastTurn == 0
 	s.turns++
 	sh.lastTurn, sh.promptReply = s.turns, promptReply
@@ -125,9 +144,9 @@ func (sh *share) tookTurn(promptReply time.Duration) {
 	}
 	switch {
 	case sh.backlog || first:
-		sh.expectedUntil = time.Now().Add(promptReply)
+		sh.expectedUntil = now.Add(promptReply)
 	case !sh.hasWork:
-		sh.expectedUntil = time.Now().Add(min(promptReply, maxLookPatience))
+		sh.expectedUntil = now.Add(min(promptReply, maxLookPatience))
 	default: // a steady trickle would otherwise keep every lower queue waiting
 		sh.expectedUntil = time.Time{}
 	}
@@ -148,9 +167,9 @@ func (sh *share) notePoll(result pollResult) {
 		return
 	}
 	// Each of the other queues may be empty too, and all of them together get a fifth.
-	cycle := result.wasted * time.Duration(restFactor*(len(s.members)-1)*sh.used.reserved) / time.Duration(max(1, s.limit))
+	cycle := result.took * time.Duration(restFactor*(len(s.members)-1)*sh.used.reserved) / time.Duration(max(1, s.limit))
 	sh.expectedUntil = time.Time{}
-	if until := now.Add(min(cycle-result.wasted, maxRest)); until.After(sh.restUntil) {
+	if until := now.Add(min(cycle-result.took, maxRest)); until.After(sh.restUntil) {
 		sh.restUntil = until
 	}
 }

@@ -93,6 +93,7 @@ type demand struct {
 // reservation is the room that one poll has for the jobs that it brings.
 type reservation struct {
 	jobs      int
+	shared    bool // other workers contend for the slots
 	brief     bool // the poll must not wait long: it prefetches, or another queue needs the slot
 	lowerings int
 }
@@ -139,10 +140,7 @@ func (sh *share) ask(d demand) (ok bool, retryAt time.Time) {
 	s := sh.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if withdrawn := sh.wanted.most > 0 && d.most == 0; withdrawn && s.shared() {
-		s.wakeAll()
-	}
-	sh.wanted = d
+	sh.want(d)
 	r, retryAt := sh.offer()
 	return r.jobs > 0, retryAt
 }
@@ -153,14 +151,17 @@ func (sh *share) reserve(d demand, promptReply time.Duration) (reservation, bool
 	s := sh.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	sh.wanted = d
+	if sh.inReady {
+		sh.readyReturned()
+	}
+	sh.want(d)
 	r, _ := sh.offer()
 	if r.jobs == 0 {
 		return r, false
 	}
 	r.lowerings = s.lowerings
 	sh.count(usage{reserved: r.jobs})
-	if s.shared() {
+	if r.shared {
 		sh.tookTurn(promptReply)
 		s.wakeAll()
 	}
@@ -185,6 +186,14 @@ func (s *Slots) wakeAll() {
 	for _, m := range s.members {
 		signal(m.wake)
 	}
+}
+
+// want records a demand. Others may have been leaving a slot for one that is now withdrawn.
+func (sh *share) want(d demand) {
+	if sh.wanted.most > 0 && d.most == 0 && sh.slots.shared() {
+		sh.slots.wakeAll()
+	}
+	sh.wanted = d
 }
 
 // grant gives free slots to the prefetched jobs that wait for one.
