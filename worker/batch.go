@@ -24,7 +24,8 @@ type BatchConfig struct {
 	// A batch also starts once its bodies come to 16 MiB.
 	Size int
 	// Wait is how long a batch fills, from its first message. It starts within a
-	// second after that, or at a pause or a stop. The default is 1 s.
+	// second after that. It starts sooner at a pause or a stop, while the breaker is
+	// open, and when a deployment or a scale-in waits for the machine. The default is 1 s.
 	Wait time.Duration
 }
 
