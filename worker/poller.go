@@ -49,6 +49,8 @@ type poller struct {
 	unstarted  int       // jobs that wait for a slot or for protection
 	filling    int       // batches
 	alone      int       // jobs beside which no other should start
+
+	singleUntil time.Time // until then there is one poll at a time, for one message: see poison.go
 }
 
 // pollListener takes what polls bring.
@@ -263,7 +265,7 @@ func (p *poller) ask() (ok bool, retryAt time.Time) {
 func (p *poller) demand() (d demand, notBefore time.Time) {
 	maxPolls := p.pace.maxPolls
 	paced, nextProbe := p.breaker.pacing(p.settings.get())
-	if paced || p.batchSize > p.mostMessages() { // such a batch fills before the next begins
+	if paced || time.Now().Before(p.singleUntil) || p.batchSize > p.mostMessages() { // such a batch fills before the next begins
 		maxPolls = 1
 	}
 	if p.polls >= maxPolls || p.filling+p.alone > 0 || !p.readySince.IsZero() || p.pause.isOn() || p.stop.stopping() {
@@ -299,7 +301,7 @@ func (p *poller) demand() (d demand, notBefore time.Time) {
 func (p *poller) mostMessages() int {
 	// With one message a reply, SQS keeps each FIFO group in order itself, and a
 	// poison message cannot spend the receives of those behind it.
-	if paced, _ := p.breaker.pacing(p.settings.get()); paced || p.queue.ref.FIFO() {
+	if paced, _ := p.breaker.pacing(p.settings.get()); paced || p.queue.ref.FIFO() || time.Now().Before(p.singleUntil) {
 		return 1
 	}
 	return maxBatch
@@ -328,7 +330,7 @@ func (p *poller) jobSucceeded(took time.Duration, redelivered bool) {
 // holdOff starts no poll until resume is called, or for limit at most.
 func (p *poller) holdOff(limit time.Duration) (resume func()) {
 	p.update(func() { p.alone++ })
-	end := func() { p.update(func() { p.alone-- }) }
+	end := func() { p.update(func() { p.alone, p.singleUntil = p.alone-1, time.Now().Add(singlePollsAfterAlone) }) }
 	timer := time.AfterFunc(limit, end)
 	return func() {
 		if timer.Stop() {
