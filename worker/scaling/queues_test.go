@@ -2,6 +2,7 @@ package scaling_test
 
 import (
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/scalingemu/metricmath"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -55,6 +57,37 @@ func TestOneMessageOnEitherQueueWakesTheFleetAndItReturnsToZero(t *testing.T) {
 			}
 		})
 	}
+}
+
+// Ten-minute jobs fill every slot, while a few short ones come that may wait two minutes.
+func TestEachOfTwoUnlikeQueuesMeetsItsWait(t *testing.T) {
+	testenv.Slow(t)
+	onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
+		r.cfg.Wait, r.cfg.Job = 15*time.Minute, 10*time.Minute
+		r.addMail(2*time.Minute, 4*time.Second)
+		r.runScaler()
+		random := rand.New(rand.NewPCG(1, 2))
+		for range 6 {
+			r.send(1, 8*time.Minute+time.Duration(random.IntN(240))*time.Second)
+		}
+		for range 8 {
+			time.Sleep(2*time.Minute + time.Duration(random.IntN(60))*time.Second)
+			for range 1 + random.IntN(10) {
+				r.mail.Send(fmt.Sprintf("%ds", 1+random.IntN(7)))
+			}
+		}
+		r.await(time.Hour, func() bool { return r.drained() && r.mail.Depth().Unsettled() == 0 && r.atZero() })
+
+		for q, limit := range map[*sqsemu.Queue]time.Duration{r.queue: r.cfg.Wait, r.mail: 2 * time.Minute} {
+			var waits []time.Duration
+			for _, f := range q.Fates() {
+				require.Equal(t, sqsemu.Deleted, f.State)
+				waits = append(waits, f.Receives[len(f.Receives)-1].At.Sub(f.SentAt))
+			}
+			t.Logf("%s: the longest of %d waits was %v, of %v allowed", q.Name, len(waits), slices.Max(waits), limit)
+			assert.LessOrEqual(t, slices.Max(waits), limit, q.Name)
+		}
+	})
 }
 
 func TestTheScalerChangesNothingWhileOneQueueCannotBeRead(t *testing.T) {
