@@ -45,7 +45,7 @@ func TestTheWorkOfTwoQueuesIsAddedUpAndRoundedOnce(t *testing.T) {
 
 func TestOneMessageOnEitherQueueWakesTheFleetAndItReturnsToZero(t *testing.T) {
 	for by, within := range map[string]time.Duration{"policy": 6 * time.Minute, "scaler": 15 * time.Second} {
-		onBothFleets(t, setup{}, func(t *testing.T, r *rig) {
+		onBothFleets(t, setup{}, func(_ *testing.T, r *rig) {
 			r.cfg.Wait, r.cfg.Job = 10*time.Minute, 10*time.Minute
 			r.addMail(time.Hour, 100*time.Millisecond)
 			scaleBy[by](r)
