@@ -38,7 +38,7 @@ const (
 )
 
 var (
-	errNoSender = errors.New("Config.Sender is not set") //nolint:staticcheck // it starts with a name
+	errNoSender = errors.New("Config.Sender is not set")
 	errFIFOCopy = errors.New("on a FIFO queue a copy would lose its place")
 )
 

@@ -58,6 +58,13 @@ func (w *world) nextMessage() *worker.Message {
 	return got[0]
 }
 
+// firstError is that of the first event of a kind.
+func (r *running) firstError(w *world, kind worker.EventKind) error {
+	w.Helper()
+	require.NotEmpty(w, r.seen(kind), "no %s event", kind)
+	return r.seen(kind)[0].Err
+}
+
 func textAttribute(value string) types.MessageAttributeValue {
 	return types.MessageAttributeValue{DataType: new("String"), StringValue: &value}
 }
@@ -159,7 +166,7 @@ func TestAJobThatNeverProgressesIsDeadLetteredInTheEnd(t *testing.T) {
 					require.Less(w, stops, 60)
 					r = w.stopAfter(time.Second, c.handle)
 				}
-				assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[0].Err, "25 copies in a row")
+				assert.ErrorContains(w, r.firstError(w, worker.EventCopyFailed), "25 copies in a row")
 				assert.Equal(w, c.copies, w.cloud.Calls()[sendCall])
 				w.stopAfter(time.Second, c.handle)
 				assert.Equal(w, sqsemu.Depth{Deleted: c.copies, DeadLettered: 1}, w.queue.Depth())
@@ -176,7 +183,7 @@ func TestNoCopyIsSentOnceTheFirstSendIsOlderThanTheRetention(t *testing.T) {
 		require.Len(w, w.stopAfter(6*time.Minute, job.handle).seen(worker.EventMoved), 1)
 		r := w.stopAfter(6*time.Minute, job.handle)
 		assert.Empty(w, r.seen(worker.EventCopied))
-		assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[0].Err, "retention of 10m")
+		assert.ErrorContains(w, r.firstError(w, worker.EventCopyFailed), "retention of 10m")
 	})
 }
 
@@ -210,7 +217,7 @@ func TestWhenNoCopyCanBeSentTheMessageGoesBackAndAnEventSaysWhy(t *testing.T) {
 				r := w.stopAfter(time.Second, nil)
 
 				require.Equal(w, []worker.EventKind{worker.EventStarted, worker.EventInterrupted, worker.EventCopyFailed, worker.EventReleased}, r.kinds())
-				assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[0].Err, want)
+				assert.ErrorContains(w, r.firstError(w, worker.EventCopyFailed), want)
 				assert.Equal(w, c.sends, w.cloud.Calls()[sendCall])
 				assert.Equal(w, id, *w.nextMessage().Raw.MessageId)
 			})
@@ -231,6 +238,7 @@ func TestASendThatMayHaveLandedIsNotRepeated(t *testing.T) {
 
 		assert.Equal(w, 1, w.cloud.Calls()[sendCall])
 		assert.Equal(w, 2, w.queue.Depth().Unsettled(), "the original, and one duplicate")
+		require.Len(w, r.seen(worker.EventCopyFailed), 2)
 		assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[1].Err, "an earlier copy may have been sent")
 	})
 }
@@ -251,7 +259,7 @@ func TestNoCopyIsSentWhileDeletesAreFailing(t *testing.T) {
 		_, err := r.stop()
 		require.NoError(w, err)
 		assert.Zero(w, w.cloud.Calls()[sendCall])
-		assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[0].Err, "deletes have failed")
+		assert.ErrorContains(w, r.firstError(w, worker.EventCopyFailed), "deletes have failed")
 	})
 }
 
@@ -268,7 +276,7 @@ func TestNoCopyIsSentOfAMessageWhoseLeaseIsLost(t *testing.T) {
 		_, err := r.stop()
 		require.NoError(w, err)
 		assert.Zero(w, w.cloud.Calls()[sendCall])
-		assert.ErrorIs(w, r.seen(worker.EventCopyFailed)[0].Err, worker.ErrLeaseLost)
+		assert.ErrorIs(w, r.firstError(w, worker.EventCopyFailed), worker.ErrLeaseLost)
 	})
 }
 

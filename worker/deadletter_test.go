@@ -44,7 +44,7 @@ func TestDeadLetterSendsTheMessageAsReceivedWithItsReason(t *testing.T) {
 			assert.Equal(w, want, got.Attributes)
 			assert.Equal(w, []string{"render", "g", "Root=1"}, []string{got.Body, got.GroupID, got.TraceHeader})
 			assert.Equal(w, sqsemu.Depth{Deleted: 2}, w.queue.Depth())
-			assert.ErrorIs(w, r.seen(worker.EventDeadLettered)[0].Err, errUnreadable)
+			assert.ErrorIs(w, r.firstError(w, worker.EventDeadLettered), errUnreadable)
 			assert.Empty(w, r.seen(worker.EventDeleted))
 		})
 	}
@@ -116,7 +116,7 @@ func TestADeadLetterThatCannotBeSentIsAnOrdinaryFailure(t *testing.T) {
 			w.pass(time.Second)
 
 			require.Equal(w, []worker.EventKind{worker.EventStarted, worker.EventFailed, worker.EventCopyFailed, worker.EventReleased}, r.kinds(), want)
-			assert.ErrorContains(w, r.seen(worker.EventCopyFailed)[0].Err, want)
+			assert.ErrorContains(w, r.firstError(w, worker.EventCopyFailed), want)
 			assert.Equal(w, time.Hour, r.seen(worker.EventReleased)[0].Duration)
 		})
 	}
@@ -129,7 +129,7 @@ func TestAPanicIsAPanicErrorAndNeverADecision(t *testing.T) {
 		r := w.startCopying(worker.Config{}, func(context.Context, *worker.Message) error { panic(value) })
 		w.pass(time.Second)
 
-		p, ok := errors.AsType[*worker.PanicError](r.seen(worker.EventFailed)[0].Err)
+		p, ok := errors.AsType[*worker.PanicError](r.firstError(w, worker.EventFailed))
 		require.True(w, ok)
 		assert.Same(w, value, p.Value)
 		assert.Contains(w, string(p.Stack), "deadletter_test.go")
