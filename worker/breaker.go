@@ -28,8 +28,9 @@ type breaker struct {
 	report    *reporter
 
 	mu          sync.Mutex
-	failures    []failure // that no success has answered, the latest first
-	lastSuccess uint64    // the highest number of a job that succeeded
+	failures    []failure         // that no success has answered, the latest first
+	firstFailed map[string]uint64 // by message id, the number of the next job to start after that
+	lastSuccess uint64            // the highest number of a job that succeeded
 	lastErr     error
 	lastTry     time.Time // when a job last failed, or a message was recalled as a probe
 
@@ -61,10 +62,24 @@ func (b *breaker) failed(messageID string, job uint64, took time.Duration, err e
 	if until := now.Add(3*probeInterval + 2*took); until.After(b.pacedUntil) {
 		b.pacedUntil = until
 	}
-	if !b.isOpen() && b.addFailure(failure{messageID, job}) >= b.threshold {
+	if !b.isOpen() && !b.isBadMessage(messageID) && b.addFailure(failure{messageID, job}) >= b.threshold {
 		b.openedAt, b.firstProbe, b.nextProbe = now, b.jobs.nextNumber(), now
+		b.failures, b.firstFailed = nil, nil
 		b.report.event(Event{Kind: EventBreakerOpened, Err: err})
 	}
+}
+
+// isBadMessage notes a message's failure, and reports whether a job has both started and succeeded
+// since its first. Such messages are the ones left when the good are done, and their retries fail in a row.
+func (b *breaker) isBadMessage(id string) bool {
+	if next, ok := b.firstFailed[id]; ok {
+		return b.lastSuccess >= next
+	}
+	if b.firstFailed == nil || len(b.firstFailed) >= maxFailureThreshold {
+		b.firstFailed = map[string]uint64{}
+	}
+	b.firstFailed[id] = b.jobs.nextNumber()
+	return false
 }
 
 // addFailure returns how many different messages have failed in a row with this one, in the
@@ -83,9 +98,9 @@ func (b *breaker) addFailure(latest failure) int {
 	return len(row)
 }
 
-// mayOpen reports whether it would open if the jobs that started since the last success all failed.
+// mayOpen reports whether it would open if the running jobs all failed.
 func (b *breaker) mayOpen() bool {
-	ids := b.jobs.messagesAfter(b.lastSuccess)
+	ids := b.jobs.messageIDs()
 	for _, f := range b.failures {
 		ids = append(ids, f.messageID)
 	}
@@ -105,7 +120,7 @@ func (b *breaker) succeeded(job uint64) []hiddenMessage {
 	switch {
 	case b.isOpen() && job >= b.firstProbe:
 		b.report.event(Event{Kind: EventBreakerClosed, Duration: time.Since(b.openedAt), Err: b.lastErr})
-		b.openedAt, b.failures = time.Time{}, nil
+		b.openedAt = time.Time{}
 		b.hidden.holdLastReceives()
 	case b.isOpen() || b.hidden.holdsLastReceives():
 		return nil

@@ -40,12 +40,18 @@ func TestOutageFiguresForOneWorker(t *testing.T) {
 			}
 		}
 	}
+	for _, slots := range []int{1, 10, 50} { // jobs of minutes are under way, and fail one by one
+		for _, s := range []outageShape{{messages: 15}, {messages: 120, groups: 12}} {
+			s.slots, s.job, s.lasts, s.afterSuccesses = slots, 5*time.Minute, 30*time.Minute, 5+slots
+			shapes = append(shapes, s)
+		}
+	}
 	var slowest outageResult
 	var slowestShape outageShape
 	for _, s := range shapes {
 		result := s.run(t)
 		assert.Zero(t, result.lost, s)
-		if result.drained > slowest.drained {
+		if s.job < time.Minute && result.drained > slowest.drained {
 			slowest, slowestShape = result, s
 		}
 	}
@@ -129,6 +135,19 @@ func TestOutageFiguresForRecoveryWithNothingLeftToTry(t *testing.T) {
 	}
 }
 
+func TestOutageFiguresForBadMessagesInGroups(t *testing.T) {
+	testenv.Slow(t)
+	for _, job := range []time.Duration{10 * time.Millisecond, time.Second, time.Minute} {
+		for _, groups := range []int{20, 100} {
+			without := oneInThreeBad(t, worker.Config{Concurrency: 30, FailureThreshold: -1}, 300, groups, job, 0)
+			with := oneInThreeBad(t, worker.Config{Concurrency: 30}, 300, groups, job, 0)
+			t.Logf("%d groups, jobs of %v: the good ones take %v, and %v with no breaker", groups, job, with.Round(time.Second), without.Round(time.Second))
+			// Backoff's jitter is in both. Beside long jobs, a group also waits for a last receive that is hidden.
+			assert.Less(t, with, without+time.Minute+4*job)
+		}
+	}
+}
+
 func TestOutageFiguresForBadMessages(t *testing.T) {
 	testenv.Slow(t)
 	var worst float64
@@ -136,8 +155,8 @@ func TestOutageFiguresForBadMessages(t *testing.T) {
 	for _, slots := range []int{1, 10, 200} {
 		for _, c := range []struct{ job, failure time.Duration }{{10 * time.Millisecond, 0}, {time.Second, 0}, {time.Minute, 0}, {time.Second, 30 * time.Second}} {
 			messages := 150 + 6*slots
-			without := oneInThreeBad(t, worker.Config{Concurrency: slots, FailureThreshold: -1}, messages, c.job, c.failure)
-			with := oneInThreeBad(t, worker.Config{Concurrency: slots}, messages, c.job, c.failure)
+			without := oneInThreeBad(t, worker.Config{Concurrency: slots, FailureThreshold: -1}, messages, 0, c.job, c.failure)
+			with := oneInThreeBad(t, worker.Config{Concurrency: slots}, messages, 0, c.job, c.failure)
 			assert.LessOrEqual(t, with, without+without/20, "%d slots, %+v", slots, c)
 			worst = max(worst, float64(with)/float64(without))
 		}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"strconv"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -24,6 +25,13 @@ var errDatabaseDown = errors.New("the database is down")
 
 // upTo is a random time between half of d and d. Even work would hide the order in which jobs end.
 func upTo(d time.Duration) time.Duration { return d/2 + rand.N(d/2+1) }
+
+func queueFor(groups int) string {
+	if groups > 0 {
+		return "jobs.fifo"
+	}
+	return "jobs"
+}
 
 // database is what a handler needs, and a switch for it.
 type database struct{ down atomic.Bool }
@@ -61,11 +69,8 @@ type outageResult struct {
 
 func (s outageShape) run(t *testing.T) (result outageResult) {
 	t.Helper()
-	name, workers := "jobs", cmp.Or(s.workers, 1)
-	if s.groups > 0 {
-		name = "jobs.fifo"
-	}
-	scenarioOn(t, name, threeReceives, func(w *world) {
+	workers := cmp.Or(s.workers, 1)
+	scenarioOn(t, queueFor(s.groups), threeReceives, func(w *world) {
 		w.bypassSDK()
 		w.latency(10 * time.Millisecond)
 		var mu sync.Mutex
@@ -122,7 +127,7 @@ func (s outageShape) run(t *testing.T) (result outageResult) {
 			time.Sleep(s.every)
 			w.send(1, "job")
 		}
-		drained := w.drain(6 * time.Hour)
+		drained := w.drain(12 * time.Hour)
 		locked(func() { result.lost, result.drained = w.queue.Depth().DeadLettered, drained-end })
 	})
 	return result
@@ -142,6 +147,7 @@ func TestAnOutageDeadLettersNothing(t *testing.T) {
 		{slots: 4, messages: 30, groups: 10, lasts: 20 * time.Minute},
 		{slots: 10, messages: 15, lasts: 55 * time.Minute, failure: 10 * time.Minute},
 		{slots: 10, messages: 50, groups: 10, lasts: 20 * time.Minute, afterSuccesses: 15, failure: 10 * time.Minute},
+		{slots: 20, messages: 15, lasts: 30 * time.Minute, afterSuccesses: 10, job: 5 * time.Minute},
 		{workers: 3, slots: 2, messages: 100, lasts: time.Minute},
 	} {
 		assert.Zero(t, s.run(t).lost, s)
@@ -354,18 +360,21 @@ func TestAProgramWithItsOwnBackoffKeepsItsTiming(t *testing.T) {
 }
 
 // oneInThreeBad returns when the last good job ended. Each run has the same jobs, so that two can be compared.
-func oneInThreeBad(t *testing.T, cfg worker.Config, messages int, job, failure time.Duration) (done time.Duration) {
+func oneInThreeBad(t *testing.T, cfg worker.Config, messages, groups int, job, failure time.Duration) (done time.Duration) {
 	t.Helper()
-	scenario(t, threeReceives, func(w *world) {
+	scenarioOn(t, queueFor(groups), threeReceives, func(w *world) {
 		w.bypassSDK()
 		w.latency(10 * time.Millisecond)
 		random := rand.New(rand.NewPCG(1, 2))
 		for i := range messages {
-			if i%3 == 0 {
-				w.send(1, "bad")
-			} else {
-				w.send(1, (job/2 + time.Duration(random.Int64N(int64(job/2)))).String())
+			m := sqsemu.Message{Body: "bad"}
+			if i%3 > 0 {
+				m.Body = (job/2 + time.Duration(random.Int64N(int64(job/2)))).String()
 			}
+			if groups > 0 {
+				m.GroupID = strconv.Itoa(random.IntN(groups))
+			}
+			w.queue.SendMessage(m)
 		}
 		w.start(cfg, func(ctx context.Context, m *worker.Message) error {
 			if m.Body == "bad" {
@@ -384,10 +393,23 @@ func oneInThreeBad(t *testing.T, cfg worker.Config, messages int, job, failure t
 
 func TestOneBadMessageInThreeDoesNotSlowTheGoodOnes(t *testing.T) {
 	for _, c := range []struct{ job, failure time.Duration }{{time.Minute, 0}, {time.Second, 30 * time.Second}} {
-		without := oneInThreeBad(t, worker.Config{Concurrency: 30, FailureThreshold: -1}, 120, c.job, c.failure)
-		with := oneInThreeBad(t, worker.Config{Concurrency: 30}, 120, c.job, c.failure)
+		without := oneInThreeBad(t, worker.Config{Concurrency: 30, FailureThreshold: -1}, 120, 0, c.job, c.failure)
+		with := oneInThreeBad(t, worker.Config{Concurrency: 30}, 120, 0, c.job, c.failure)
 		assert.LessOrEqual(t, with, without+without/20, c)
 	}
+}
+
+func TestRetriesOfMessagesThatFailedAmongGoodOnesAreNoOutage(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		for range 20 {
+			w.send(1, "bad")
+			w.send(2, "10ms")
+		}
+		r := w.start(worker.Config{}, nil)
+		w.drain(time.Minute)
+		assert.Empty(w, r.seen(worker.EventBreakerOpened))
+	})
 }
 
 // behindBadMessages sends good messages after bad ones, and returns the longest that one waited to start.

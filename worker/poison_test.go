@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -17,6 +18,12 @@ import (
 )
 
 var fiveReceives = sqsemu.QueueConfig{MaxReceives: 5}
+
+// receiveAndDie spends a receive of the next message, as a process that crashes would.
+func (w *world) receiveAndDie(hiddenSeconds int32) {
+	_, err := w.client.ReceiveMessage(w.Context(), &sqs.ReceiveMessageInput{QueueUrl: &w.queue.URL, VisibilityTimeout: hiddenSeconds})
+	require.NoError(w, err)
+}
 
 // poisonShape is a backlog with one message that kills the process, which is then started again.
 type poisonShape struct {
@@ -43,7 +50,7 @@ func (s poisonShape) neighboursLost(t *testing.T, seed uint64) (lost int) {
 		killsAfter, restart := between(0, s.job)*time.Duration(seed%2), between(time.Second, 30*time.Second)
 
 		for w.queue.Depth().Unsettled() > 0 {
-			require.Less(w, w.now(), 12*time.Hour)
+			require.Less(w, w.now(), 24*time.Hour)
 			process := w.cloud.Start("worker", nil, func(ctx context.Context, p *emulator.Process) error {
 				wk, err := worker.New(w.sqs.Client(p), func(ctx context.Context, m *worker.Message) error {
 					if m.ID != poison {
@@ -83,6 +90,24 @@ func TestAMessageThatKillsTheProcessIsDeadLetteredAlone(t *testing.T) {
 	assert.GreaterOrEqual(t, alone, 3, "leases are random, so a rare run loses a neighbour")
 }
 
+func TestSuspectsThatWaitedForOneToRunAloneDoNotStartTogether(t *testing.T) {
+	scenario(t, fiveReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(3, "1m")
+		for _, hidden := range [][]int32{{1, 1, 1}, {1, 1, 1}, {1, 20, 20}} { // processes die with all three
+			for _, seconds := range hidden {
+				w.receiveAndDie(seconds)
+			}
+			w.pass(time.Second)
+		}
+		w.start(worker.Config{Concurrency: 3}, nil)
+		w.drain(4 * time.Minute)
+		for i, run := range w.jobRuns() {
+			assert.Equal(w, 3*time.Second+time.Duration(i)*time.Minute, run.start)
+		}
+	})
+}
+
 func TestPoisonFigures(t *testing.T) {
 	testenv.Slow(t)
 	for _, c := range []struct {
@@ -91,9 +116,11 @@ func TestPoisonFigures(t *testing.T) {
 	}{
 		{poisonShape{1, 5 * time.Second}, 100, 99},
 		{poisonShape{6, 5 * time.Second}, 100, 99},
-		{poisonShape{50, 5 * time.Second}, 100, 0},
-		{poisonShape{6, 5 * time.Minute}, 100, 0},
-		{poisonShape{50, 5 * time.Minute}, 100, 0},
+		{poisonShape{6, 20 * time.Millisecond}, 100, 99},
+		{poisonShape{50, 5 * time.Second}, 100, 95},
+		{poisonShape{6, 5 * time.Minute}, 100, 95},
+		{poisonShape{50, 5 * time.Minute}, 100, 95},
+		{poisonShape{6, time.Hour}, 100, 0},
 	} {
 		alone, lost, most := 0, 0, 0
 		for seed := range c.seeds {

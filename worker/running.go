@@ -50,15 +50,12 @@ func (r *runningJobs) around(job uint64) (before, after uint64) {
 	return before, after
 }
 
-// messagesAfter returns the message ids of the running jobs that started after that one.
-func (r *runningJobs) messagesAfter(job uint64) (ids []string) {
+func (r *runningJobs) messageIDs() (ids []string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for c := range r.calls {
-		if c.number > job {
-			for _, d := range c.deliveries {
-				ids = append(ids, d.id)
-			}
+		for _, d := range c.deliveries {
+			ids = append(ids, d.id)
 		}
 	}
 	return ids

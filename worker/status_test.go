@@ -6,7 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -37,15 +36,6 @@ func TestStatusListsTheRunningJobsOldestFirstAndCallsNothing(t *testing.T) {
 		w.drain(2 * time.Minute)
 		assert.Empty(w, r.Status().Jobs)
 	})
-}
-
-// receiveAndDie spends receives of the next message, as processes that crash would.
-func (w *world) receiveAndDie(times int) {
-	for range times {
-		_, err := w.client.ReceiveMessage(w.Context(), &sqs.ReceiveMessageInput{QueueUrl: &w.queue.URL, VisibilityTimeout: 1})
-		require.NoError(w, err)
-		w.pass(time.Second)
-	}
 }
 
 func TestReasonSaysWhyNoWorkIsTaken(t *testing.T) {
@@ -111,7 +101,10 @@ func TestReasonSaysWhyNoWorkIsTaken(t *testing.T) {
 		},
 		"a message that may have killed a process is running alone": func(w *world) *running {
 			w.send(1, "1h")
-			w.receiveAndDie(3)
+			for range 3 {
+				w.receiveAndDie(1)
+				w.pass(time.Second)
+			}
 			return w.start(worker.Config{Concurrency: 2}, nil)
 		},
 	} {
