@@ -15,6 +15,8 @@ const (
 	// outageDelay is how long a failed message hides before its last receive, and so the
 	// longest outage that costs no message. Each earlier receive waits a quarter as long.
 	outageDelay = time.Hour
+	// firstFailuresKept bounds the bad messages that are remembered, to about 1 MiB.
+	firstFailuresKept = 10_000
 )
 
 // breaker notices when every job fails, as in an outage of something that the handler needs.
@@ -29,7 +31,7 @@ type breaker struct {
 
 	mu          sync.Mutex
 	failures    []failure         // that no success has answered, the latest first
-	firstFailed map[string]uint64 // by message id, the number of the next job to start after that
+	firstFailed map[string]uint64 // by message id: the first job to start after its first failure
 	lastSuccess uint64            // the highest number of a job that succeeded
 	lastErr     error
 	lastTry     time.Time // when a job last failed, or a message was recalled as a probe
@@ -75,7 +77,7 @@ func (b *breaker) isBadMessage(id string) bool {
 	if next, ok := b.firstFailed[id]; ok {
 		return b.lastSuccess >= next
 	}
-	if b.firstFailed == nil || len(b.firstFailed) >= maxFailureThreshold {
+	if b.firstFailed == nil || len(b.firstFailed) >= firstFailuresKept {
 		b.firstFailed = map[string]uint64{}
 	}
 	b.firstFailed[id] = b.jobs.nextNumber()
@@ -170,7 +172,7 @@ func (b *breaker) hid(m hiddenMessage) []hiddenMessage {
 	return b.hidden.take(b.lastSuccess, false)
 }
 
-// idle returns the messages to recall when the queue is empty, or the worker has stopped.
+// idle returns the messages to recall when a poll found the queue empty, or the worker has stopped.
 func (b *breaker) idle(stopped bool) []hiddenMessage {
 	b.mu.Lock()
 	defer b.mu.Unlock()

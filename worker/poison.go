@@ -8,7 +8,8 @@ import (
 // A poison message is one that kills the process. The jobs beside it die too, come
 // back with it, and die with it again. Two things part them, for any redelivery that
 // may have come from a crash: its lease gets a random length, and near its last
-// receive no new job starts beside it.
+// receive no new job starts beside it. The first parts jobs of seconds, and the
+// second jobs of minutes.
 
 const (
 	// maxSpreadWait is how long a job waits for SQS to confirm its random lease.

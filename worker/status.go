@@ -89,7 +89,7 @@ func (w *Worker) reason(r *run, polling pollerState) string {
 		if err := r.settler.health.current("deletes"); err != nil {
 			return err.Error()
 		}
-		if c.own.held() >= c.size {
+		if c.own.held() >= c.size && c.total.claimed() < c.limit {
 			return "SQS has not confirmed the deletes or releases of finished jobs"
 		}
 	}
