@@ -10,6 +10,9 @@ import (
 
 // This file checks the breaker. Its state is read from each worker's events, and judged against the handlers' results.
 
+// safeBacklog is how many messages a worker needs for a breakdown to dead-letter none, with default settings.
+const safeBacklog = 15
+
 // breakerAt reports whether the worker's breaker was open at t, and since when it had been so.
 func (s *conduct) breakerAt(t time.Time) (open bool, since time.Time) {
 	for _, e := range s.breaker {
@@ -28,18 +31,19 @@ func (r *referee) checkBreaker(c *consumer) {
 		return
 	}
 
-	var lastSuccess, firstBegan time.Time
+	var lastSuccess, firstBegan time.Time // of the runs that have ended since that success
 	failing := map[*job]bool{}
 	for i, this := range c.runs {
 		if this.result == succeeded {
-			lastSuccess = this.ended
+			lastSuccess, firstBegan = this.ended, time.Time{}
 			clear(failing)
+			continue
+		}
+		if firstBegan.IsZero() || this.began.Before(firstBegan) {
+			firstBegan = this.began
 		}
 		if this.result != brokenDown || !this.ended.After(lastSuccess) || this.cancelled != nil {
 			continue
-		}
-		if len(failing) == 0 {
-			firstBegan = this.began
 		}
 		failing[this.job] = true
 		// Failures are not in a row while a job that started among them may still succeed.
@@ -66,6 +70,10 @@ func (r *referee) checkBreaker(c *consumer) {
 func (r *referee) checkBreakdown(last *receive) {
 	if r.trial.FailureThreshold < 0 {
 		return
+	}
+	if last.job.inBacklog && r.trial.FailureThreshold == 0 && r.trial.calm() {
+		blameless := !slices.ContainsFunc(last.receives, func(r *receive) bool { return r.spentOn() != brokenDown })
+		r.check(!blameless, "a breakdown dead-letters nothing of a backlog", last)
 	}
 	before := last.receives[last.count-2]
 	if before.spentOn() != brokenDown || before.run.breakdown != last.run.breakdown {

@@ -10,33 +10,51 @@ import (
 var (
 	errUnavailable = emulator.Errorf(503, "ServiceUnavailable", "injected")
 	errThrottled   = emulator.Errorf(400, "ThrottlingException", "injected")
+	errDenied      = emulator.Errorf(400, "AccessDeniedException", "injected")
 )
+
+const (
+	actionReceive    = "sqs:ReceiveMessage"
+	actionSend       = "sqs:SendMessage"
+	actionDelete     = "sqs:DeleteMessageBatch"
+	actionChange     = "sqs:ChangeMessageVisibilityBatch"
+	actionAttributes = "sqs:GetQueueAttributes"
+	actionURL        = "sqs:GetQueueUrl"
+)
+
+// outage is a fault that every call meets for a while, or every call of one action.
+type outage struct {
+	fault  emulator.Fault
+	action string
+}
+
+func (o *outage) hits(action string) bool { return o != nil && (o.action == "" || o.action == action) }
 
 // callFault is what the cloud does to a call. Delays and losses on the way to SQS are left to the [link].
 func (tr *trial) callFault(c emulator.Call) emulator.Fault {
 	if strings.HasPrefix(c.Action, "sqs:") {
-		return emulator.Fault{Err: tr.serviceError()}
+		return emulator.Fault{Err: tr.serviceError(c.Action)}
 	}
 	latency := min(tr.Latency, 200*time.Millisecond)
 	if tr.OnlySQSFails {
 		return tr.latency(latency)
 	}
-	fault := tr.networkFault(latency)
-	fault.Err = tr.serviceError()
+	fault := tr.networkFault(c.Action, latency)
+	fault.Err = tr.serviceError(c.Action)
 	return fault
 }
 
-func (tr *trial) linkFault() emulator.Fault {
+func (tr *trial) linkFault(action string) emulator.Fault {
 	if !tr.slow.Load() {
 		return emulator.Fault{}
 	}
-	return tr.networkFault(tr.Latency)
+	return tr.networkFault(action, tr.Latency)
 }
 
-func (tr *trial) serviceError() error {
+func (tr *trial) serviceError(action string) error {
 	switch outage := tr.outage.Load(); {
-	case outage != nil:
-		return outage.Err
+	case outage.hits(action):
+		return outage.fault.Err
 	case tr.roll(tr.Errors):
 		return pick[error](tr.dice, errUnavailable, emulator.ErrConnectionLost)
 	case tr.roll(tr.Throttles):
@@ -45,11 +63,11 @@ func (tr *trial) serviceError() error {
 	return nil
 }
 
-func (tr *trial) networkFault(latency time.Duration) emulator.Fault {
+func (tr *trial) networkFault(action string, latency time.Duration) emulator.Fault {
 	f, d := tr.latency(latency), tr.dice
 	switch outage := tr.outage.Load(); {
-	case outage != nil:
-		f.Delay, f.LoseReply = f.Delay+outage.Delay, outage.LoseReply
+	case outage.hits(action):
+		f.Delay, f.LoseReply = f.Delay+outage.fault.Delay, outage.fault.LoseReply
 	case tr.roll(tr.Stalls):
 		f.Delay = pick(d, emulator.Forever, d.upTo(15*time.Second))
 	case tr.roll(tr.Late):

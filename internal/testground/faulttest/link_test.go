@@ -42,7 +42,7 @@ func carry[Out any](ctx context.Context, l link, fault emulator.Fault, call func
 }
 
 func (l link) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, opts ...option) (*sqs.ReceiveMessageOutput, error) {
-	fault := l.trial.linkFault()
+	fault := l.trial.linkFault(actionReceive)
 	p := l.trial.referee.polling(l.consumer, fault, time.Duration(in.WaitTimeSeconds)*time.Second)
 	out, err := carry(ctx, l, fault, func() (*sqs.ReceiveMessageOutput, error) {
 		out, err := l.client.ReceiveMessage(ctx, in, opts...)
@@ -57,7 +57,7 @@ func (l link) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, o
 
 func (l link) SendMessage(ctx context.Context, in *sqs.SendMessageInput, opts ...option) (*sqs.SendMessageOutput, error) {
 	from := l.trial.referee.sending(in)
-	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.SendMessageOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(actionSend), func() (*sqs.SendMessageOutput, error) {
 		return l.client.SendMessage(ctx, in, opts...)
 	})
 	l.trial.referee.sent(from, err)
@@ -70,7 +70,7 @@ func (l link) SendMessage(ctx context.Context, in *sqs.SendMessageInput, opts ..
 func (l link) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, opts ...option) (*sqs.DeleteMessageBatchOutput, error) {
 	l.consumer.settling.Add(1)
 	defer l.consumer.settling.Add(-1)
-	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.DeleteMessageBatchOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(actionDelete), func() (*sqs.DeleteMessageBatchOutput, error) {
 		return l.client.DeleteMessageBatch(ctx, in, opts...)
 	})
 	l.consumer.settleFailed.markIf(err != nil || len(out.Failed) > 0)
@@ -80,7 +80,7 @@ func (l link) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatch
 func (l link) ChangeMessageVisibilityBatch(ctx context.Context, in *sqs.ChangeMessageVisibilityBatchInput, opts ...option) (*sqs.ChangeMessageVisibilityBatchOutput, error) {
 	l.consumer.settling.Add(1)
 	defer l.consumer.settling.Add(-1)
-	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.ChangeMessageVisibilityBatchOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(actionChange), func() (*sqs.ChangeMessageVisibilityBatchOutput, error) {
 		return l.client.ChangeMessageVisibilityBatch(ctx, in, opts...)
 	})
 	l.consumer.settleFailed.markIf(err != nil || len(out.Failed) > 0)
@@ -88,7 +88,7 @@ func (l link) ChangeMessageVisibilityBatch(ctx context.Context, in *sqs.ChangeMe
 }
 
 func (l link) GetQueueAttributes(ctx context.Context, in *sqs.GetQueueAttributesInput, opts ...option) (*sqs.GetQueueAttributesOutput, error) {
-	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueAttributesOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(actionAttributes), func() (*sqs.GetQueueAttributesOutput, error) {
 		return l.client.GetQueueAttributes(ctx, in, opts...)
 	})
 	if err == nil {
@@ -98,7 +98,7 @@ func (l link) GetQueueAttributes(ctx context.Context, in *sqs.GetQueueAttributes
 }
 
 func (l link) GetQueueUrl(ctx context.Context, in *sqs.GetQueueUrlInput, opts ...option) (*sqs.GetQueueUrlOutput, error) { //nolint:revive // the SDK's name
-	out, err := carry(ctx, l, l.trial.linkFault(), func() (*sqs.GetQueueUrlOutput, error) {
+	out, err := carry(ctx, l, l.trial.linkFault(actionURL), func() (*sqs.GetQueueUrlOutput, error) {
 		return l.client.GetQueueUrl(ctx, in, opts...)
 	})
 	l.consumer.pollFailed.markIf(err != nil)

@@ -64,18 +64,21 @@ func (r *referee) started(ctx context.Context, by *consumer, messages []*worker.
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, msg := range messages {
-		this := r.traces[msg.Raw.Attributes[traceHeader]]
+		batch = append(batch, r.traces[msg.Raw.Attributes[traceHeader]])
+	}
+	if batch[0].run == nil { // else its move failed, and it carries on in the slot that it has
+		r.checkRoom(batch)
+	}
+	for i, this := range batch {
 		r.noteWait(this)
-		r.checkResume(this, msg)
+		r.checkResume(this, messages[i])
 		if ctx.Err() == nil && !by.machine.dead() && this.Duplicates == 0 {
 			r.checkAlone(this)
 		}
-		earlier := this.run // if a move failed, the handler is called again
-		this.run = &run{job: this.job, ctx: ctx, began: time.Now()}
-		this.run.exposed = exposed && this.live() || earlier != nil && earlier.exposed
-		batch = append(batch, this)
+		exposedBefore := this.run != nil && this.run.exposed
+		this.run = &run{job: this.job, batch: batch, ctx: ctx, began: time.Now()}
+		this.run.exposed = exposedBefore || exposed && this.live()
 	}
-	r.checkRoom(batch)
 	by.idleSince = time.Now()
 	return batch
 }

@@ -3,6 +3,7 @@ package faulttest_test
 import (
 	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
@@ -19,7 +20,8 @@ func (r *referee) disturb(machine string) {
 
 // checkSafety judges a receive once its events are in.
 func (r *referee) checkSafety(this *receive) {
-	if this.run == nil || this.said(worker.EventUnprotected) {
+	// A batch is one job, so one event covers it.
+	if this.run == nil || slices.ContainsFunc(this.run.batch, func(r *receive) bool { return r.said(worker.EventUnprotected) }) {
 		return
 	}
 	r.check(!this.run.exposed, "no handler runs unprotected and unreported", this)

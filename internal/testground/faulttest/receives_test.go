@@ -188,7 +188,9 @@ func (r *referee) checkLastReceive(last *receive) {
 	case stop, refusal, twelveHours:
 		r.checkInterruption(last)
 	case droppedPoll:
-		r.excuse("a poll that a stop dropped spends a last receive")
+		if r.trial.Sender { // which cannot copy a message that the worker never saw
+			r.excuse("with a Sender, a poll that a stop dropped spends a last receive")
+		}
 	case lostReply:
 		r.excuse("a reply that the network lost spends a last receive")
 	}

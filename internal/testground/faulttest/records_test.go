@@ -24,6 +24,7 @@ type job struct {
 	length              time.Duration
 	attributes          map[string]types.MessageAttributeValue
 	checkpoints, poison bool
+	inBacklog           bool // it came as a breakdown began, with a safeBacklog for each worker
 	alone               bool // in its FIFO group
 
 	messages     []*message // the first, and its copies
@@ -95,6 +96,7 @@ type receive struct {
 // run is a handler's work on one message.
 type run struct {
 	job          *job
+	batch        []*receive // that the handler was given, this one included
 	ctx          context.Context
 	began, ended time.Time
 	result       cause      // empty until it ends

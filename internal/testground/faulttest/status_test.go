@@ -91,6 +91,7 @@ func (r *referee) obstacles(c *consumer) (words []string) {
 	now, guard := time.Now(), c.machine.guard
 	limit, _ := c.machine.highestLimit(now)
 	open, _ := c.breakerAt(now)
+	justFinished := len(c.runs) > 0 && now.Sub(c.runs[len(c.runs)-1].ended) < time.Second // its delete waits for others to share a call
 	for word, holds := range map[string]bool{
 		"stopping":          c.stoppedSince(now),
 		"paused":            !c.pausedAt.IsZero(),
@@ -100,7 +101,7 @@ func (r *referee) obstacles(c *consumer) (words []string) {
 		"running alone":     c.nearLast.since(now.Add(-15*time.Minute - statusInterval)),
 		"breaker":           open,
 		"polls":             c.pollFailed.since(now.Add(-recently)),
-		"deletes":           c.settleFailed.since(now.Add(-recently)) || c.settling.Load() > 0,
+		"deletes":           c.settleFailed.since(now.Add(-recently)) || c.settling.Load() > 0 || justFinished,
 		"protection":        guard.lastWait().After(now.Add(-recently)) || guard.Failing() != nil,
 		guard.WhyNotReady(): guard.WhyNotReady() != "",
 	} {

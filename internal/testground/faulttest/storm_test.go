@@ -27,12 +27,15 @@ func (tr *trial) storm() {
 		at(tr.Bursts, func() {
 			// Short jobs are over too soon to be hit by chance, so some faults come with a burst.
 			n := (q.Messages + tr.Bursts - 1) / tr.Bursts
-			if tr.dice.chance(float64(tr.Breakdowns) / float64(tr.Bursts)) {
+			breaks := tr.dice.chance(float64(tr.Breakdowns) / float64(tr.Bursts))
+			if breaks {
 				events.Go(func() { tr.breakDown(n) })
 				time.Sleep(time.Millisecond)
 			}
 			for range n {
-				tr.send(q, tr.newJob(q))
+				j := tr.newJob(q)
+				j.inBacklog = breaks && !q.FIFO && n >= safeBacklog*tr.Machines
+				tr.send(q, j)
 			}
 			if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) {
 				time.Sleep(tr.dice.upTo(500 * time.Millisecond))
@@ -84,10 +87,14 @@ func (tr *trial) breakDown(burst int) {
 	lasting(&tr.breakdown, b, pick(tr.dice, tr.dice.upTo(30*time.Second), tr.spell()))
 }
 
-// cutOff is an outage of AWS, or of the network.
+// cutOff causes an outage of AWS or of the network, or of one kind of call.
 func (tr *trial) cutOff() {
-	fault := pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})
-	lasting(&tr.outage, &fault, pick(tr.dice, tr.spell()/2, tr.spell()))
+	o := &outage{fault: pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})}
+	if tr.dice.chance(0.4) {
+		o.action = pick(tr.dice, actionDelete, actionDelete, actionSend, actionChange, actionAttributes)
+		o.fault = pick(tr.dice, o.fault, o.fault, emulator.Fault{Err: errDenied})
+	}
+	lasting(&tr.outage, o, pick(tr.dice, tr.spell()/2, tr.spell()))
 }
 
 func (tr *trial) blockLogs() {

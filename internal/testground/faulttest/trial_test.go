@@ -27,7 +27,7 @@ type trial struct {
 	logs     testenv.Logs
 
 	storming, slow atomic.Bool // faults end before latency does
-	outage         atomic.Pointer[emulator.Fault]
+	outage         atomic.Pointer[outage]
 	breakdown      atomic.Pointer[breakdown]
 	logBlock       atomic.Pointer[chan struct{}] // closed when the loggers go on
 
@@ -57,7 +57,7 @@ func newTrial(t *testing.T, seed uint64, seen tally) *trial {
 		tr.queues = append(tr.queues, &queue{tr.sqs.Create(fmt.Sprint("jobs-", i, suffix), cfg), p})
 	}
 	if tr.SendsDenied {
-		tr.cloud.Deny("sqs:SendMessage")
+		tr.cloud.Deny(actionSend)
 	}
 	tr.cloud.Inject(tr.callFault)
 	tr.cloud.Inject(tr.referee.called)
