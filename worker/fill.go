@@ -103,7 +103,7 @@ func (p *poller) fillPolls(room int, due time.Time) (polls []poll) {
 		return nil
 	}
 	for ; room > 0 && len(polls) < p.pace.maxPolls; room -= polls[len(polls)-1].messages {
-		polls = append(polls, poll{messages: min(room, p.mostMessages()), wait: shortWait, began: now})
+		polls = append(polls, poll{messages: min(room, p.mostMessages(false)), wait: shortWait, began: now})
 		p.polls++
 		p.lastPoll = now
 	}

@@ -176,7 +176,8 @@ func (p *poller) reserve(ready bool) (poll, bool) {
 	}
 	next := poll{room: room, messages: room.jobs, wait: longWait, began: time.Now()}
 	if p.batchSize > 0 {
-		next.messages = min(p.batchSize, p.mostMessages())
+		paced, _ := p.breaker.pacing(p.settings.get())
+		next.messages = min(p.batchSize, p.mostMessages(paced))
 	}
 	switch {
 	case p.polls > 0 || room.brief || p.pace.failures > 0:
@@ -252,7 +253,7 @@ func (p *poller) reportFailure(err error) {
 }
 
 // ask tells the slots what the next poll would like. It reports whether that poll is
-// due, or else any time at which it may be. It and the next two need p.mu held.
+// due, or else any time at which it may be. It and the next three need p.mu held.
 func (p *poller) ask() (ok bool, retryAt time.Time) {
 	d, notBefore := p.demand()
 	if ok, retryAt = p.share.ask(d); d.most == 0 {
@@ -265,7 +266,8 @@ func (p *poller) ask() (ok bool, retryAt time.Time) {
 func (p *poller) demand() (d demand, notBefore time.Time) {
 	maxPolls := p.pace.maxPolls
 	paced, nextProbe := p.breaker.pacing(p.settings.get())
-	if paced || time.Now().Before(p.singleUntil) || p.batchSize > p.mostMessages() { // such a batch fills before the next begins
+	most := p.mostMessages(paced)
+	if paced || p.pollsSingly() || p.batchSize > most { // such a batch fills before the next begins
 		maxPolls = 1
 	}
 	if p.polls >= maxPolls || p.filling+p.alone > 0 || !p.readySince.IsZero() || p.pause.isOn() || p.stop.stopping() {
@@ -280,7 +282,7 @@ func (p *poller) demand() (d demand, notBefore time.Time) {
 
 	d = demand{least: 1, most: 1}
 	if p.batchSize == 0 {
-		d.most = p.mostMessages()
+		d.most = most
 	}
 	held := 0
 	if p.batchSize == 0 && maxPolls > 1 && p.settings.get().canSpareReceive(1) {
@@ -297,14 +299,18 @@ func (p *poller) demand() (d demand, notBefore time.Time) {
 	return d, time.Time{}
 }
 
-// mostMessages is the most that one poll may ask for.
-func (p *poller) mostMessages() int {
+// mostMessages is the most that one poll may ask for, given whether the breaker paces polls.
+func (p *poller) mostMessages(paced bool) int {
 	// With one message a reply, SQS keeps each FIFO group in order itself, and a
 	// poison message cannot spend the receives of those behind it.
-	if paced, _ := p.breaker.pacing(p.settings.get()); paced || p.queue.ref.FIFO() || time.Now().Before(p.singleUntil) {
+	if paced || p.queue.ref.FIFO() || p.pollsSingly() {
 		return 1
 	}
 	return maxBatch
+}
+
+func (p *poller) pollsSingly() bool {
+	return !p.singleUntil.IsZero() && time.Now().Before(p.singleUntil)
 }
 
 // update changes what the poller knows, and wakes it if that allows a poll.

@@ -29,7 +29,8 @@ type Slots struct {
 func NewSlots(limit int) *Slots { return &Slots{limit: limit} }
 
 // SetLimit changes the number of slots at any time, and interrupts no job. What an
-// open poll brings is still run, since handing it back would cost it a receive.
+// open poll brings is still run, since handing it back would cost it a receive. So is
+// a job that has its slot and has not started, such as a batch that is filling.
 // A limit of 0 or less starts no new poll, and one above 100,000 counts as that.
 func (s *Slots) SetLimit(limit int) {
 	s.mu.Lock()

@@ -66,6 +66,9 @@ func TestIdleQueuesCostLittleAndStartAMessageSoon(t *testing.T) {
 func TestBacklogKeepsTheSlotsBesideEmptyHigherQueues(t *testing.T) {
 	for job, least := range map[time.Duration]float64{100 * time.Millisecond: 0.55, time.Second: 0.7, 10 * time.Second: 0.7} {
 		t.Run(job.String(), func(t *testing.T) {
+			if job > 100*time.Millisecond {
+				testenv.Slow(t)
+			}
 			eachPool(t, []int{1, 2, 3, 4, 8, 16}, func(p *pool) {
 				span := max(30*time.Second, 60*job)
 				_, _, low := p.ranked()
@@ -196,9 +199,12 @@ func TestQueueThatCannotWorkLeavesItsSlots(t *testing.T) {
 		"polls hang":   func(q *pooledQueue) { q.pollFault.Store(&emulator.Fault{Delay: emulator.Forever}) },
 	} {
 		t.Run(name, func(t *testing.T) {
+			if name != "polls hang" && name != "not ready" {
+				testenv.Slow(t)
+			}
 			eachPool(t, []int{2, 1, 8}, func(p *pool) {
 				if name == "not ready" && !p.protected {
-					return
+					p.Skip("only a protector makes a worker not ready")
 				}
 				const job, span = 5 * time.Second, 5 * time.Minute
 				high, middle, low := p.ranked()
