@@ -174,13 +174,6 @@ func (sh *share) notePoll(result pollResult) {
 	}
 }
 
-// freedSlot keeps the place of a queue with a backlog while its deletes catch up.
-func (sh *share) freedSlot() {
-	if sh.backlog && sh.wanted.most > 0 {
-		sh.expectedUntil = time.Now().Add(sh.promptReply)
-	}
-}
-
 // earliestAfter returns the earlier of a and b that is after now, or the zero time.
 func earliestAfter(now, a, b time.Time) time.Time {
 	switch {

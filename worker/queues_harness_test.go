@@ -23,7 +23,7 @@ import (
 type poolSetup struct {
 	slots     int
 	protected bool
-	uneven    bool // jobs take 0.1 to 4 times their mean, and calls 5 to 25 ms in place of 10
+	uneven    bool // jobs take 0.1 to 3.7 times their mean, and calls 5 to 25 ms in place of 10
 }
 
 // eachPool runs a scenario on every set-up with so many slots. All but one of them are slow tests.
@@ -227,7 +227,7 @@ func (c pooledClient) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessage
 // turnstile is a Protector that counts its holds, takes a moment to grant the first, and can be closed.
 type turnstile struct {
 	holds, grants, inReady atomic.Int64
-	closed, wanted         atomic.Bool
+	closed, wanted, lags   atomic.Bool // with lags, Ready returns a moment late
 }
 
 func (s *turnstile) Ready(ctx context.Context) error {
@@ -235,10 +235,13 @@ func (s *turnstile) Ready(ctx context.Context) error {
 	defer s.inReady.Add(-1)
 	for s.closed.Load() {
 		select {
-		case <-time.After(time.Second):
+		case <-time.After(time.Second - time.Duration(time.Now().Nanosecond())): // all look at the same moment
 		case <-ctx.Done():
 			return ctx.Err()
 		}
+	}
+	if s.lags.Load() {
+		time.Sleep(20 * time.Millisecond)
 	}
 	return nil
 }

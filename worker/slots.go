@@ -314,9 +314,6 @@ func (c *slot) free() {
 	sh.count(change)
 	sh.grant() // first, and also when a stop has taken it off the members
 	sh.slots.grant()
-	if sh.slots.shared() {
-		sh.freedSlot()
-	}
 	sh.wakeForRoom()
 }
 

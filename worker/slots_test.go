@@ -125,22 +125,21 @@ func TestHigherBacklogOfQuickJobsGetsSlotsThatAreFreedTogether(t *testing.T) {
 }
 
 func TestPriorityDecidesAfterALongWaitForTheProtector(t *testing.T) {
-	for range 5 { // the pollers wake in any order
-		poolScenario(t, poolSetup{slots: 1, protected: true}, func(p *pool) {
-			high, _, low := p.ranked()
-			for _, q := range p.queues {
-				q.protector.closed.Store(true)
-				q.Send("10m")
-			}
-			p.pass(time.Minute + 500*time.Millisecond)
-			for _, q := range p.queues {
-				q.protector.closed.Store(false)
-			}
-			p.pass(5 * time.Second)
-			assert.Len(p, p.jobsOf(high), 1)
-			assert.Empty(p, p.jobsOf(low))
-		})
-	}
+	poolScenario(t, poolSetup{slots: 1, protected: true}, func(p *pool) {
+		high, _, low := p.ranked()
+		high.protector.lags.Store(true)
+		for _, q := range p.queues {
+			q.protector.closed.Store(true)
+			q.Send("10m")
+		}
+		p.pass(time.Minute + 500*time.Millisecond)
+		for _, q := range p.queues {
+			q.protector.closed.Store(false)
+		}
+		p.pass(5 * time.Second)
+		assert.Len(p, p.jobsOf(high), 1)
+		assert.Empty(p, p.jobsOf(low))
+	})
 }
 
 func TestHigherQueueThatCannotUseTheSlotsLeavesThem(t *testing.T) {
@@ -191,10 +190,12 @@ func TestConcurrencyCapsOneQueueAndLeavesTheRest(t *testing.T) {
 
 func TestQueueThatCannotWorkLeavesItsSlots(t *testing.T) {
 	for name, disable := range map[string]func(*pooledQueue){
-		"stopped":      func(q *pooledQueue) { q.worker.cancel() },
-		"paused":       func(q *pooledQueue) { q.worker.Pause() },
-		"not ready":    func(q *pooledQueue) { q.protector.closed.Store(true) },
-		"polls fail":   func(q *pooledQueue) { q.pollFault.Store(&emulator.Fault{Delay: 10 * time.Millisecond, Err: outage.Err}) },
+		"stopped":   func(q *pooledQueue) { q.worker.cancel() },
+		"paused":    func(q *pooledQueue) { q.worker.Pause() },
+		"not ready": func(q *pooledQueue) { q.protector.closed.Store(true) },
+		"polls fail": func(q *pooledQueue) {
+			q.pollFault.Store(&emulator.Fault{Delay: 10 * time.Millisecond, Err: outage.Err})
+		},
 		"polls linger": func(q *pooledQueue) { q.pollFault.Store(&emulator.Fault{Delay: 3 * time.Second, Err: outage.Err}) },
 		"polls hang":   func(q *pooledQueue) { q.pollFault.Store(&emulator.Fault{Delay: emulator.Forever}) },
 	} {
