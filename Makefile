@@ -52,10 +52,12 @@ release: ## add COMMIT to the releases that `make compat` checks against
 	git archive -o internal/testground/compat/releases/$(or $(COMMIT),$(error give COMMIT=abc1234)).tar.gz $(COMMIT) \
 		':!*_test.go' ':!*.md' ':!docs' ':!*/testdata/*' ':!internal/testground/compat'
 
-interop: ## against moto and AWS's metadata mock, which the tests start and stop
+interop: ## against moto and AWS's metadata mock, which the tests start and stop; and docs/first-run.md
 	$(call need,moto_server)
 	$(call need,ec2-metadata-mock)
+	$(call need,aws)
 	go test -race -count 1 -parallel 8 -tags interop ./internal/testground/interop $(ARGS)
+	go test -count 1 -tags interop -run FirstRun ./internal/testground/manual
 
 terraform: ## lint the stacks, plan them on a mock provider, apply them to moto, and plan an upgrade
 	$(call need,tofu)
@@ -78,7 +80,7 @@ sim: ## a day on a simulated fleet; ARGS=-help lists the flags
 bench: ## Holdfast beside three other consumers
 	go run -C internal/testground/bench . $(ARGS)
 
-tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/ec2-metadata-mock $(TOOLS)/bin/apidiff ## install the pinned tools
+tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/aws $(TOOLS)/bin/ec2-metadata-mock $(TOOLS)/bin/apidiff ## install the pinned tools
 
 conda = micromamba create -q -y -p $@ -c conda-forge $(1) || { rm -rf $@; exit 1; }
 
@@ -90,6 +92,13 @@ $(TOOLS)/moto:
 
 $(TOOLS)/tofu:
 	$(call conda,opentofu=1.11.5 terraform-provider-aws=6.46.0 tflint=0.62.1)
+
+# Only the command is put on PATH, and not the Python that it comes with.
+$(TOOLS)/bin/aws: | $(TOOLS)/aws
+	mkdir -p $(@D) && ln -sf $(TOOLS)/aws/bin/aws $@
+
+$(TOOLS)/aws:
+	$(call conda,awscli=2.36.47)
 
 $(TOOLS)/bin/ec2-metadata-mock:
 	GOBIN=$(@D) go install github.com/aws/amazon-ec2-metadata-mock/cmd/ec2-metadata-mock@v1.13.0

@@ -17,6 +17,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/manual"
 )
 
 func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
@@ -56,7 +57,7 @@ func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 		exports, _, _ := strings.Cut(block(t, "GOPRIVATE"), "go get")
 		const program = `package main; import "` + module + `/worker/otelworker"; func main() { _ = otelworker.Instrument }`
 		command(t, t.TempDir(), machine(zips, proxy), "bash", "-euc", "go mod init example.com/traced\necho '"+program+"' >main.go\n"+
-			exports+blockOf(t, "docs/observability.md", "go get")+"go mod tidy\ngo build")
+			exports+manual.Read(t, "docs/observability.md").Code(t, "go get")+"go mod tidy\ngo build")
 	})
 
 	t.Run("from a module zip", func(t *testing.T) {
@@ -68,30 +69,17 @@ func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 	})
 }
 
-func block(t *testing.T, text string) string { return blockOf(t, "README.md", text) }
-
-// blockOf returns a page's first code block that holds text.
-func blockOf(t *testing.T, page, text string) string {
-	markdown, err := os.ReadFile(filepath.Join(root, page))
-	require.NoError(t, err)
-	for i, part := range strings.Split(string(markdown), "```") {
-		if _, code, _ := strings.Cut(part, "\n"); i%2 == 1 && strings.Contains(code, text) {
-			return code
-		}
-	}
-	require.FailNow(t, page+" has no code block with "+text)
-	return ""
-}
+func block(t *testing.T, text string) string { return manual.Read(t, "README.md").Code(t, text) }
 
 // adopt makes a module of the README's code, installs Holdfast by steps, and runs the code and its test.
-// It also runs the manual's fleet test, and compiles every public package.
+// It also runs the manual's fleet test on that code, and compiles every public package.
 func adopt(t *testing.T, env []string, steps string) (dir string) {
 	dir = t.TempDir()
 	for name, text := range map[string]string{
-		"main.go":             block(t, "import (") + block(t, "func main()"),
-		"main_test.go":        `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + block(t, "func TestHandle"),
-		"fleet/fleet_test.go": fleetTestImports + blockOf(t, "docs/fleettest.md", "func Test"),
-		"all/main.go":         importEveryPublicPackage(t) + "func main() {}",
+		"main.go":         block(t, "import (") + block(t, "func main()"),
+		"main_test.go":    `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + block(t, "func TestHandle"),
+		"service_test.go": fleetTest(t), // by its name it runs last, since it replaces handle
+		"all/main.go":     importEveryPublicPackage(t) + "func main() {}",
 	} {
 		file := filepath.Join(dir, name)
 		require.NoError(t, os.MkdirAll(filepath.Dir(file), 0o700))
@@ -120,9 +108,11 @@ func adopt(t *testing.T, env []string, steps string) (dir string) {
 	return dir
 }
 
-const fleetTestImports = `import ("context"; "fmt"; "testing"; "time"; "` + sdk + `/aws"; "` + sdk + `/service/sqs"
-	"` + module + `/lifecycle"; "` + module + `/protect"; "` + module + `/worker"; "` + module + `/worker/fleettest")
-`
+// fleetTest returns the manual's fleet test, without the service that its page shows below it.
+func fleetTest(t *testing.T) string {
+	test, _, _ := strings.Cut(manual.Read(t, "docs/fleettest.md").Code(t, "func Test"), "\n}\n")
+	return `import ("context"; "testing"; "time"; "` + module + `/worker"; "` + module + `/worker/fleettest")` + "\n" + test + "\n}\n"
+}
 
 func importEveryPublicPackage(t *testing.T) string {
 	imports := command(t, root, nil, "go", "list", "-f", `import _ "{{.ImportPath}}"`, "./worker/...", "./protect/...", "./lifecycle/...")
