@@ -124,14 +124,14 @@ func TestOutageFiguresForWhatIsNotSaved(t *testing.T) {
 func TestOutageFiguresForRecoveryWithNothingLeftToTry(t *testing.T) {
 	testenv.Slow(t)
 	for _, s := range []outageShape{{messages: 10}, {messages: 15}, {messages: 100}, {messages: 100, groups: 20}} {
-		line := ""
+		var times []string
 		for _, s.lasts = range []time.Duration{10 * time.Second, 2 * time.Minute, 10 * time.Minute, 20 * time.Minute, 55 * time.Minute} {
 			s.slots = 10
 			result := s.run(t)
 			assert.Less(t, result.drained, 62*time.Minute, s)
-			line += fmt.Sprintf(" %v after %v;", result.drained.Round(10*time.Second), s.lasts)
+			times = append(times, fmt.Sprintf("%v after %v", result.drained.Round(10*time.Second), s.lasts))
 		}
-		t.Logf("%d messages, %d groups: the queue is empty%s", s.messages, s.groups, line)
+		t.Logf("%d messages, %d groups: the queue is empty %q", s.messages, s.groups, times)
 	}
 }
 

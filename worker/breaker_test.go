@@ -148,6 +148,7 @@ func TestAnOutageDeadLettersNothing(t *testing.T) {
 		{slots: 10, messages: 15, lasts: 55 * time.Minute, failure: 10 * time.Minute},
 		{slots: 10, messages: 50, groups: 10, lasts: 20 * time.Minute, afterSuccesses: 15, failure: 10 * time.Minute},
 		{slots: 20, messages: 15, lasts: 30 * time.Minute, afterSuccesses: 10, job: 5 * time.Minute},
+		{slots: 1, messages: 40, every: 8 * time.Second, lasts: 5 * time.Minute, failure: 12 * time.Second, afterSuccesses: 1}, // retries wait behind few others
 		{workers: 3, slots: 2, messages: 100, lasts: time.Minute},
 	} {
 		assert.Zero(t, s.run(t).lost, s)

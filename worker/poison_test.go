@@ -38,7 +38,9 @@ func (s poisonShape) neighboursLost(t *testing.T, seed uint64) (lost int) {
 	scenario(t, fiveReceives, func(w *world) {
 		w.latency(10 * time.Millisecond)
 		random := rand.New(rand.NewPCG(seed, 0))
-		between := func(low, high time.Duration) time.Duration { return low + time.Duration(random.Int64N(int64(high-low))) }
+		between := func(low, high time.Duration) time.Duration {
+			return low + time.Duration(random.Int64N(int64(high-low)))
+		}
 		sendJobs := func(n int) {
 			for range n {
 				w.send(1, between(s.job/5, s.job).String())
