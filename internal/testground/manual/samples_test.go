@@ -83,17 +83,16 @@ func complete(t *testing.T, page manual.Page, sample manual.Block, imports map[s
 	body := fmt.Sprintf("\n//line /%s:%d\n%s", page.Name, sample.Line, strings.TrimPrefix(sample.Code, clause))
 	file, err := parser.ParseFile(token.NewFileSet(), "", clause+body, 0)
 	require.NoError(t, err, "a sample must be whole declarations")
-	unresolved, scope := file.Unresolved, file.Scope //nolint:staticcheck // the compiler has the last word
 
 	needed := map[string]bool{}
 	for node := range ast.Preorder(file) {
 		if selector, ok := node.(*ast.SelectorExpr); ok && len(file.Imports) == 0 {
-			if name, ok := selector.X.(*ast.Ident); ok && slices.Contains(unresolved, name) && imports[name.Name] != "" {
+			if name, ok := selector.X.(*ast.Ident); ok && slices.Contains(file.Unresolved, name) && imports[name.Name] != "" {
 				needed[fmt.Sprintf("\nimport %q", imports[name.Name])] = true
 			}
 		}
 	}
-	return clause + strings.Join(slices.Sorted(maps.Keys(needed)), "") + body, slices.Collect(maps.Keys(scope.Objects))
+	return clause + strings.Join(slices.Sorted(maps.Keys(needed)), "") + body, slices.Collect(maps.Keys(file.Scope.Objects))
 }
 
 func importsByName(t *testing.T, dir string) map[string]string {
