@@ -13,8 +13,12 @@ func (w *Worker) Pause() {
 	signal(w.share.wake)
 }
 
-// Resume ends a [Worker.Pause].
+// Resume ends a [Worker.Pause]. Of workers that share [Slots], resume the highest
+// [Config.Priority] first, or a lower one may take the free slots.
 func (w *Worker) Resume() {
+	if w.pause.isOn() {
+		w.share.resumed()
+	}
 	w.pause.set(false)
 	signal(w.share.wake)
 }

@@ -4,7 +4,8 @@ import "time"
 
 // This file decides which of several queues gets a free slot. SQS cannot poll two
 // queues in one call, and only a poll tells whether a queue has work, so looking
-// at an empty queue takes a slot too. All but [share.expect] need the Slots' mutex held.
+// at an empty queue takes a slot too. All but [share.expect] and [share.resumed] need
+// the Slots' mutex held.
 
 const (
 	// restFactor keeps the polls of empty queues to a fifth of the slots' time while another queue has work.
@@ -116,6 +117,13 @@ func (sh *share) expect(promptReply time.Duration) {
 	if sh.slots.shared() {
 		sh.expectedUntil, sh.inReady = time.Now().Add(promptReply), true
 	}
+}
+
+// resumed keeps the worker's place until its poller has woken from a pause.
+func (sh *share) resumed() {
+	sh.slots.mu.Lock()
+	defer sh.slots.mu.Unlock()
+	sh.expectedUntil = time.Now().Add(maxLookPatience)
 }
 
 // readyReturned restores the places of the others that wait for the protector, if this

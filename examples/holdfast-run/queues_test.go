@@ -3,15 +3,22 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
+	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/testground/emulator"
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker"
 )
 
 func TestQueuesShareTheSlotsWithinTheirCapsAndAJobIsToldItsQueue(t *testing.T) {
@@ -61,4 +68,36 @@ func TestBrokenReleaseOpensTheBreakerByDefault(t *testing.T) {
 
 	assert.Less(t, strings.Count(l.stderr.String(), "job failed"), 20)
 	assert.Equal(t, 100, l.queue.Depth().Unsettled())
+}
+
+// The first slot after the application has loaded counts too, wherever the queue is in the list.
+func TestAFreeSlotGoesToTheHighestPriority(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		cloud := emulator.New()
+		defer cloud.Close()
+		sqs := sqsemu.New(cloud)
+		s, err := parse(strings.Fields("-queue normal -queue urgent,priority=1 -queue bulk,priority=-1 -lifecycle off cat"), func(string) string { return "" })
+		require.NoError(t, err)
+		s.worker.Logger = slog.New(slog.DiscardHandler)
+		svc := &service{settings: s, aws: cloud.Config(), handlers: map[queue]worker.Handler{}}
+		loaded := time.Now().Add(10 * time.Second)
+		svc.ready = readyWhen(func() bool { return time.Now().After(loaded) })
+		var order testenv.Logs
+		for _, q := range s.queues {
+			backlog := sqs.Create(q.text, sqsemu.QueueConfig{})
+			backlog.Send("first")
+			backlog.Send("second")
+			svc.handlers[q] = func(context.Context, *worker.Message) error {
+				fmt.Fprint(&order, q.text, " ")
+				time.Sleep(time.Second)
+				return nil
+			}
+		}
+		ws, err := svc.newWorkers(newMetrics())
+		require.NoError(t, err)
+		stop, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		require.NoError(t, svc.work(stop, ws))
+		assert.Equal(t, "urgent urgent normal normal bulk bulk ", order.String())
+	})
 }

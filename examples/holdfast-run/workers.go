@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -43,8 +44,10 @@ func (ws workers) pause() {
 	}
 }
 
+// resume starts with the highest priority, which then has the first claim on the slots.
 func (ws workers) resume() {
-	for _, w := range ws {
+	highestFirst := func(a, b queueWorker) int { return cmp.Compare(b.queue.priority, a.queue.priority) }
+	for _, w := range slices.SortedFunc(slices.Values(ws), highestFirst) {
 		w.Resume()
 	}
 }
