@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,16 @@ var (
 	errNotChecked = errors.New("it has not answered yet")
 	errSlowAnswer = fmt.Errorf("it has not answered for %v", slowAnswer)
 )
+
+// statusError is an answer other than 2xx.
+type statusError struct {
+	path   string // without the rest of the URL, which may hold a password
+	status int
+}
+
+func (e statusError) Error() string {
+	return fmt.Sprintf("%s answered %d %s", cmp.Or(e.path, "/"), e.status, http.StatusText(e.status))
+}
 
 // readiness follows the URL of -ready, and keeps the workers paused while that fails.
 type readiness struct {
@@ -98,7 +109,7 @@ func (r *readiness) check(ctx context.Context) error {
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode/100 != 2 {
-		return fmt.Errorf("it answered %d %s", reply.StatusCode, http.StatusText(reply.StatusCode))
+		return statusError{request.URL.Path, reply.StatusCode}
 	}
 	return nil
 }
@@ -106,6 +117,8 @@ func (r *readiness) check(ctx context.Context) error {
 // update acts on the result of a check. Only one goroutine calls it.
 func (r *readiness) update(ws workers, cause error) {
 	previous := r.swap(cause)
+	answer, answered := errors.AsType[statusError](cause)
+	newAnswer := answered && !errors.Is(previous, answer) // other errors' text can change with every check
 	switch {
 	case cause == nil && previous != nil:
 		ws.resume()
@@ -117,7 +130,9 @@ func (r *readiness) update(ws workers, cause error) {
 		} else {
 			slog.Warn("the application is not ready, so no work is taken", "error", cause)
 		}
-	case cause != nil && errors.Is(previous, errNotChecked):
+	case newAnswer && answer.status != http.StatusServiceUnavailable: // by which an application says that it is loading
+		slog.Warn("the application is not ready, so no work is taken", "error", cause)
+	case newAnswer, cause != nil && errors.Is(previous, errNotChecked):
 		slog.Info("the application is not ready yet", "error", cause)
 	}
 }

@@ -5,6 +5,7 @@ package main
 import (
 	"context"
 	"net/http"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -42,7 +43,7 @@ func TestApplicationThatLoadsForThreeMinutesCostsNoReceive(t *testing.T) {
 
 		assert.Zero(t, r.cloud.Calls()["sqs:ReceiveMessage"])
 		assert.Equal(t, statePaused, r.queueStatus().State)
-		assert.Equal(t, "the application is not ready: it answered 503 Service Unavailable", r.queueStatus().Reason)
+		assert.Equal(t, "the application is not ready: /ready answered 503 Service Unavailable", r.queueStatus().Reason)
 		assert.HTTPStatusCode(t, r.routes, http.MethodGet, "/healthz", nil, http.StatusServiceUnavailable)
 		time.Sleep(5 * time.Second)
 		assert.Equal(t, sqsemu.Deleted, r.queue.Fate(id).State)
@@ -102,4 +103,19 @@ func TestApplicationThatIsTooBusyToAnswerIsHealthyAndGetsItsNextJobAtOnce(t *tes
 		assert.Equal(t, sqsemu.Deleted, r.queue.Fate(second).State)
 		assert.Less(t, checks, 40, "or they would fill its backlog")
 	})
+}
+
+func TestWrongReadyPathIsWarnedOfOnceTheApplicationListens(t *testing.T) {
+	l := newLab(t).listen()
+	var checks atomic.Int32
+	p := l.start("-ready /redy -post " + l.application(func(w http.ResponseWriter, r *http.Request) {
+		if checks.Add(1) == 1 {
+			panic(http.ErrAbortHandler)
+		}
+		http.NotFound(w, r)
+	}))
+	l.await("four checks", func() bool { return checks.Load() >= 4 })
+	p.stop()
+	const warning = `level=WARN msg="the application is not ready, so no work is taken" error="/redy answered 404 Not Found"`
+	assert.Equal(t, 1, strings.Count(l.stderr.String(), warning), "%s", &l.stderr)
 }
