@@ -23,7 +23,8 @@ import (
 
 const (
 	barePointer = `{"S3Key":"k","S3BucketName":"payloads"}`
-	pointer     = `["software.amazon.payloadoffloading.PayloadS3Pointer",{"s3BucketName":"payloads","s3Key":"k"}]`
+	pointerHead = `["software.amazon.payloadoffloading.PayloadS3Pointer",`
+	pointer     = pointerHead + `{"s3BucketName":"payloads","s3Key":"k"}]`
 )
 
 // storedOrder is a bucket in which every object holds anOrder.
@@ -181,8 +182,8 @@ func costlyBodies() map[string]string {
 		"a long time":              fill(`{"Type":"Notification","MessageId":"1","Message":"x","TopicArn":"arn:aws:sns:t","Timestamp":"`, `é`, `"}`),
 		"many resources":           fill(bridgeHead+`"detail":{},"resources":[`, `0,`, `0]}`),
 		"wrong types in a detail":  fill(bridgeHead+`"detail":{`, `"bucket":0,`, `"":0}}`),
-		"a long pointer":           fill(pointer[:strings.Index(pointer, "{")], `0,`, `0]`),
-		"wrong types in a pointer": fill(pointer[:strings.Index(pointer, "{")+1], `"s3Key":0,`, `"":0}]`),
+		"a long pointer":           fill(pointerHead, `0,`, `0]`),
+		"wrong types in a pointer": fill(pointerHead+"{", `"s3Key":0,`, `"":0}]`),
 		"nesting":                  fill(`{"Records":`, `[`, ``),
 	}
 }

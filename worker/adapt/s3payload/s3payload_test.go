@@ -153,7 +153,7 @@ func TestPayloadThatCannotBeHadFailsWithoutACall(t *testing.T) {
 		var got reader
 		b := holding("k", "123456")
 		require.NoError(t, handler(t, b, cfg, got.handle)(t.Context(), message()), "the limit itself is allowed")
-		b.alter = func(_ int, reply *http.Response) { *reply = *refusal(http.StatusForbidden, "AccessDenied") }
+		b.alter = func(_ int, reply *http.Response) { *reply = *refusal(http.StatusForbidden, "AccessDenied") } //nolint:bodyclose // the SDK closes it
 		assert.ErrorContains(t, handler(t, b, cfg, got.handle)(t.Context(), message()), "allow s3:GetObject")
 	})
 }
