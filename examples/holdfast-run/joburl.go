@@ -28,15 +28,15 @@ const (
 // jobServer gives each running job a URL on loopback. A program or a web
 // application calls it for what a Go handler does with a function of package worker.
 type jobServer struct {
-	baseURL string
+	baseURL string // empty if there is no port, and then so is each job's URL
 	log     *slog.Logger
 
 	mu   sync.Mutex
 	jobs map[string]*runningJob // by the token in the URL, which no other job can guess
 }
 
-func newJobServer(baseURL string) *jobServer {
-	return &jobServer{baseURL: baseURL, log: quiet.New(nil).Limit(1), jobs: map[string]*runningJob{}}
+func newJobServer() *jobServer {
+	return &jobServer{log: quiet.New(nil).Limit(1), jobs: map[string]*runningJob{}}
 }
 
 // runningJob is what one job has said through its URL.
@@ -47,7 +47,7 @@ type runningJob struct {
 	mu         sync.Mutex
 	ended      bool
 	checkpoint []byte
-	move       error // what its last checkpoint returned, if that told it to move
+	stop       error // why a checkpoint told it to stop: it is to move, or was cancelled
 	asked      error // the dead-lettering or the retry that it asked for
 }
 
@@ -60,7 +60,10 @@ func jobOf(ctx context.Context) *runningJob { return ctx.Value(jobKey{}).(*runni
 func (s *jobServer) track(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
 		token := rand.Text()
-		job := &runningJob{ctx: ctx, url: s.baseURL + "/" + token, checkpoint: m.Checkpoint}
+		job := &runningJob{ctx: ctx, checkpoint: m.Checkpoint}
+		if s.baseURL != "" {
+			job.url = s.baseURL + "/" + token
+		}
 		s.mu.Lock()
 		s.jobs[token] = job
 		s.mu.Unlock()
@@ -73,8 +76,8 @@ func (s *jobServer) track(next worker.Handler) worker.Handler {
 	}
 }
 
-// end returns the job's result. What it said outranks its exit code or status:
-// a script that is told to move and then exits 0 has not finished.
+// end returns the job's result. What it said or was told outranks its exit code
+// or status: a script that is told to stop and then exits 0 has not finished.
 func (j *runningJob) end(err error) error {
 	j.mu.Lock()
 	defer j.mu.Unlock()
@@ -82,8 +85,8 @@ func (j *runningJob) end(err error) error {
 	switch {
 	case j.asked != nil:
 		return j.asked
-	case j.move != nil && (err == nil || j.ctx.Err() == nil): // one that went on until it timed out has failed
-		return j.move
+	case j.stop != nil && (err == nil || j.ctx.Err() == nil): // one that went on until it timed out has failed
+		return j.stop
 	}
 	return err
 }
@@ -148,13 +151,15 @@ func (j *runningJob) saveCheckpoint(state []byte) (int, []byte) {
 	moving := errors.Is(err, worker.ErrShutdown)
 	switch {
 	case err != nil && !moving && j.ctx.Err() != nil:
+		j.stop = context.Cause(j.ctx)
 		return refusal(http.StatusGone, err)
 	case err != nil && !moving:
 		return refusal(http.StatusBadRequest, err)
 	case state != nil:
-		j.checkpoint, j.move = state, err
+		j.checkpoint = state
 	}
 	if moving {
+		j.stop = err
 		return refusal(http.StatusConflict, errors.New("the job is to go on elsewhere: stop now"))
 	}
 	return http.StatusNoContent, nil

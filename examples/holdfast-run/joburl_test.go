@@ -3,10 +3,13 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
+	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
@@ -17,6 +20,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker"
 )
 
 func TestTheManualsShellScriptMovesAndRepeatsNoStep(t *testing.T) {
@@ -139,4 +143,75 @@ func TestWebApplicationThatStallsIsCancelledAndFindsItsJobGone(t *testing.T) {
 	p.stop()
 	assert.Contains(t, l.stderr.String(), "StallTimeout")
 	assert.Equal(t, 1, l.queue.Depth().Unsettled())
+}
+
+// A cancellation waits a moment for a result, in which a job that obeys its URL can answer.
+func TestJobThatIsToldToStopAndAnswers200IsNotDeleted(t *testing.T) {
+	for _, tc := range []struct{ name, flags, stopAfter string }{
+		{"timeout", "-job-timeout 2s -retry-delay 1h", "gave up"},
+		{"stop", "-shutdown-grace 0", "started"},
+	} {
+		t.Run(tc.name, func(t *testing.T) {
+			l := newLab(t).listen()
+			id := l.queue.Send("job")
+			p := l.start(tc.flags + " -post " + l.application(func(_ http.ResponseWriter, r *http.Request) {
+				fmt.Fprintln(&l.stdout, "started")
+				for stillWanted(r.Header.Get("X-Holdfast-Job-Url")) {
+					time.Sleep(20 * time.Millisecond)
+				}
+				fmt.Fprintln(&l.stdout, "gave up")
+			}))
+			l.awaitText(&l.stdout, tc.stopAfter)
+			p.stop()
+			assert.NotEqual(t, sqsemu.Deleted, l.queue.Fate(id).State)
+		})
+	}
+}
+
+// stillWanted gives a sign of life, and reports whether the job should go on.
+func stillWanted(jobURL string) bool {
+	reply, err := http.Post(jobURL+"/checkpoint", "", nil)
+	if err != nil {
+		return false
+	}
+	defer reply.Body.Close()
+	return reply.StatusCode == http.StatusNoContent
+}
+
+// Whoever may send to the queue can write a checkpoint, and bash runs commands that it finds in arithmetic.
+func TestTheManualsShellScriptTakesItsCheckpointAsData(t *testing.T) {
+	for _, program := range []string{"bash", "curl"} {
+		if _, err := exec.LookPath(program); err != nil {
+			t.Skip(program, "is not installed")
+		}
+	}
+	l := newLab(t)
+	l.write("render-frame", "#!/bin/sh\necho frame $1; exit 1\n")
+	script := exec.Command("bash", "-c", sample(t, "sh", "/checkpoint"))
+	script.Dir = l.dir
+	script.Env = append(os.Environ(), "HOLDFAST_JOB_URL="+l.application(func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, "x[$(touch ran)]")
+	}))
+	output, err := script.Output()
+
+	assert.NoFileExists(t, filepath.Join(l.dir, "ran"))
+	assert.Equal(t, "frame 1\n", string(output))
+	assert.Error(t, err, "the frame failed")
+}
+
+func TestLoopbackPortIsNeededOnlyByTheSettingsThatUseIt(t *testing.T) {
+	taken := strings.TrimPrefix(newLab(t).application(http.NotFound), "http://")
+	for _, s := range []settings{{copies: true}, {worker: worker.Config{StallTimeout: time.Minute}}} {
+		_, err := (&service{settings: s, jobs: newJobServer()}).serveJobURLs(taken)
+		assert.ErrorContains(t, err, "need a loopback port")
+	}
+
+	svc := &service{jobs: newJobServer()}
+	stop, err := svc.serveJobURLs(taken)
+	require.NoError(t, err)
+	defer stop()
+	assert.NoError(t, svc.jobs.track(func(ctx context.Context, _ *worker.Message) error {
+		assert.Empty(t, jobOf(ctx).url)
+		return nil
+	})(t.Context(), &worker.Message{}))
 }

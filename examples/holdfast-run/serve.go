@@ -35,16 +35,30 @@ type service struct {
 
 // serve works the queues until stop ends or the machine is taken. When abort ends, jobs get no more time.
 func (s settings) serve(stop, abort context.Context) error {
-	jobListener, err := net.Listen("tcp", "127.0.0.1:0")
+	svc := &service{settings: s, kill: abort.Done(), jobs: newJobServer()}
+	stopJobURLs, err := svc.serveJobURLs("127.0.0.1:0")
 	if err != nil {
-		return fmt.Errorf("opening a loopback port for jobs to call: %w", err)
+		return err
 	}
-	svc := &service{settings: s, kill: abort.Done(), jobs: newJobServer("http://" + jobListener.Addr().String())}
-	defer serveHTTP(jobListener, svc.jobs.routes())()
+	defer stopJobURLs()
 	if err := svc.prepare(stop); err != nil {
 		return usageError{err}
 	}
 	return svc.run(stop, abort)
+}
+
+// serveJobURLs goes on without a port, as in a sandbox that allows none, unless a setting depends on the URLs.
+func (s *service) serveJobURLs(address string) (stop func(), _ error) {
+	listener, err := net.Listen("tcp", address)
+	switch {
+	case err == nil:
+		s.jobs.baseURL = "http://" + listener.Addr().String()
+		return serveHTTP(listener, s.jobs.routes()), nil
+	case s.copies || s.worker.StallTimeout > 0:
+		return nil, fmt.Errorf("-copies and -stall-timeout need a loopback port for jobs to call: %w", err)
+	}
+	slog.Warn("no loopback port can be opened, so jobs get no URL", "error", err)
+	return func() {}, nil
 }
 
 // prepare builds what needs no call to AWS, and so finds every fault in the settings before the first.
