@@ -71,6 +71,13 @@ func (s *failureStreak) note(err error) {
 
 func (s *failureStreak) stale() bool { return s.staleAfter > 0 && time.Since(s.last) > s.staleAfter }
 
+// lastError is the result of the last call, however long ago that was.
+func (s *failureStreak) lastError() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.err
+}
+
 // check returns an error once the calls have failed for unhealthyAfter.
 func (s *failureStreak) check(calls string) error { return s.lasting(calls, unhealthyAfter) }
 

@@ -77,10 +77,14 @@ func (w *Worker) reason(r *run, polling pollerState) string {
 			return err.Error()
 		}
 	}
-	if polling.polls > 0 || c.own.active >= c.size {
+	if c.own.active >= c.size {
 		return ""
 	}
-	switch {
+	switch err := r.poller.health.lastError(); {
+	case err != nil: // among shared slots, the next try can be minutes later
+		return "the last poll failed: " + err.Error()
+	case polling.polls > 0:
+		return ""
 	case polling.heldOff:
 		return "a message that may have killed a process is running alone"
 	case time.Since(polling.lastPoll) < noticeableGap:

@@ -6,6 +6,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -146,4 +147,28 @@ func TestAnOpenBreakerIsNoReasonOnceLongJobsAreRunning(t *testing.T) {
 		assert.Error(w, r.Health(), "no job has succeeded yet")
 		assert.Empty(w, r.Status().Reason)
 	})
+}
+
+func TestReasonStaysWhileAQueueWhosePollsHangRestsBetweenTries(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		slots := worker.NewSlots(1)
+		w.bypassSDK()
+		w.send(1000, "1s")
+		w.start(worker.Config{Slots: slots}, nil)
+		w.client = hangingPolls{w.client}
+		r := w.start(worker.Config{Slots: slots, Priority: 1}, nil)
+		w.pass(time.Minute)
+
+		for range 10 * 60 {
+			w.pass(time.Second)
+			require.Contains(w, r.Status().Reason, "poll", "after %v", w.now())
+		}
+	})
+}
+
+type hangingPolls struct{ worker.Client }
+
+func (hangingPolls) ReceiveMessage(ctx context.Context, _ *sqs.ReceiveMessageInput, _ ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error) {
+	<-ctx.Done()
+	return nil, ctx.Err()
 }
