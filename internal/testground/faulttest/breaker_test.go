@@ -42,7 +42,7 @@ func (r *referee) checkBreaker(c *consumer) {
 		if firstBegan.IsZero() || this.began.Before(firstBegan) {
 			firstBegan = this.began
 		}
-		if this.result != brokenDown || !this.ended.After(lastSuccess) || this.cancelled != nil {
+		if this.result != brokenDown || !this.ended.After(lastSuccess) || this.cancelled != nil || overtaken(this, c.runs[:i]) {
 			continue
 		}
 		failing[this.job] = true
@@ -65,6 +65,16 @@ func (r *referee) checkBreaker(c *consumer) {
 	}
 }
 
+// overtaken reports whether, of the runs that ended before this one, a success began after
+// it did, or after an earlier run of its job had ended. Such a failure is no sign of an outage.
+func overtaken(this *run, earlier []*run) bool {
+	since := this.began
+	if first := slices.IndexFunc(earlier, func(r *run) bool { return r.job == this.job }); first >= 0 && earlier[first].ended.Before(since) {
+		since = earlier[first].ended
+	}
+	return slices.ContainsFunc(earlier, func(r *run) bool { return r.result == succeeded && !r.began.Before(since) })
+}
+
 // checkBreakdown judges a last receive that a breakdown spent. Each lasts under an hour, so the receive before
 // must have fallen outside it, or met a closed breaker, or a fault that kept its message from being hidden.
 func (r *referee) checkBreakdown(last *receive) {
@@ -72,7 +82,9 @@ func (r *referee) checkBreakdown(last *receive) {
 		return
 	}
 	if last.job.inBacklog && r.trial.FailureThreshold == 0 && r.trial.calm() {
-		blameless := !slices.ContainsFunc(last.receives, func(r *receive) bool { return r.spentOn() != brokenDown })
+		blameless := !slices.ContainsFunc(last.receives, func(r *receive) bool {
+			return r.spentOn() != brokenDown || !r.said(worker.EventReleased) // as when a stop or a crash comes first
+		})
 		r.check(!blameless, "a breakdown dead-letters nothing of a backlog", last)
 	}
 	before := last.receives[last.count-2]

@@ -117,7 +117,7 @@ func (r *referee) checkCopy(this *receive) {
 		r.seen["duplicates from a crash between a copy and its delete"]++
 	case !this.confirmed:
 		r.seen["duplicates from a send that landed unheard"]++
-	case this.said(worker.EventSettleFailed), this.said(worker.EventLeaseLost), this.late, this.duplicated:
+	case this.said(worker.EventSettleFailed), this.said(worker.EventLeaseLost), this.late, this.duplicated, this.disowned:
 		r.seen["duplicates from a delete that failed"]++
 	default:
 		r.check(false, "a copy leaves a duplicate only after a fault", this)

@@ -46,7 +46,8 @@ func (r *referee) checkReason(c *consumer, reason string) {
 		if reason == "" && c.recovering() {
 			r.excuse("a worker has no Reason between the end of an obstacle and its first job")
 		} else {
-			r.check(reason != "", "a worker that starts nothing for 10 minutes has a Reason", c, r.obstacles(c))
+			r.check(reason != "", "a worker that starts nothing for 10 minutes has a Reason", c, r.obstacles(c),
+				"last Reason, failed poll and answered poll:", clock(c.lastReason), clock(c.pollFailed.get()), clock(c.pollAnswered.get()))
 		}
 	}
 	if reason != "" {
