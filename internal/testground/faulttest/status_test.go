@@ -94,17 +94,18 @@ func (r *referee) obstacles(c *consumer) (words []string) {
 	open, _ := c.breakerAt(now)
 	justFinished := len(c.runs) > 0 && now.Sub(c.runs[len(c.runs)-1].ended) < time.Second // its delete waits for others to share a call
 	for word, holds := range map[string]bool{
-		"stopping":          c.stoppedSince(now),
-		"paused":            !c.pausedAt.IsZero(),
-		"limit":             limit == 0,
-		"abandoned":         c.full(),
-		"other queues":      c.machine.slots != nil && len(c.machine.consumers) > 1,
-		"running alone":     c.nearLast.since(now.Add(-15*time.Minute - statusInterval)),
-		"breaker":           open,
-		"polls":             c.pollFailed.since(now.Add(-recently)),
-		"deletes":           c.settleFailed.since(now.Add(-recently)) || c.settling.Load() > 0 || justFinished,
-		"protection":        guard.lastWait().After(now.Add(-recently)) || guard.Failing() != nil,
-		guard.WhyNotReady(): guard.WhyNotReady() != "",
+		"stopping":             c.stoppedSince(now),
+		"paused":               !c.pausedAt.IsZero(),
+		"limit":                limit == 0,
+		"abandoned":            c.full(),
+		"other queues":         c.machine.slots != nil && len(c.machine.consumers) > 1,
+		"running alone":        c.nearLast.since(now.Add(-15*time.Minute - statusInterval)),
+		"breaker":              open,
+		"polls":                c.pollFailed.since(now.Add(-recently)),
+		"the last poll failed": c.pollFailed.since(c.pollAnswered.get()),
+		"deletes":              c.settleFailed.since(now.Add(-recently)) || c.settling.Load() > 0 || justFinished,
+		"protection":           guard.lastWait().After(now.Add(-recently)) || guard.Failing() != nil,
+		guard.WhyNotReady():    guard.WhyNotReady() != "",
 	} {
 		if holds {
 			words = append(words, word)
