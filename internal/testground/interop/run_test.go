@@ -156,14 +156,14 @@ func movesAJobToASecondProcess(l runLab) {
 	l.stop(second)
 
 	start := "job " + id + ` ['AP8=', '0', '1', '2', '3', '4', '5', '6', '$(echo a)\nb']` + "\n"
-	want := start
+	var want strings.Builder
 	for step := 1; step <= steps+2; step++ {
-		if step == steps+1 {
-			want += start
+		if step == 1 || step == steps+1 {
+			want.WriteString(start)
 		}
-		want += fmt.Sprintln("step", step)
+		fmt.Fprintln(&want, "step", step)
 	}
-	assert.Equal(l.t, want+"finished\n", l.stdout.String())
+	assert.Equal(l.t, want.String()+"finished\n", l.stdout.String())
 	assert.Equal(l.t, "0 visible, 0 in flight", l.queue.depth())
 	assert.Equal(l.t, "0 visible, 0 in flight", l.dead.depth())
 }
