@@ -96,7 +96,7 @@ func (c Crowd) feed(ctx context.Context, w *world) {
 		}
 		return
 	}
-	for backoff.Sleep(ctx, glance) {
+	for backoff.Sleep(ctx, checkInterval) {
 		for range c.Workers - w.queue.Depth().Visible {
 			w.send(between(random, jobs.Shortest, jobs.Longest))
 		}
@@ -135,7 +135,7 @@ func (w *world) cutTo(n int) (took time.Duration, surplus int) {
 	began := time.Now()
 	w.fleet.SetDesired(n)
 	for w.census().Workers > n && time.Since(began) < patience {
-		time.Sleep(glance)
+		time.Sleep(checkInterval)
 	}
 	return time.Since(began), max(0, w.census().Workers-n)
 }

@@ -19,8 +19,8 @@ import (
 )
 
 const (
-	// glance is how finely the end of a deployment is timed.
-	glance = 5 * time.Second
+	// checkInterval is how finely the end of a deployment is timed.
+	checkInterval = 5 * time.Second
 	// patience is how long a day goes on with nothing settled, beyond the longest
 	// job. It outlasts a sleeping queue, a policy's scale-in and a stuck refresh.
 	patience = 3 * time.Hour

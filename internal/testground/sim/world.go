@@ -128,7 +128,7 @@ func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 func (w *world) deploy(ctx context.Context) Deployment {
 	d := Deployment{Start: w.now()}
 	w.fleet.Deploy(w.program)
-	for w.fleet.Deploying() && backoff.Sleep(ctx, glance) { //nolint:revive // the condition does the waiting
+	for w.fleet.Deploying() && backoff.Sleep(ctx, checkInterval) { //nolint:revive // the condition does the waiting
 	}
 	d.End, d.Failed = w.now(), w.fleet.Deploying() || w.fleet.gaveUp()
 	return d
