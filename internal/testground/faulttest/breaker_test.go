@@ -81,7 +81,7 @@ func (r *referee) checkBreakdown(last *receive) {
 	if r.trial.FailureThreshold < 0 {
 		return
 	}
-	if last.job.inBacklog && r.trial.FailureThreshold == 0 && r.trial.calm() {
+	if last.job.backlogOf == last.run.breakdown && r.trial.FailureThreshold == 0 && r.trial.calm() {
 		blameless := !slices.ContainsFunc(last.receives, func(r *receive) bool {
 			return r.spentOn() != brokenDown || !r.said(worker.EventReleased) // as when a stop or a crash comes first
 		})

@@ -56,6 +56,8 @@ func (l link) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, o
 }
 
 func (l link) SendMessage(ctx context.Context, in *sqs.SendMessageInput, opts ...option) (*sqs.SendMessageOutput, error) {
+	l.consumer.settling.Add(1)
+	defer l.consumer.settling.Add(-1)
 	from := l.trial.referee.sending(in)
 	out, err := carry(ctx, l, l.trial.linkFault(actionSend), func() (*sqs.SendMessageOutput, error) {
 		return l.client.SendMessage(ctx, in, opts...)

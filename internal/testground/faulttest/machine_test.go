@@ -48,7 +48,7 @@ type consumer struct {
 
 	informed                               atomic.Bool  // it has read the queue's attributes
 	pollFailed, pollAnswered, settleFailed moment       // a look-up of the queue counts as a poll
-	settling                               atomic.Int32 // calls that delete messages or change their visibility
+	settling                               atomic.Int32 // calls that delete or copy messages, or change their visibility
 	nearLast                               moment       // when it last got a message with a receive or none to spare
 
 	conduct

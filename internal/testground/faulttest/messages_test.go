@@ -76,7 +76,7 @@ func (r *referee) started(ctx context.Context, by *consumer, messages []*worker.
 			r.checkAlone(this)
 		}
 		exposedBefore := this.run != nil && this.run.exposed
-		this.run = &run{job: this.job, batch: batch, ctx: ctx, began: time.Now()}
+		this.run = &run{job: this.job, batch: batch, ctx: ctx, began: time.Now(), lostAtStart: errors.Is(context.Cause(ctx), worker.ErrLeaseLost)}
 		this.run.exposed = exposedBefore || exposed && this.live()
 	}
 	by.idleSince = time.Now()
@@ -165,7 +165,9 @@ func (r *referee) disowned(id string) {
 func (r *referee) checkLease(this *receive) {
 	lost := this.said(worker.EventLeaseLost)
 	r.check(!lost || !r.trial.calm() || this.killed || this.nearTwelveHours(), "without faults, no lease is lost", this)
-	r.check(!lost || this.run == nil || !this.saidBefore(worker.EventLeaseLost, this.run.began), "no handler starts on a message whose lease is known to be lost", this)
+	if this.run != nil && this.run.lostAtStart { // which alone could be a loss at that very instant
+		r.check(!this.saidBefore(worker.EventLeaseLost, this.run.began), "no handler starts on a message whose lease is known to be lost", this)
+	}
 	if this.run != nil && this.run.redone {
 		r.check(lost || this.disowned || this.late, "a delete is retried while the lease lasts", this)
 	}

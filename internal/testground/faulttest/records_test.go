@@ -24,8 +24,8 @@ type job struct {
 	length              time.Duration
 	attributes          map[string]types.MessageAttributeValue
 	checkpoints, poison bool
-	inBacklog           bool // it came as a breakdown began, with a safeBacklog for each worker
-	alone               bool // in its FIFO group
+	backlogOf           *breakdown // with which it came, among a safeBacklog for each worker
+	alone               bool       // in its FIFO group
 
 	messages     []*message // the first, and its copies
 	events       []event
@@ -102,10 +102,11 @@ type run struct {
 	result       cause      // empty until it ends
 	breakdown    *breakdown // that failed it
 
-	cancelled error // why its context had ended when it did, in which case it may have been abandoned
-	cut       bool  // a stop or a kill ended it
-	exposed   bool  // it was seen without protection
-	redone    bool  // it succeeded, and the message ran again while its worker was still at work
+	lostAtStart bool  // its context had already ended, for a lost lease
+	cancelled   error // why its context had ended when it did, in which case it may have been abandoned
+	cut         bool  // a stop or a kill ended it
+	exposed     bool  // it was seen without protection
+	redone      bool  // it succeeded, and the message ran again while its worker was still at work
 }
 
 func (r *receive) by() *consumer { return r.poll.by }

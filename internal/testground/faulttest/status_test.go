@@ -38,7 +38,7 @@ func (r *referee) watchStatus(ctx context.Context) {
 func (r *referee) checkReason(c *consumer, reason string) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.idleSince.IsZero() || c.full() || !r.waiting(c.queue) {
+	if c.began.since(c.idleSince) || c.full() || !r.waiting(c.queue) {
 		c.idleSince = time.Now()
 	}
 	if time.Since(c.idleSince) >= longestSilence {

@@ -34,7 +34,9 @@ func (tr *trial) storm() {
 			}
 			for range n {
 				j := tr.newJob(q)
-				j.inBacklog = breaks && !q.FIFO && n >= safeBacklog*tr.Machines
+				if breaks && !q.FIFO && n >= safeBacklog*tr.Machines {
+					j.backlogOf = tr.breakdown.Load()
+				}
 				tr.send(q, j)
 			}
 			if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) {
