@@ -28,7 +28,7 @@ test: ## the tests that need only Go, under the race detector
 	go test -C worker/otelworker -race ./...
 
 # A test that calls testenv.Slow is skipped by `make test`. Only packages that have one are run again.
-SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testenv\.Slow(' .)))
+SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testenv\.Slow\b' .)))
 test-slow: ## the packages with slow scenarios, those included
 	for dir in $(SLOW); do HOLDFAST_SLOW=1 go test -C $$dir -race -timeout 30m . $(ARGS) || exit 1; done
 
