@@ -97,7 +97,7 @@ func (r *referee) checkBreakdown(last *receive) {
 	switch {
 	case !wasOpen || !changed.Equal(opened):
 		r.excuse("a breakdown dead-letters a message whose worker's breaker was closed")
-	case !before.said(worker.EventReleased), !before.poll.informed, before.duplicated:
+	case !before.saidBefore(worker.EventReleased, last.At), !before.poll.informed, before.duplicated:
 		r.excuse("a breakdown dead-letters a message that a fault kept from being hidden")
 	default:
 		r.check(false, "once the breaker is open, a breakdown spends no last receive", last)

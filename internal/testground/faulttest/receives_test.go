@@ -217,12 +217,14 @@ func (r *referee) noteWait(this *receive) {
 	}
 	// Going back for want of protection would cost it a receive, and most refusals soon pass.
 	waited := min(time.Since(this.heard), time.Since(this.by().machine.guard.lastWait())) - this.job.queue.Batch.Wait
-	this.hoarded = this.hoarded || waited > longestWait
+	if waited > longestWait && this.hoarded.IsZero() {
+		this.hoarded = time.Now()
+	}
 }
 
 // checkHoarding judges a receive once its events are in.
 func (r *referee) checkHoarding(this *receive) {
-	if !this.hoarded {
+	if this.hoarded.IsZero() || this.saidBefore(worker.EventSettleFailed, this.hoarded) { // then it was on its way back
 		return
 	}
 	// No worker can know beforehand that a message is on its last receive, or that the next job is long.

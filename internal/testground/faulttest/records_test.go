@@ -87,10 +87,10 @@ type receive struct {
 	// What had happened to its worker when it was over.
 	killed, stopped, refused bool
 
-	duplicated        bool // SQS let another receiver have the message meanwhile
-	hoarded           bool // its worker kept it too long without starting it
-	done              int  // steps, as of the last checkpoint
-	copied, confirmed bool // a send of it has landed, and its worker has heard so
+	duplicated        bool      // SQS let another receiver have the message meanwhile
+	hoarded           time.Time // when its worker had kept it too long without starting it, or zero
+	done              int       // steps, as of the last checkpoint
+	copied, confirmed bool      // a send of it has landed, and its worker has heard so
 }
 
 // run is a handler's work on one message.
