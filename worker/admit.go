@@ -42,10 +42,8 @@ func (j *job) admit() bool {
 	if (refusal != nil || j.ctx.Err() != nil || j.runner.stop.stopping()) && !j.handBackUnlessLast(cmp.Or(refusal, ErrShutdown)) {
 		return false
 	}
-	if refusal != nil {
-		j.event(EventUnprotected, 0, fmt.Errorf("the message is on its last receive: %w", refusal))
-	} else if err := j.runner.protection.unprotected(); err != nil {
-		j.event(EventUnprotected, 0, err)
+	if j.whyUnprotected = j.runner.protection.unprotected(); refusal != nil {
+		j.whyUnprotected = fmt.Errorf("the message is on its last receive: %w", refusal)
 	}
 	return true
 }

@@ -301,3 +301,17 @@ func TestFIFOBatchHasOneMessageOfEachGroupInOrder(t *testing.T) {
 		}
 	})
 }
+
+func TestEveryMessageOfAnUnprotectedBatchIsReported(t *testing.T) {
+	batchScenario(t, "jobs", sqsemu.QueueConfig{}, func(w *world) {
+		g := newGuard()
+		g.exposed = errBoom
+		w.send(25, "x")
+		b := w.runBatches(worker.Config{Protector: g}, worker.BatchConfig{Size: 25}, nil)
+
+		w.drain(time.Minute)
+
+		assert.Equal(w, []int{25}, b.sizes())
+		assert.Len(w, b.seen(worker.EventUnprotected), 25)
+	})
+}

@@ -58,13 +58,14 @@ func (r *jobRunner) queueEmpty() { r.settler.recall(r.breaker.idle(false)) }
 
 // job is the handler's work on one delivery, or on a batch of them: its slot, its protection and its cancellation.
 type job struct {
-	runner     *jobRunner
-	deliveries []*delivery
-	slot       *slot
-	filling    bool        // it is a batch that may still grow
-	complete   atomic.Bool // no message will join or leave it
-	unprotect  func()
-	endAlone   func()
+	runner         *jobRunner
+	deliveries     []*delivery
+	slot           *slot
+	filling        bool        // it is a batch that may still grow
+	complete       atomic.Bool // no message will join or leave it
+	whyUnprotected error       // nil if it has protection, or needs none
+	unprotect      func()
+	endAlone       func()
 
 	ctx    context.Context // ends with a lease, with a stall, or at the stop's deadline
 	cancel context.CancelCauseFunc
@@ -95,6 +96,9 @@ func (j *job) run() {
 		j.freeSlot()
 		j.settled()
 		return
+	}
+	if j.whyUnprotected != nil { // only now is it known which messages a batch has
+		j.event(EventUnprotected, 0, j.whyUnprotected)
 	}
 	deadline, atLimit := j.deadline()
 	ctx, cancel := context.WithDeadline(j.ctx, deadline)
