@@ -30,7 +30,7 @@ test: ## the tests that need only Go, under the race detector
 # A test that calls testenv.Slow is skipped by `make test`. Only packages that have one are run again.
 SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testenv\.Slow\b' .)))
 test-slow: ## the packages with slow scenarios, those included
-	for dir in $(SLOW); do HOLDFAST_SLOW=1 go test -C $$dir -race -timeout 30m . $(ARGS) || exit 1; done
+	for dir in $(SLOW); do HOLDFAST_SLOW=1 go test -C $$dir -race -timeout 30m -skip 'OutageFigures|PoisonFigures' . $(ARGS) || exit 1; done
 
 test-commands: ## the tests of the benchmark's and the simulation's commands, which have heavy dependencies
 	go test -C internal/testground/bench -race ./...
@@ -69,9 +69,10 @@ adopt: ## a new module installs Holdfast as the README says, and runs the common
 	go test -count 1 -timeout 30m -tags adopt -run Outside ./internal/testground/layout $(ARGS)
 
 SEEDS ?= 10000
-soak: ## the seeded fault test at length, and the slowest fleet scenarios
+soak: ## the seeded fault test at length, the slowest fleet scenarios, and the grids of outages
 	go test -count 1 -timeout 2h ./internal/testground/faulttest -seeds $(SEEDS) $(ARGS)
 	go test -count 1 -timeout 1h ./protect -thorough
+	HOLDFAST_SLOW=1 go test -count 1 -run 'OutageFigures|PoisonFigures' ./worker
 
 sim: ## a day on a simulated fleet; ARGS=-help lists the flags
 	go build -C internal/testground/sim/cmd -o sim .

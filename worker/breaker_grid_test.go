@@ -12,7 +12,7 @@ import (
 	"github.com/holdfast/holdfast/worker"
 )
 
-// These tests print the figures in docs/outages.md.
+// These tests print the figures in docs/outages.md. They take minutes under the race detector, so `make soak` runs them.
 
 // variants is s with short and long outages, before and after the first success, and with a long job.
 func (s outageShape) variants() (all []outageShape) {
@@ -155,8 +155,15 @@ func TestOutageFiguresForBadMessages(t *testing.T) {
 	for _, slots := range []int{1, 10, 200} {
 		for _, c := range []struct{ job, failure time.Duration }{{10 * time.Millisecond, 0}, {time.Second, 0}, {time.Minute, 0}, {time.Second, 30 * time.Second}} {
 			messages := 150 + 6*slots
-			without := oneInThreeBad(t, worker.Config{Concurrency: slots, FailureThreshold: -1}, messages, 0, c.job, c.failure)
-			with := oneInThreeBad(t, worker.Config{Concurrency: slots}, messages, 0, c.job, c.failure)
+			runs := 1
+			if slots == 1 && c.job < time.Second {
+				runs = 16 // the order of goroutines alone moves this one by a fifth, so compare the slowest runs
+			}
+			var without, with time.Duration
+			for range runs {
+				without = max(without, oneInThreeBad(t, worker.Config{Concurrency: slots, FailureThreshold: -1}, messages, 0, c.job, c.failure))
+				with = max(with, oneInThreeBad(t, worker.Config{Concurrency: slots}, messages, 0, c.job, c.failure))
+			}
 			assert.LessOrEqual(t, with, without+without/20, "%d slots, %+v", slots, c)
 			worst = max(worst, float64(with)/float64(without))
 		}
