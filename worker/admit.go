@@ -64,24 +64,28 @@ func (j *job) handBackUnlessLast(cause error) bool {
 	return len(j.deliveries) > 0
 }
 
-// awaitSlot reports whether a slot came soon, and before the stop.
+// awaitSlot reports whether a slot came soon, and before the stop. A redelivery waits
+// longer while the redrive policy is unread, since this may be its last receive.
 func (j *job) awaitSlot() bool {
 	if j.slot.granted == nil {
 		return true
 	}
-	wait := maxSlotWait
-	if j.deliveries[0].count > 1 && !j.runner.settler.settings.get().known { // this may be its last receive
-		wait = maxUnstartedWait
+	for waited := maxSlotWait; ; waited += maxSlotWait {
+		select {
+		case <-j.slot.granted:
+			return true
+		case <-j.runner.stop.receiveCtx.Done():
+			return false
+		case <-j.ctx.Done():
+			return false
+		case <-time.After(maxSlotWait):
+			j.runner.poller.foundNoSlot()
+		}
+		mayBeLast := j.deliveries[0].count > 1 && !j.runner.settler.settings.get().known
+		if !mayBeLast || waited >= maxUnstartedWait {
+			return false
+		}
 	}
-	select {
-	case <-j.slot.granted:
-		return true
-	case <-time.After(wait):
-		j.runner.poller.foundNoSlot()
-	case <-j.runner.stop.receiveCtx.Done():
-	case <-j.ctx.Done():
-	}
-	return false
 }
 
 // protect waits for protection until the stop, or for maxUnstartedWait.

@@ -74,6 +74,40 @@ func TestAPrefetchedRedeliveryWaitsOnlySecondsForASlot(t *testing.T) {
 	})
 }
 
+// turnsSlow makes every message that arrives after a given time a redelivery of a long job.
+type turnsSlow struct {
+	worker.Client
+	at time.Time
+}
+
+func (c turnsSlow) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, _ ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error) {
+	out, err := c.Client.ReceiveMessage(ctx, in)
+	if err == nil && time.Now().After(c.at) {
+		for i := range out.Messages {
+			out.Messages[i].Body, out.Messages[i].Attributes["ApproximateReceiveCount"] = new("30m"), "2"
+		}
+	}
+	return out, err
+}
+
+func TestAPrefetchedRedeliveryIsKeptOnlyUntilTheRedrivePolicyIsRead(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 5}, func(w *world) {
+		w.bypassSDK()
+		w.client = turnsSlow{w.client, time.Now().Add(time.Second)}
+		w.latency(10 * time.Millisecond)
+		end := w.cloud.Fail(outage, "sqs:GetQueueAttributes")
+		w.send(2000, "1ms")
+		w.start(worker.Config{}, nil)
+		w.pass(20 * time.Second)
+		require.Greater(w, w.queue.Depth().InFlight, 1, "any of them may be on its last receive")
+
+		end()
+		w.pass(time.Minute)
+
+		assert.Equal(w, 1, w.queue.Depth().InFlight)
+	})
+}
+
 func TestAPrefetchedMessageOnItsLastReceiveTakesTheNextSlot(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
 		w.redeliverAmongQuickJobs(worker.Config{})
