@@ -10,8 +10,11 @@ import (
 
 // This file checks the breaker. Its state is read from each worker's events, and judged against the handlers' results.
 
-// safeBacklog is how many messages a worker needs for a breakdown to dead-letter none, with default settings.
-const safeBacklog = 15
+const (
+	defaultThreshold = 10
+	// safeBacklog is how many messages a worker needs for a breakdown to dead-letter none, with default settings.
+	safeBacklog = 15
+)
 
 // breakerAt reports whether the worker's breaker was open at t, and since when it had been so.
 func (s *conduct) breakerAt(t time.Time) (open bool, since time.Time) {
@@ -25,7 +28,7 @@ func (s *conduct) breakerAt(t time.Time) (open bool, since time.Time) {
 
 // checkBreaker judges when a worker's breaker opened and closed, once its events are in.
 func (r *referee) checkBreaker(c *consumer) {
-	threshold := cmp.Or(r.trial.FailureThreshold, 10)
+	threshold := cmp.Or(r.trial.FailureThreshold, defaultThreshold)
 	if threshold < 0 {
 		r.check(len(c.breaker) == 0, "a negative FailureThreshold never opens the breaker", c)
 		return
@@ -81,13 +84,17 @@ func (r *referee) checkBreakdown(last *receive) {
 	if r.trial.FailureThreshold < 0 {
 		return
 	}
+	before := last.receives[last.count-2] // whose worker chose how long the message hid
 	if last.job.backlogOf == last.run.breakdown && r.trial.FailureThreshold == 0 && r.trial.calm() {
 		blameless := !slices.ContainsFunc(last.receives, func(r *receive) bool {
 			return r.spentOn() != brokenDown || !r.said(worker.EventReleased) // as when a stop or a crash comes first
 		})
-		r.check(!blameless, "a breakdown dead-letters nothing of a backlog", last)
+		if blameless && foundOnlyLeftovers(before) {
+			r.excuse("a worker that starts in a breakdown finds too few messages left to open its breaker")
+		} else {
+			r.check(!blameless, "a breakdown dead-letters nothing of a backlog", last)
+		}
 	}
-	before := last.receives[last.count-2]
 	if before.spentOn() != brokenDown || before.run.breakdown != last.run.breakdown {
 		r.excuse("a message comes to a breakdown with one receive left")
 		return
@@ -102,4 +109,16 @@ func (r *referee) checkBreakdown(last *receive) {
 	default:
 		r.check(false, "once the breaker is open, a breakdown spends no last receive", last)
 	}
+}
+
+// foundOnlyLeftovers reports whether the worker began after the backlog came, when
+// others had hidden all but a few of its messages. To that worker it is no backlog.
+func foundOnlyLeftovers(this *receive) bool {
+	tried := map[*job]bool{}
+	for _, run := range this.by().runs {
+		if run.breakdown == this.run.breakdown && !run.began.After(this.run.began) {
+			tried[run.job] = true
+		}
+	}
+	return this.by().began.get().After(this.job.messages[0].SentAt) && len(tried) < defaultThreshold
 }

@@ -143,7 +143,7 @@ func (r *receive) whyUnfinished(err error) cause {
 		return crash
 	case errors.Is(err, errKilled):
 		return ignored
-	case r.run.breakdown != nil:
+	case r.run.breakdown != nil && !errors.Is(cancelled, worker.ErrShutdown): // after that, any error is an interruption
 		return brokenDown
 	case r.nearTwelveHours() && r.done > r.doneBefore && err != nil:
 		return twelveHours
