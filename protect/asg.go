@@ -20,8 +20,9 @@ import (
 const (
 	// forever is the length of instance protection, which has no expiry.
 	forever time.Duration = math.MaxInt64 / 2
-	// poolInterval is how soon a visit to the warm pool is noticed. Metadata is free to read.
-	poolInterval = 20 * time.Second
+	// poolInterval is the shortest visit to the warm pool that is sure to be noticed. A scale-out
+	// may follow a scale-in within seconds, and metadata is free to read.
+	poolInterval = 5 * time.Second
 
 	errDetached exemption = "this instance has been detached from its Auto Scaling group"
 )

@@ -124,6 +124,26 @@ func TestAFlagInheritedOnLeavingAWarmPoolIsCleared(t *testing.T) {
 	}
 }
 
+func TestAFlagInheritedAfterSecondsInAWarmPoolIsCleared(t *testing.T) {
+	for _, late := range []time.Duration{time.Second, 7 * time.Second, 13 * time.Second, 19 * time.Second} {
+		scenario(t, "a guard that starts "+late.String()+" late", func(t *testing.T, w *world) {
+			pool := asgemu.WarmPool{Prepared: 1, State: types.WarmPoolStateRunning, Reuse: true}
+			m, i, group := w.instance(asgemu.GroupConfig{ProtectNew: true, WarmPool: pool}, idle)
+			pass(late)
+			w.guard(m)
+			pass(time.Minute)
+
+			group.SetDesired(0)
+			w.await(time.Minute, func() bool { return i.Snapshot().State != types.LifecycleStateInService })
+			group.SetDesired(1)
+			w.await(15*time.Second, func() bool { return i.Snapshot().State == types.LifecycleStateInService })
+
+			require.True(t, m.protected())
+			w.await(time.Minute, func() bool { return !m.protected() })
+		})
+	}
+}
+
 func TestAStaleFlagIsClearedAtTheStart(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		m, i, _ := w.instance(asgemu.GroupConfig{}, idle)
