@@ -228,9 +228,12 @@ func (r *referee) checkHoarding(this *receive) {
 		return
 	}
 	// No worker can know beforehand that a message is on its last receive, or that the next job is long.
-	if this.last() && this.poll.earned && !this.poll.shared && (!r.copyable(this) || this.said(worker.EventCopyFailed)) {
+	switch prefetched := this.poll.earned && !this.poll.shared; {
+	case prefetched && this.last() && (!r.copyable(this) || this.said(worker.EventCopyFailed)):
 		r.excuse("a message that successes had prefetched waits for a slot on its last receive, and cannot be copied")
-	} else {
+	case prefetched && this.count > 1 && !this.poll.informed:
+		r.excuse("a redelivery that successes had prefetched waits for a slot, since the redrive policy cannot be read")
+	default:
 		r.check(false, "no message waits minutes for a slot", this)
 	}
 }
