@@ -15,11 +15,9 @@ import (
 type Slots struct {
 	mu      sync.Mutex
 	limit   int
+	history *limitRecord // the latest; nil before the first poll
 	used    usage
 	members []*share // of the workers whose Run is active
-
-	// A poll that was open when the limit was lowered may still start jobs up to formerLimit.
-	lowerings, formerLimit int
 
 	turns        uint64 // polls so far
 	lastBusyTurn uint64 // the last poll of a queue that had work
@@ -36,9 +34,9 @@ func (s *Slots) SetLimit(limit int) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	limit = min(max(limit, 0), maxConcurrency)
-	if limit < s.limit {
-		s.lowerings++
-		s.formerLimit = max(s.limit, min(s.formerLimit, s.used.claimed()))
+	if s.history != nil && limit != s.limit {
+		s.history.next = &limitRecord{limit: limit}
+		s.history = s.history.next
 	}
 	s.limit = limit
 	s.grant()
@@ -49,6 +47,19 @@ func (s *Slots) currentLimit() int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	return s.limit
+}
+
+// limitRecord is a limit, and leads to each that was set after it. An open poll holds the one that it began under.
+type limitRecord struct {
+	limit int
+	next  *limitRecord
+}
+
+func (r *limitRecord) highestSince() (highest int) {
+	for ; r != nil; r = r.next {
+		highest = max(highest, r.limit)
+	}
+	return highest
 }
 
 // usage counts jobs by their stage.
@@ -93,10 +104,10 @@ type demand struct {
 
 // reservation is the room that one poll has for the jobs that it brings.
 type reservation struct {
-	jobs      int
-	shared    bool // other workers contend for the slots
-	brief     bool // the poll must not wait long: it prefetches, or another queue needs the slot
-	lowerings int
+	jobs   int
+	shared bool // other workers contend for the slots
+	brief  bool // the poll must not wait long: it prefetches, or another queue needs the slot
+	limit  *limitRecord
 }
 
 func (s *Slots) newShare(priority, maxJobs int) *share {
@@ -160,7 +171,10 @@ func (sh *share) reserve(d demand, promptReply time.Duration) (reservation, bool
 	if r.jobs == 0 {
 		return r, false
 	}
-	r.lowerings = s.lowerings
+	if s.history == nil {
+		s.history = &limitRecord{limit: s.limit}
+	}
+	r.limit = s.history
 	sh.count(usage{reserved: r.jobs})
 	if r.shared {
 		sh.tookTurn(promptReply)
@@ -280,12 +294,8 @@ func (sh *share) claim(from reservation, lastReceive bool) *slot {
 	s := sh.slots
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	limit := s.limit
-	if from.lowerings != s.lowerings {
-		limit = max(limit, s.formerLimit)
-	}
 	c := &slot{share: sh, lastReceive: lastReceive}
-	if sh.take(c, limit) {
+	if sh.take(c, from.limit.highestSince()) { // a lowered limit must not cost the message a receive
 		return c
 	}
 	c.granted = make(chan struct{})

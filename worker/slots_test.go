@@ -276,6 +276,24 @@ func TestOpenPollIsRunAfterTheLimitFalls(t *testing.T) {
 	})
 }
 
+func TestOpenPollStartsNoMoreJobsThanTheLimitItBeganUnder(t *testing.T) {
+	eachPool(t, []int{8}, func(p *pool) {
+		p.backlog(p.add("jobs", worker.Config{}), 5*time.Millisecond, 2*time.Second)
+		p.shared.SetLimit(1)
+		p.pass(time.Second) // by now it prefetches
+		p.takePeak()
+
+		for range 10 {
+			p.shared.SetLimit(0)
+			p.pass(20 * time.Millisecond)
+			p.shared.SetLimit(1)
+			p.pass(53 * time.Millisecond)
+		}
+
+		assert.Equal(p, 1, p.takePeak())
+	})
+}
+
 func TestPausedWorkerMakesNoPollAndHoldsNothing(t *testing.T) {
 	eachPool(t, []int{8, 1, 2}, func(p *pool) {
 		_, _, q := p.ranked()
