@@ -75,6 +75,7 @@ func (r *referee) checkRoom(batch []*receive) {
 	if limit, _ := c.machine.highestLimit(time.Now()); running <= limit {
 		return
 	}
+	first = r.firstOfBatch(first)
 	limit, changed := c.machine.highestLimit(first.poll.began)
 	switch {
 	case running > limit:
@@ -90,4 +91,19 @@ func (r *referee) checkRoom(batch []*receive) {
 	default:
 		r.check(false, "only a poll that was open when the limit was lowered starts a job above it", first, running, c.machine.limits)
 	}
+}
+
+// firstOfBatch returns the receive whose poll reserved a batch's slot. That is the earliest one
+// that the handler got, unless an earlier one lost its lease while the batch was filling.
+func (r *referee) firstOfBatch(earliest *receive) *receive {
+	first, filling := earliest, earliest.poll.began.Add(-earliest.by().queue.Batch.Wait)
+	for _, m := range r.messages {
+		for _, other := range m.receives {
+			inBatch := other.heard.After(filling) && other.by() == earliest.by() && !other.heard.After(earliest.poll.began)
+			if inBatch && other.run == nil && other.poll.began.Before(first.poll.began) {
+				first = other
+			}
+		}
+	}
+	return first
 }
