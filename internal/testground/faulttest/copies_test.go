@@ -83,6 +83,7 @@ func (r *referee) checkpointed(this *receive, done int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	this.done = done
+	this.uncarried = this.uncarried || err != nil && this.run.ctx.Err() == nil && !errors.Is(err, worker.ErrShutdown)
 	c := this.by()
 	if stopping := isClosed(worker.Stopping(this.run.ctx)); stopping && !c.stopped.since(time.Now()) && r.trial.calm() && r.copyable(this) && c.queue.Batch.Size == 0 && this.live() {
 		r.check(errors.Is(err, worker.ErrShutdown), "a stop moves a job at its next checkpoint", this, err)

@@ -145,7 +145,7 @@ func (r *receive) whyUnfinished(err error) cause {
 		return ignored
 	case r.run.breakdown != nil && !errors.Is(cancelled, worker.ErrShutdown): // after that, any error is an interruption
 		return brokenDown
-	case r.nearTwelveHours() && r.done > r.doneBefore && err != nil:
+	case r.nearTwelveHours() && r.done > r.doneBefore && !r.uncarried && err != nil:
 		return twelveHours
 	case errors.Is(cancelled, worker.ErrLeaseLost):
 		return leaseLost

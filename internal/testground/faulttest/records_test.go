@@ -90,6 +90,7 @@ type receive struct {
 	duplicated        bool      // SQS let another receiver have the message meanwhile
 	hoarded           time.Time // when its worker had kept it too long without starting it, or zero
 	done              int       // steps, as of the last checkpoint
+	uncarried         bool      // Checkpoint refused that state, so the job counts as one with no checkpoints
 	copied, confirmed bool      // a send of it has landed, and its worker has heard so
 }
 
