@@ -63,9 +63,10 @@ func TestAnOldTaskStaysFreeThroughABakeAndWorksAgainAfterARollback(t *testing.T)
 				assert.False(t, service.Tasks()[0].Protected)
 
 				service.RollBack()
-				pass(surveyed)
+				const settled = surveyed + 20*time.Second // or the new task's last poll could take the only job
+				pass(settled)
 				w.send(time.Minute)
-				took := surveyed + w.await(5*time.Minute-surveyed, func() bool { return w.startedOn(old, fullStrength) > 0 })
+				took := settled + w.await(5*time.Minute-settled, func() bool { return w.startedOn(old, fullStrength) > 0 })
 				t.Logf("worked again within %v of the rollback", took)
 				w.await(5*time.Minute, func() bool { return !service.Deploying() })
 				w.requireNoHarm()
