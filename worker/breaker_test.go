@@ -225,7 +225,7 @@ func TestALoneBadMessageKeepsItsBackoff(t *testing.T) {
 		w.send(3, "1h")
 		w.start(worker.Config{Concurrency: 10}, nil)
 		id := w.send(1, "bad")
-		w.pass(15 * time.Second)
+		w.pass(16 * time.Second) // the two backoffs may take all of 5 and 10 s
 		assert.Equal(w, sqsemu.DeadLettered, w.queue.Fate(id).State)
 	})
 }

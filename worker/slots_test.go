@@ -95,6 +95,9 @@ func TestHigherBacklogGetsEveryFreedSlotOnceNoticed(t *testing.T) {
 
 				require.NotEmpty(p, p.jobsOf(high))
 				noticed, lowJobs := p.jobsOf(high)[0].start, p.jobsOf(low)
+				if noticed-sent < 30*time.Millisecond { // one message that a waiting poll brings shows no backlog
+					noticed = p.jobsOf(high)[1].start
+				}
 				p.Logf("noticed after %v", noticed-sent)
 				assert.Less(p, lowJobs[len(lowJobs)-1].start, noticed+30*time.Millisecond, "only a poll that was open may start a lower job")
 				assert.Less(p, noticed-sent, 10*time.Second+4*job)
