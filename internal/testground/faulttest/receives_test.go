@@ -128,8 +128,18 @@ func (r *receive) spentOn() cause {
 		return stop
 	case r.refused:
 		return refusal
+	case r.batchLostALease():
+		return leaseLost
 	}
 	return prefetch
+}
+
+// batchLostALease reports whether a batch worker lost another message's lease while it held this
+// one. That cancels a batch which is complete, even in the instant before its handler starts.
+func (r *receive) batchLostALease() bool {
+	return r.job.queue.Batch.Size > 0 && slices.ContainsFunc(r.by().lostLeases, func(t time.Time) bool {
+		return !t.Before(r.heard) && !t.After(r.over)
+	})
 }
 
 // droppedPollOf finds the poll that took a message after its caller had left.

@@ -36,6 +36,7 @@ type job struct {
 type conduct struct {
 	runs       []*run // in the order in which they ended
 	breaker    []worker.Event
+	lostLeases []time.Time
 	pausedAt   time.Time // zero unless it is paused
 	lastReason time.Time // when its Status last had one
 	idleSince  time.Time // since when it has left messages waiting beside a free slot

@@ -88,6 +88,8 @@ func (r *referee) reported(by *consumer, e worker.Event) {
 	switch e.Kind {
 	case worker.EventUnprotected:
 		r.check(r.trial.BestEffort || e.ReceiveCount == by.queue.MaxReceives, "a job starts unprotected only in the two exceptions", e)
+	case worker.EventLeaseLost:
+		by.lostLeases = append(by.lostLeases, e.Time)
 	case worker.EventBreakerOpened, worker.EventBreakerClosed:
 		by.breaker = append(by.breaker, e)
 	}
