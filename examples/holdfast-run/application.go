@@ -18,6 +18,9 @@ import (
 // which has no job left by then. With the default grace it fits ECS's 30 s.
 const applicationGrace = 5 * time.Second
 
+// maxFailWait bounds the wait for the jobs of an application that has exited, since settling one can need SQS.
+const maxFailWait = 5 * time.Second
+
 var errApplicationExited = errors.New("the application has exited")
 
 // application is the web server that holdfast-run starts, posts jobs to, and ends.
@@ -26,7 +29,8 @@ type application struct {
 
 	alive      context.Context // ends when the program exits unasked
 	markExited context.CancelFunc
-	jobs       sync.RWMutex // read-locked by each job that the program may be running
+	mu         sync.Mutex     // keeps a job from being added to jobs after markExited
+	jobs       sync.WaitGroup // each job that the program got, until the worker has its outcome
 }
 
 func newApplication(argv []string) (*application, error) {
@@ -71,20 +75,39 @@ func (a *application) supervise(stop context.Context, kill <-chan struct{}, ws w
 
 // failJobs returns when the jobs have failed. It comes before the stop, which would take them for interrupted.
 func (a *application) failJobs() {
+	a.mu.Lock()
 	a.markExited()
-	a.jobs.Lock()
-	defer a.jobs.Unlock()
+	a.mu.Unlock()
+	failed := make(chan struct{})
+	go func() {
+		a.jobs.Wait()
+		close(failed)
+	}()
+	select {
+	case <-failed:
+	case <-time.After(maxFailWait):
+	}
+}
+
+// addJob counts a job for failJobs to wait for, unless the program has exited.
+func (a *application) addJob() bool {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.alive.Err() != nil {
+		return false
+	}
+	a.jobs.Add(1)
+	return true
 }
 
 // watchJobs fails the jobs that are running when the program exits, and hands back those that come later.
 func (a *application) watchJobs(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
-		if a.alive.Err() != nil {
+		if !a.addJob() {
 			<-worker.Stopping(ctx)
 			return fmt.Errorf("%w: %w", worker.ErrShutdown, errApplicationExited)
 		}
-		a.jobs.RLock()
-		defer a.jobs.RUnlock()
+		context.AfterFunc(ctx, a.jobs.Done) // the worker ends ctx once it has acted on the result
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(a.alive, cancel)()

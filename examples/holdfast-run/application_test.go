@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,11 +11,14 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
 )
 
 // standIn is supervised as the application, whose requests the test answers. Like a real one, it has a child.
@@ -70,6 +74,29 @@ func TestApplicationThatIsKilledMidJobFailsItWithNoCopyAndLeavesNoProcess(t *tes
 	assert.Len(t, l.queue.Fates(), 1, "no copy")
 	assert.Equal(t, 1, l.queue.Depth().Unsettled())
 	assert.Len(t, l.queue.Fate(id).Receives, 1)
+}
+
+// A stop with no grace that came sooner would turn the crash into an interruption, which spends no receive.
+func TestStopAfterACrashWaitsUntilTheWorkerHasTakenEachFailure(t *testing.T) {
+	for name, c := range map[string]struct{ workerTakes, wantWait time.Duration }{
+		"quick worker":        {time.Second, time.Second},
+		"SQS does not answer": {time.Hour, maxFailWait},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				a, err := newApplication([]string{"true"})
+				require.NoError(t, err)
+				job, concluded := context.WithTimeout(t.Context(), c.workerTakes)
+				defer concluded()
+				refused := a.watchJobs(func(context.Context, *worker.Message) error { return syscall.ECONNRESET })
+				require.ErrorIs(t, refused(job, &worker.Message{}), syscall.ECONNRESET)
+
+				began := time.Now()
+				a.failJobs()
+				assert.Equal(t, c.wantWait, time.Since(began))
+			})
+		})
+	}
 }
 
 func TestApplicationThatExitsWhileLoadingIsAnErrorEvenWithZero(t *testing.T) {
