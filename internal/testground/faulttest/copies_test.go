@@ -54,8 +54,12 @@ func (r *referee) sending(in *sqs.SendMessageInput) *receive {
 func (r *referee) sent(this *receive, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if this != nil && err == nil {
+	switch {
+	case this == nil:
+	case err == nil:
 		this.confirmed = true
+	default:
+		this.killedInSend = this.by().machine.killed()
 	}
 }
 

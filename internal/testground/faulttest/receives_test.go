@@ -204,7 +204,7 @@ func (r *referee) checkLastReceive(last *receive) {
 	case lostReply:
 		r.excuse("a reply that the network lost spends a last receive")
 	}
-	if slices.Contains([]cause{failed, rejected, brokenDown, stop, refusal, twelveHours}, why) && last.poll.informed && !last.killed {
+	if slices.Contains([]cause{failed, rejected, brokenDown, stop, refusal, twelveHours}, why) && last.poll.informed && !last.killed && !last.killedInSend {
 		r.check(last.said(worker.EventDeadLettered) || last.said(worker.EventAbandoned), "an event tells of each dead-lettering", last)
 	}
 }

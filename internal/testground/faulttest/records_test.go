@@ -93,6 +93,7 @@ type receive struct {
 	done              int       // steps, as of the last checkpoint
 	uncarried         bool      // Checkpoint refused that state, so the job counts as one with no checkpoints
 	copied, confirmed bool      // a send of it has landed, and its worker has heard so
+	killedInSend      bool      // its worker was killed while it waited for a send, which can outlast the lease
 }
 
 // run is a handler's work on one message.
