@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
 	"github.com/holdfast/holdfast/lifecycle"
 )
 

@@ -27,8 +27,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/instance"
-	"github.com/holdfast/holdfast/internal/quiet"
 	"github.com/holdfast/holdfast/internal/unit"
 )
 
@@ -97,7 +97,7 @@ func Run(ctx context.Context, awsCfg aws.Config, cfg Config, services ...Service
 	}
 	cfg.TerminationHook, cfg.LaunchHook = strings.TrimSpace(cfg.TerminationHook), strings.TrimSpace(cfg.LaunchHook)
 	cfg.PollInterval = cmp.Or(cfg.PollInterval, defaultPollInterval)
-	log := quiet.New(cfg.Logger)
+	log := asynclog.New(cfg.Logger)
 	defer log.Flush()
 	cfg.Logger = log.Logger
 
@@ -121,7 +121,7 @@ func newRunner(ctx context.Context, awsCfg aws.Config, cfg Config, services []Se
 		return nil, err
 	}
 	log := cfg.Logger.With("instance", self.ID)
-	r := &runner{cfg: cfg, services: services, self: self, log: log, faultLog: quiet.New(log).Limit(1)}
+	r := &runner{cfg: cfg, services: services, self: self, log: log, faultLog: asynclog.New(log).Limit(1)}
 	member, err := self.FindGroup(ctx)
 	if errors.Is(err, instance.ErrNoGroup) {
 		log.Info("the instance is in no Auto Scaling group: running the services, and watching for Spot notices")

@@ -8,8 +8,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
 	"github.com/holdfast/holdfast/lifecycle"
 )
 

@@ -8,7 +8,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
 )
 
 // hookedLog is a log handler that calls itself for each line.

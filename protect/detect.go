@@ -10,8 +10,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/awserr"
-	"github.com/holdfast/holdfast/internal/quiet"
 )
 
 // Detect returns a guard for the ECS task that this process runs in, or else
@@ -77,7 +77,7 @@ func ASG(ctx context.Context, awsCfg aws.Config, cfg Config) (*Guard, error) {
 }
 
 func newGuard(kind Kind, id string, p platform, cfg Config) *Guard {
-	log := quiet.New(cfg.Logger)
+	log := asynclog.New(cfg.Logger)
 	g := &Guard{
 		kind: kind, id: id, platform: p, log: log.Limit(1), flushLog: log.Flush,
 		stop: func() {}, abortCall: func() {}, wakeup: make(chan struct{}, 1), changed: make(chan struct{}),

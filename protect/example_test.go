@@ -6,8 +6,8 @@ import (
 	"log"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
 	"github.com/holdfast/holdfast/protect"
 )
 

@@ -11,11 +11,11 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"

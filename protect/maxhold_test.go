@@ -10,9 +10,9 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
 	"github.com/holdfast/holdfast/protect"
 )
 

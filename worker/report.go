@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/quiet"
+	"github.com/holdfast/holdfast/internal/asynclog"
 )
 
 const (
@@ -45,7 +45,7 @@ var logLines = map[EventKind]struct {
 // reporter takes events to the log and to OnEvent. Both are the user's code and may be
 // slow, so each runs on a goroutine of its own, which lives only while there is a backlog.
 type reporter struct {
-	output      *quiet.Log
+	output      *asynclog.Log
 	log, jobLog *slog.Logger // each with its rate limit
 	queue       string
 	onEvent     func(Event)
@@ -57,7 +57,7 @@ type reporter struct {
 }
 
 func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter {
-	output := quiet.New(log)
+	output := asynclog.New(log)
 	return &reporter{output: output, log: output.Limit(1), jobLog: output.Limit(jobLines), queue: queue, onEvent: onEvent}
 }
 

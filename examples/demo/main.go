@@ -10,7 +10,7 @@ import (
 	"fmt"
 	"os"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/emulator"
 )
 
 func main() {

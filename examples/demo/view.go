@@ -7,10 +7,10 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/asgemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/emulator/asgemu"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
 // machine and job are what the emulator knows at one moment, in words.

@@ -13,7 +13,7 @@ import (
 	"strings"
 	"sync"
 
-	"github.com/holdfast/holdfast/internal/quiet"
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker"
 )
@@ -36,7 +36,7 @@ type jobServer struct {
 }
 
 func newJobServer() *jobServer {
-	return &jobServer{log: quiet.New(nil).Limit(1), jobs: map[string]*runningJob{}}
+	return &jobServer{log: asynclog.New(nil).Limit(1), jobs: map[string]*runningJob{}}
 }
 
 // runningJob is what one job has said through its URL.

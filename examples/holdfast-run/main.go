@@ -21,7 +21,7 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/quiet"
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/setting"
 )
 
@@ -62,7 +62,7 @@ func execute(args []string) int {
 		}
 		return refuse(err.Error())
 	}
-	log := quiet.New(s.logger(os.Stderr)) // so that a full pipe holds up no job and no stop
+	log := asynclog.New(s.logger(os.Stderr)) // so that a full pipe holds up no job and no stop
 	slog.SetDefault(log.Logger)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // nor a closed one. Jobs would inherit signal.Ignore
 	s.warn()

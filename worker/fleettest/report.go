@@ -4,7 +4,7 @@ import (
 	"maps"
 	"slices"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
 // Report says what became of the jobs. Each list holds message bodies, sorted, with one

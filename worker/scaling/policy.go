@@ -16,8 +16,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/awserr"
-	"github.com/holdfast/holdfast/internal/quiet"
 )
 
 const (
@@ -186,7 +186,7 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 
 // findQueues fails only for a missing queue: a role that puts policies need have no access to SQS.
 func (s settings) findQueues(ctx context.Context, awsCfg aws.Config) error {
-	log := quiet.New(s.Logger)
+	log := asynclog.New(s.Logger)
 	defer log.Flush()
 	for _, q := range s.openQueues(awsCfg) {
 		_, err := q.depth(ctx)

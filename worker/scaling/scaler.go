@@ -10,9 +10,9 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 
+	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/quiet"
 )
 
 const (
@@ -36,7 +36,7 @@ var ErrPolicyAttached = errors.New("the fleet has a dynamic scaling policy")
 type Scaler struct {
 	settings settings
 	fleet    fleet
-	log      *quiet.Log
+	log      *asynclog.Log
 	faults   *slog.Logger // rate-limited
 
 	turn    chan struct{} // held through a reading, and guards the rest
@@ -73,7 +73,7 @@ func NewScaler(awsCfg aws.Config, cfg Config) (*Scaler, error) {
 	for _, q := range s.queues {
 		names = append(names, q.Name)
 	}
-	log := quiet.New(quiet.New(s.Logger).With("queue", strings.Join(names, ","), "fleet", s.fleet.String()))
+	log := asynclog.New(asynclog.New(s.Logger).With("queue", strings.Join(names, ","), "fleet", s.fleet.String()))
 	return &Scaler{
 		settings: s, fleet: newFleet(awsCfg, s.fleet), log: log, faults: log.Limit(1),
 		turn: make(chan struct{}, 1), queues: s.openQueues(awsCfg),

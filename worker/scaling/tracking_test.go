@@ -11,10 +11,10 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
-	"github.com/holdfast/holdfast/internal/testground/emulator/scalingemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/emulator/scalingemu"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 

@@ -12,10 +12,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/bench/job"
-	"github.com/holdfast/holdfast/internal/testground/emulator"
-	"github.com/holdfast/holdfast/internal/testground/emulator/ecsemu"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
 )
 
 // result is what one trial measured. The queue's figures are the emulator's, and the process's are the kernel's.

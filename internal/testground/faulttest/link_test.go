@@ -7,7 +7,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/backoff"
-	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/worker"
 )
 

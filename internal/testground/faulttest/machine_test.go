@@ -5,7 +5,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator"
+	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
 )

@@ -5,8 +5,8 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
-	"github.com/holdfast/holdfast/internal/testground/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
 // Result is what became of a scenario. Times of day count from its start.

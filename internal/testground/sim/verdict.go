@@ -5,7 +5,7 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/testground/emulator/ledger"
+	"github.com/holdfast/holdfast/internal/emulator/ledger"
 )
 
 // Holdfast's targets for the reference scenario.
