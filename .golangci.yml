@@ -2,7 +2,7 @@ version: "2"
 
 run:
   allow-parallel-runners: true
-  build-tags: [interop, adopt, compat]
+  build-tags: [interop, adopt, compat, kubernetes]
 
 linters:
   default: standard

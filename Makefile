@@ -1,7 +1,7 @@
 # `make test` and `make demo` need only Go. `make tools` installs what the other targets need.
 
 # Nothing run from here may reach real AWS or instance metadata.
-unexport AWS_PROFILE AWS_SESSION_TOKEN ECS_AGENT_URI ECS_CONTAINER_METADATA_URI_V4
+unexport $(filter KUBERNETES_%,$(.VARIABLES)) AWS_PROFILE AWS_SESSION_TOKEN ECS_AGENT_URI ECS_CONTAINER_METADATA_URI_V4
 override AWS_ENDPOINT_URL := http://127.0.0.1:1
 override AWS_EC2_METADATA_SERVICE_ENDPOINT := http://127.0.0.1:1
 override AWS_EC2_METADATA_DISABLED := true
@@ -16,12 +16,12 @@ export CHECKPOINT_DISABLE := 1
 export GORACE ?= atexit_sleep_ms=0
 
 TOOLS ?= $(HOME)/.cache/holdfast-tools
-export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)/moto/bin
+export PATH := $(TOOLS)/bin:$(TOOLS)/lint/bin:$(TOOLS)/tofu/bin:$(PATH):$(TOOLS)/moto/bin:$(TOOLS)/postgres/bin:$(TOOLS)/kubernetes/bin
 
 MODULES := $(patsubst %/go.mod,%,$(wildcard ./go.mod worker/*/go.mod internal/testground/*/go.mod internal/testground/*/*/go.mod))
 need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools', which needs micromamba, or see docs/development.md"; exit 1; }
 
-.PHONY: test test-slow test-commands demo lint compat release interop terraform adopt soak sim bench tools
+.PHONY: test test-slow test-commands demo lint compat interop kubernetes terraform adopt soak sim bench tools
 
 test: ## the tests that need only Go, under the race detector
 	go test -race ./...
@@ -41,23 +41,24 @@ demo: ## real workers on an emulated AWS; ARGS=-unprotected shows the difference
 
 lint: ## type checks and the linter on every module, and builds for Windows and macOS
 	$(call need,golangci-lint)
-	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt,compat ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
+	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt,compat,kubernetes ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
 	for os in windows darwin; do GOOS=$$os go vet ./... && GOOS=$$os go vet -C worker/otelworker ./... || exit 1; done
 
 compat: ## nothing that a release had is gone: API, flags and variables
 	$(call need,apidiff)
 	go test -count 1 -timeout 30m -tags compat ./internal/testground/compat $(ARGS)
 
-release: ## add COMMIT to the releases that `make compat` checks against
-	git archive -o internal/testground/compat/releases/$(or $(COMMIT),$(error give COMMIT=abc1234)).tar.gz $(COMMIT) \
-		':!*_test.go' ':!*.md' ':!docs' ':!*/testdata/*' ':!internal/testground/compat'
-
 interop: ## against moto and AWS's metadata mock, which the tests start and stop; and docs/first-run.md
 	$(call need,moto_server)
 	$(call need,ec2-metadata-mock)
 	$(call need,aws)
+	$(call need,postgres)
 	go test -race -count 1 -parallel 8 -tags interop ./internal/testground/interop $(ARGS)
 	go test -count 1 -tags interop -run FirstRun ./internal/testground/manual
+
+kubernetes: ## real workers under a real control plane, which the tests start and stop on loopback
+	$(call need,kube-apiserver)
+	PATH=$(TOOLS)/kubernetes/bin:$$PATH go test -count 1 -timeout 20m -tags kubernetes ./internal/testground/kubernetes $(ARGS)
 
 terraform: ## lint the stacks, plan them on a mock provider, apply them to moto, and plan an upgrade
 	$(call need,tofu)
@@ -81,15 +82,21 @@ sim: ## a day on a simulated fleet; ARGS=-help lists the flags
 bench: ## Holdfast beside three other consumers
 	go run -C internal/testground/bench . $(ARGS)
 
-tools: $(TOOLS)/lint $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/aws $(TOOLS)/bin/ec2-metadata-mock $(TOOLS)/bin/apidiff ## install the pinned tools
+tools: $(TOOLS)/lint $(TOOLS)/postgres $(TOOLS)/kubernetes $(TOOLS)/moto $(TOOLS)/tofu $(TOOLS)/bin/aws $(TOOLS)/bin/ec2-metadata-mock $(TOOLS)/bin/apidiff ## install the pinned tools
 
-conda = micromamba create -q -y -p $@ -c conda-forge $(1) || { rm -rf $@; exit 1; }
+conda = micromamba create -q -y -p $@ --override-channels -c conda-forge $(1) || { rm -rf $@; exit 1; }
 
 $(TOOLS)/lint:
 	$(call conda,golangci-lint=2.12.2)
 
 $(TOOLS)/moto:
 	$(call conda,moto=5.1.22)
+
+$(TOOLS)/postgres:
+	$(call conda,postgresql=18)
+
+$(TOOLS)/kubernetes:
+	$(call conda,kubernetes-server=1.34.3 kubernetes-client=1.34.3 etcd=3.4.16)
 
 $(TOOLS)/tofu:
 	$(call conda,opentofu=1.11.5 terraform-provider-aws=6.46.0 tflint=0.62.1)

@@ -74,6 +74,13 @@ type Config struct {
 	// Priority says which of the workers that share Slots gets a free slot: the highest that
 	// has work. It is strict, so a lower queue can starve. Equals share the slots evenly.
 	Priority int
+
+	// RetryFor is how long a failing job is retried before it may be dead-lettered. The default
+	// is an hour. If it is negative, a job is retried only as often as maxReceiveCount says.
+	RetryFor time.Duration
+
+	// NoCopies makes the worker send no message at all, as where other consumers share the queue.
+	NoCopies bool
 }
 
 // Client is the part of [*sqs.Client] that a worker uses. It will never gain a method.

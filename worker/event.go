@@ -14,6 +14,9 @@ type Event struct {
 	// Duration and Err mean what the kind says.
 	Duration time.Duration
 	Err      error
+	// NextRun is when the job is due to run again, in EventFailed, EventDeferred and EventParked.
+	// It is zero if the job will not.
+	NextRun time.Time
 }
 
 // EventKind tells events apart. Later releases may add kinds.
@@ -28,6 +31,7 @@ const (
 	EventSucceeded   EventKind = "succeeded"   // the handler returned nil
 	EventFailed      EventKind = "failed"      // it returned any other error, or panicked
 	EventDiscarded   EventKind = "discarded"   // it returned [Discard]
+	EventDeferred    EventKind = "deferred"    // it returned [Defer]
 	EventInterrupted EventKind = "interrupted" // it gave way to a stop, a drain or a move
 	EventAbandoned   EventKind = "abandoned"   // it ignored its cancellation for 5 s
 )
@@ -38,6 +42,9 @@ const (
 	EventDeleted EventKind = "deleted"
 	// EventReleased says that the message went back, to be visible after Duration.
 	EventReleased EventKind = "released"
+	// EventParked follows EventFailed if the job waits for its next try without spending a receive.
+	// Duration is how long it has been parked so far, which ends at [Config.RetryFor], and Err is its failure.
+	EventParked EventKind = "parked"
 	// EventDeadLettered says that the message's last receive is spent, so that SQS will move
 	// it to the dead-letter queue, or that [DeadLetter] has sent it there. Err is the cause,
 	// and Duration any retry delay that is skipped.

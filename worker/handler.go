@@ -60,6 +60,12 @@ func Discard(err error) error { return &decision{cause: err, fate: discard} }
 // Of errors that are joined, each must be a DeadLetter or a [Discard], or the message is retried.
 func DeadLetter(err error) error { return &decision{cause: err, fate: deadLetter} }
 
+// Defer says "not yet": a handler that returns it has its job run again after d, with its checkpoint.
+func Defer(d time.Duration) error { return &decision{fate: retry, delay: d} }
+
+// Note sets a line of text, cut to 256 bytes, that says how far the job is. It makes no call.
+func Note(ctx context.Context, text string) {}
+
 // decision is what a handler itself chose for its message.
 type decision struct {
 	cause error

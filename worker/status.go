@@ -18,6 +18,20 @@ type Status struct {
 	Reason string
 	// Jobs has each message whose handler is running, the oldest first.
 	Jobs []JobStatus
+	// Waiting has the jobs that this worker parked or deferred and that have not run again, the soonest first.
+	// One that went back as a copy is listed until it is due, since any worker may take it then.
+	Waiting []WaitingJob
+}
+
+// WaitingJob describes a job that waits for its next run, and holds no slot.
+type WaitingJob struct {
+	MessageID string
+	// Deferred is true after [Defer], and false for a job that is parked after a failure.
+	Deferred bool
+	// Kept is true if no copy could be sent, so that this worker keeps the message hidden.
+	Kept bool
+	// NextRun is when it is due. FailingSince is when its [Config.RetryFor] began, or zero.
+	NextRun, FailingSince time.Time
 }
 
 // JobStatus describes a message whose handler is running.
@@ -26,6 +40,8 @@ type JobStatus struct {
 	ReceiveCount int
 	// Progressed is when the handler last called [Checkpoint], or Started if it has not.
 	Started, Progressed time.Time
+	// Note is what the handler last gave to [Note].
+	Note string
 }
 
 const (
