@@ -5,8 +5,6 @@
 package main
 
 import (
-	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"os"
@@ -39,17 +37,17 @@ func main() {
 
 func run(t *testing.T, args []string, stdout, stderr io.Writer) int {
 	opts, err := parse(args, stdout)
-	if errors.Is(err, flag.ErrHelp) {
-		return 0
-	}
 	if err != nil {
-		fmt.Fprintf(stderr, "sim: %v\nSee -help for the flags.\n", err)
+		fmt.Fprintf(stderr, "sim: %v\n", err)
 		return exitUsage
+	}
+	if opts == nil {
+		return 0
 	}
 	var v verdict
 	if len(opts.crowds) > 0 {
-		runCrowds(t, opts, &v, stdout, stderr)
-	} else if err := runDays(t, opts, &v, stdout, stderr); err != nil {
+		runCrowds(t, *opts, &v, stdout, stderr)
+	} else if err := runDays(t, *opts, &v, stdout, stderr); err != nil {
 		fmt.Fprintf(stderr, "sim: %v\n", err)
 		return exitBroken
 	}

@@ -79,19 +79,19 @@ func TestWithNoFlagsItRunsTheReference(t *testing.T) {
 
 func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"-job 30":               "-job: want a time with its unit",
-		"-job 5-30m":            "-job: want a time with its unit",
-		"-job 30m-5m":           "-job: want the shorter time first",
-		"-job 13h":              "-job: want a time from 1ms to 11h",
-		"-jobs 1,000":           "-jobs: want a whole number from 1 to 1000000, in digits alone",
-		"-workers 0":            "-workers: want a whole number from 1 to 5000",
-		"-concurrency 1,":       "-concurrency: want a whole number",
+		"-job 30":               `-job is "30": want a time with its unit`,
+		"-job 5-30m":            `-job is "5-30m": want a time with its unit`,
+		"-job 30m-5m":           `-job is "30m-5m": want the shorter time first`,
+		"-job 13h":              `-job is "13h": want a time from 1ms to 11h`,
+		"-jobs 1,000":           `-jobs is "1,000": want a whole number from 1 to 1000000, in digits alone`,
+		"-workers 0":            `-workers is "0": want a whole number from 1 to 5000`,
+		"-concurrency 1,":       `-concurrency is "1,": want a whole number`,
 		"-concurrency 1 8":      `unexpected argument "8"`,
-		"-rate 40":              "-rate: want a number above zero and its unit",
-		"-rate NaN/s":           "-rate: want a number above zero",
+		"-rate 40":              `-rate is "40": want a number above zero and its unit`,
+		"-rate NaN/s":           `-rate is "NaN/s": want a number above zero`,
 		"-rate 100/s":           "-rate comes to 8640000 jobs",
 		"-rate 1/h -jobs 5":     "-jobs and -rate",
-		"-platform fargate":     `"fargate" is not one of ["ecs" "ecs-strict" "ecs-harsh" "asg"]`,
+		"-platform fargate":     "want one of ecs, ecs-strict, ecs-harsh, asg",
 		"-crowd 100 -job 1m":    "-job does not apply to -crowd",
 		"-svg nowhere/day.svg":  "there is no directory nowhere",
 		"-trace nowhere.csv":    "-trace: open nowhere.csv",
@@ -109,5 +109,5 @@ func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 func TestHelpShowsTheDefaults(t *testing.T) {
 	code, stdout, _ := command(t, "-help")
 	assert.Zero(t, code)
-	assert.Contains(t, stdout, "(default ecs,ecs-strict,ecs-harsh,asg)")
+	assert.Contains(t, stdout, "(default: ecs,ecs-strict,ecs-harsh,asg)")
 }

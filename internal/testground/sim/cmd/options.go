@@ -1,8 +1,8 @@
 package main
 
 import (
+	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"io"
 	"math"
@@ -11,6 +11,9 @@ import (
 	"slices"
 	"time"
 
+	"github.com/urfave/cli/v3"
+
+	"github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/internal/testground/sim"
 )
 
@@ -28,7 +31,9 @@ const (
 // options are what the flags ask for.
 type options struct {
 	base          sim.Scenario // its seed is the first
-	seeds         int
+	seed, seeds   int
+	job           times
+	rate          float64 // jobs an hour
 	platforms     []sim.Platform
 	setups        []sim.Setup
 	concurrencies []int
@@ -36,81 +41,80 @@ type options struct {
 	trace, svg    string
 }
 
-// parse writes help to w if it is asked for, and then returns [flag.ErrHelp].
-func parse(args []string, w io.Writer) (options, error) {
+// parse returns nil if the help or the version was asked for, which it writes to w.
+func parse(args []string, w io.Writer) (parsed *options, err error) {
 	o := options{
-		base: sim.Reference(), seeds: 1, concurrencies: []int{1, 8},
+		base: sim.Reference(), seed: 1, seeds: 1, concurrencies: []int{1, 8},
 		platforms: []sim.Platform{sim.ECS, sim.StrictECS, sim.HarshECS, sim.ASG},
 		setups:    []sim.Setup{sim.WhenIdle, sim.Unprotected, sim.HandWritten, sim.HandChecked, sim.Policy, sim.Scaler},
 	}
-	s, seed, rate := &o.base, 1, 0.0
-	f := flag.NewFlagSet("sim", flag.ContinueOnError)
-	f.SetOutput(io.Discard) // run reports errors
-	define(f, &s.Jobs, whole(1, maxJobs), "jobs", "the `number` of jobs")
-	define(f, &rate, perHour, "rate", "the mean `rate` at which jobs arrive, such as 40/h, 5/m or 2/s, in place of -jobs")
-	f.Func("job", "the `time` that a job takes, or the range of times (default 5m-30m)", func(text string) (err error) {
-		s.Shortest, s.Longest, err = timeRange(text, duration(time.Millisecond, maxJob))
-		return err
-	})
-	f.StringVar(&o.trace, "trace", "", "a CSV `file` of your own jobs, with the columns sent and seconds, in place of drawn ones")
-	define(f, &s.Span, duration(time.Minute, maxSpan), "span", "the `time` over which jobs arrive")
-	define(f, &s.Bursts, whole(0, maxEvents), "bursts", "the `number` of bursts, which bring nine jobs in ten; 0 for steady arrivals")
-	define(f, &s.Deployments, whole(0, maxEvents), "deployments", "the `number` of deployments (0 with -trace)")
-	define(f, &s.Strategy, oneOf([]sim.Strategy{sim.Rolling, sim.BlueGreen, sim.Linear, sim.Canary}), "strategy", "the `way` that ECS deploys: rolling, blue-green, linear or canary")
-	define(f, &s.Bake, duration(0, 24*time.Hour), "bake", "the `time` for which ECS keeps the old tasks, under any strategy but rolling")
-	define(f, &s.SpotEvery, duration(time.Second, maxSpan), "spot", "the `time` between Spot reclaims, each of one machine")
-	define(f, &s.Checkpoint, duration(time.Second, maxJob), "checkpoint", "the `time` between a job's checkpoints under Holdfast, such as 30s")
-	define(f, &s.Workers, whole(1, maxWorkers), "workers", "the fleet's greatest `number` of workers")
-	define(f, &s.Startup, duration(time.Second, time.Hour), "startup", "the `time` that a worker takes to start")
-	define(f, &s.Wait, duration(time.Second, maxSpan), "wait", "the `time` that a job may acceptably wait, which sets the scaling target")
-	define(f, &s.StopLag, duration(0, time.Minute), "stop-lag", "the `time` for which ECS still grants protection to a task that it has decided to stop")
-	define(f, &s.ScaleIn, oneOf([]sim.ScaleIn{sim.Jump, sim.Gradual}), "scale-in", "the `way` that target tracking scales in: jump, or gradual for a tenth at a time")
-	define(f, &o.concurrencies, list(whole(1, maxConcurrency)), "concurrency", "a `list` of the jobs that one worker runs at once")
-	define(f, &o.platforms, list(oneOf(o.platforms)), "platform", "a `list` of platforms")
-	define(f, &o.setups, list(oneOf(o.setups)), "setup", "a `list` of set-ups; the last two are Holdfast")
-	define(f, &seed, whole(0, math.MaxInt32), "seed", "the first seed's `number`")
-	define(f, &o.seeds, whole(1, maxSeeds), "seeds", "the `number` of seeds")
-	define(f, &o.crowds, list(whole(2, maxWorkers)), "crowd", "in place of a day, try the account's throttles on a `list` of fleet sizes, such as 100,1000")
-	f.StringVar(&o.svg, "svg", "", "the `file` in which to draw the first day, for the first set-up and the last")
+	o.job = times{o.base.Shortest, o.base.Longest}
+	err = flags.Run(context.Background(), &cli.Command{
+		Name: "sim", Usage: "simulate a fleet's day", UsageText: "make sim ARGS='FLAGS'", Writer: w, Flags: o.flags(),
+		Action: func(_ context.Context, cmd *cli.Command) error {
+			parsed = &o
+			return o.complete(cmd.LocalFlagNames())
+		},
+	}, args)
+	return parsed, err
+}
 
-	err := f.Parse(args)
-	if errors.Is(err, flag.ErrHelp) {
-		fmt.Fprint(w, "Usage: make sim ARGS='FLAGS'\n\n")
-		f.SetOutput(w)
-		f.PrintDefaults()
+func (o *options) flags() []cli.Flag {
+	s := &o.base
+	return []cli.Flag{
+		flags.Value("jobs", &s.Jobs, whole(1, maxJobs), "the `number` of jobs"),
+		flags.Value("rate", &o.rate, perHour, "the mean `rate` at which jobs arrive, such as 40/h, 5/m or 2/s, in place of -jobs"),
+		flags.Value("job", &o.job, timeRange, "the `time` that a job takes, or the range of times"),
+		flags.Value("trace", &o.trace, flags.Text, "a CSV `file` of your own jobs, with the columns sent and seconds, in place of drawn ones"),
+		flags.Value("span", &s.Span, duration(time.Minute, maxSpan), "the `time` over which jobs arrive"),
+		flags.Value("bursts", &s.Bursts, whole(0, maxEvents), "the `number` of bursts, which bring nine jobs in ten; 0 for steady arrivals"),
+		flags.Value("deployments", &s.Deployments, whole(0, maxEvents), "the `number` of deployments (0 with -trace)"),
+		flags.Value("strategy", &s.Strategy, flags.OneOf(sim.Rolling, sim.BlueGreen, sim.Linear, sim.Canary), "the `way` that ECS deploys: rolling, blue-green, linear or canary"),
+		flags.Value("bake", &s.Bake, duration(0, 24*time.Hour), "the `time` for which ECS keeps the old tasks, under any strategy but rolling"),
+		flags.Value("spot", &s.SpotEvery, duration(time.Second, maxSpan), "the `time` between Spot reclaims, each of one machine"),
+		flags.Value("checkpoint", &s.Checkpoint, duration(time.Second, maxJob), "the `time` between a job's checkpoints under Holdfast, such as 30s"),
+		flags.Value("workers", &s.Workers, whole(1, maxWorkers), "the fleet's greatest `number` of workers"),
+		flags.Value("startup", &s.Startup, duration(time.Second, time.Hour), "the `time` that a worker takes to start"),
+		flags.Value("wait", &s.Wait, duration(time.Second, maxSpan), "the `time` that a job may acceptably wait, which sets the scaling target"),
+		flags.Value("stop-lag", &s.StopLag, duration(0, time.Minute), "the `time` for which ECS still grants protection to a task that it has decided to stop"),
+		flags.Value("scale-in", &s.ScaleIn, flags.OneOf(sim.Jump, sim.Gradual), "the `way` that target tracking scales in: jump, or gradual for a tenth at a time"),
+		list("concurrency", &o.concurrencies, whole(1, maxConcurrency), "a `list` of the jobs that one worker runs at once"),
+		list("platform", &o.platforms, flags.OneOf(o.platforms...), "a `list` of platforms"),
+		list("setup", &o.setups, flags.OneOf(o.setups...), "a `list` of set-ups; the last two are Holdfast"),
+		flags.Value("seed", &o.seed, whole(0, math.MaxInt32), "the first seed's `number`"),
+		flags.Value("seeds", &o.seeds, whole(1, maxSeeds), "the `number` of seeds"),
+		list("crowd", &o.crowds, whole(2, maxWorkers), "in place of a day, try the account's throttles on a `list` of fleet sizes, such as 100,1000"),
+		flags.Value("svg", &o.svg, flags.Text, "the `file` in which to draw the first day, for the first set-up and the last"),
 	}
-	if err != nil {
-		return o, err
-	}
-	s.Seed = uint64(seed)
-	if rate > 0 {
-		jobs := math.Round(rate * s.Span.Hours())
+}
+
+// complete works out the base scenario from the flags that were given.
+func (o *options) complete(given []string) error {
+	s := &o.base
+	s.Seed, s.Shortest, s.Longest = uint64(o.seed), o.job.shortest, o.job.longest
+	if o.rate > 0 {
+		jobs := math.Round(o.rate * s.Span.Hours())
 		if jobs < 1 || jobs > maxJobs {
-			return o, fmt.Errorf("-rate comes to %.0f jobs in %v, and a run takes 1 to %d: change it or -span", jobs, s.Span, maxJobs)
+			return fmt.Errorf("-rate comes to %.0f jobs in %v, and a run takes 1 to %d: change it or -span", jobs, s.Span, maxJobs)
 		}
 		s.Jobs = int(jobs)
 	}
-	var given []string
-	f.Visit(func(f *flag.Flag) { given = append(given, f.Name) })
-	if err := o.conflict(given, f.Args()); err != nil || !slices.Contains(given, "trace") {
-		return o, err
+	if err := o.conflict(given); err != nil || o.trace == "" {
+		return err
 	}
 	jobs, err := loadTrace(o.trace)
 	if err != nil {
-		return o, fmt.Errorf("-trace: %w", err)
+		return fmt.Errorf("-trace: %w", err)
 	}
 	s.Workload = s.Replaying(jobs)
 	if !slices.Contains(given, "deployments") {
 		s.Deployments = 0 // three would swamp a short trace, and be lost in a long one
 	}
-	return o, nil
+	return nil
 }
 
 // conflict finds, before minutes of work, the faults that no one flag shows.
-func (o options) conflict(given, arguments []string) error {
-	if len(arguments) > 0 {
-		return fmt.Errorf("unexpected argument %q: every value follows a flag, and a list has commas but no spaces", arguments[0])
-	}
+func (o *options) conflict(given []string) error {
 	if slices.Contains(given, "jobs") && slices.Contains(given, "rate") {
 		return errors.New("-jobs and -rate both say how many jobs there are: give one")
 	}
@@ -135,7 +139,7 @@ func (o options) conflict(given, arguments []string) error {
 }
 
 // scenarios lists the runs. The seed varies fastest, and then the set-up.
-func (o options) scenarios() (all []sim.Scenario) {
+func (o *options) scenarios() (all []sim.Scenario) {
 	s := o.base
 	for _, s.Platform = range o.platforms {
 		for _, s.Concurrency = range o.concurrencies {
@@ -150,7 +154,7 @@ func (o options) scenarios() (all []sim.Scenario) {
 	return all
 }
 
-func (o options) allCrowds() (all []sim.Crowd) {
+func (o *options) allCrowds() (all []sim.Crowd) {
 	for _, platform := range o.platforms {
 		for _, trickle := range []bool{false, true} {
 			for _, n := range o.crowds {

@@ -2,32 +2,17 @@ package main
 
 import (
 	"errors"
-	"flag"
 	"fmt"
-	"reflect"
 	"slices"
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/internal/setting"
 )
 
-// parser reads a flag's value, which is in lower case and has no space around it.
-type parser[T any] func(text string) (T, error)
-
-func (p parser[T]) read(text string) (T, error) { return p(strings.ToLower(strings.TrimSpace(text))) }
-
-// define adds a flag whose default is what *value holds.
-func define[T any](f *flag.FlagSet, value *T, p parser[T], name, usage string) {
-	if !reflect.ValueOf(*value).IsZero() {
-		usage += " (default " + strings.NewReplacer("[", "", "]", "", " ", ",").Replace(fmt.Sprint(*value)) + ")"
-	}
-	f.Func(name, usage, func(text string) (err error) {
-		*value, err = p.read(text)
-		return err
-	})
-}
-
-func whole(least, most int) parser[int] {
+func whole(least, most int) flags.Parser[int] {
 	return func(text string) (int, error) {
 		n, err := strconv.Atoi(text)
 		if err != nil || n < least || n > most {
@@ -37,33 +22,21 @@ func whole(least, most int) parser[int] {
 	}
 }
 
-func duration(least, most time.Duration) parser[time.Duration] {
+func duration(least, most time.Duration) flags.Parser[time.Duration] {
 	return func(text string) (time.Duration, error) {
-		d, err := time.ParseDuration(text)
-		if err != nil {
-			return 0, errors.New("want a time with its unit, such as 90s, 5m or 1h30m")
+		d, err := setting.Duration(text)
+		if err == nil && (d < least || d > most) {
+			err = fmt.Errorf("want a time from %v to %v", least, most)
 		}
-		if d < least || d > most {
-			return 0, fmt.Errorf("want a time from %v to %v", least, most)
-		}
-		return d, nil
+		return d, err
 	}
 }
 
-func oneOf[T ~string](choices []T) parser[T] {
-	return func(text string) (T, error) {
-		if !slices.Contains(choices, T(text)) {
-			return "", fmt.Errorf("%q is not one of %q", text, choices)
-		}
-		return T(text), nil
-	}
-}
-
-// list reads values between commas, and drops repeats.
-func list[T comparable](item parser[T]) parser[[]T] {
-	return func(text string) (values []T, _ error) {
+// list returns a flag for values between commas. It drops repeats.
+func list[T comparable](name string, into *[]T, item flags.Parser[T], usage string) *flags.Flag {
+	f := flags.Value(name, into, func(text string) (values []T, _ error) {
 		for part := range strings.SplitSeq(text, ",") {
-			value, err := item.read(part)
+			value, err := item(strings.TrimSpace(part))
 			if err != nil {
 				return nil, err
 			}
@@ -72,24 +45,32 @@ func list[T comparable](item parser[T]) parser[[]T] {
 			}
 		}
 		return values, nil
-	}
+	}, usage)
+	f.DefaultText = strings.ReplaceAll(strings.Trim(f.DefaultText, "[]"), " ", ",")
+	return f
 }
 
+// times is the range of a job's length.
+type times struct{ shortest, longest time.Duration }
+
+func (t times) String() string { return fmt.Sprint(t.shortest, "-", t.longest) }
+
 // timeRange reads "5m-30m", or one time that is both ends.
-func timeRange(text string, end parser[time.Duration]) (low, high time.Duration, err error) {
+func timeRange(text string) (t times, err error) {
+	end := duration(time.Millisecond, maxJob)
 	first, second, isRange := strings.Cut(text, "-")
-	if low, err = end.read(first); err != nil || !isRange {
-		return low, low, err
+	if t.shortest, err = end(first); err != nil || !isRange {
+		return times{t.shortest, t.shortest}, err
 	}
-	if high, err = end.read(second); err == nil && high < low {
+	if t.longest, err = end(second); err == nil && t.longest < t.shortest {
 		err = errors.New("want the shorter time first")
 	}
-	return low, high, err
+	return t, err
 }
 
 // perHour reads a rate such as "5/m".
 func perHour(text string) (float64, error) {
-	number, unit, _ := strings.Cut(text, "/")
+	number, unit, _ := strings.Cut(strings.ToLower(text), "/")
 	n, err := strconv.ParseFloat(strings.TrimSpace(number), 64)
 	inHour := map[string]float64{"s": 3600, "sec": 3600, "m": 60, "min": 60, "h": 1, "hour": 1}[strings.TrimSpace(unit)]
 	if rate := n * inHour; err == nil && rate > 0 {
