@@ -24,7 +24,7 @@ func (a app) parse(f *scaleflags.Set, args []string, synopsis string) error {
 		return usageError("unexpected argument %q: every value follows a flag, and one with a space needs quotes", f.Arg(0))
 	}
 	for _, name := range f.Overridden {
-		if len(*f.Config.Queues) > 1 && slices.Contains([]string{"wait", "job", "groups"}, name) {
+		if len(f.Config.Queues) > 1 && slices.Contains([]string{"wait", "job", "groups"}, name) {
 			return usageError("-%s is given twice, and is for every queue: give one queue its own as -queue NAME,%[1]s=VALUE", name)
 		}
 		fmt.Fprintf(a.stderr, "holdfast-scale: -%s is given twice, and only the last counts\n", name)

@@ -30,7 +30,6 @@ type Set struct {
 func New(name string) *Set {
 	s := &Set{FlagSet: flag.NewFlagSet(name, flag.ContinueOnError)}
 	s.SetOutput(io.Discard) // the caller reports errors
-	s.Config.Queues = new([]scaling.QueueConfig)
 	s.Func("queue", "the `queue`'s URL, name or ARN. Repeat it for more, each with settings of its own if wanted: NAME,wait=30s,job=4s,groups=3", s.addQueues)
 	s.Text(&s.Config.ECS, "ecs", "the ECS service, as `CLUSTER/SERVICE` or its ARN")
 	s.Text(&s.Config.ASG, "asg", "the Auto Scaling group's `name` or ARN")
@@ -130,7 +129,7 @@ func (s *Set) addQueues(list string) error {
 				return fmt.Errorf("option %.100q: %w", option, err)
 			}
 		}
-		*s.Config.Queues = append(*s.Config.Queues, config)
+		s.Config.Queues = append(s.Config.Queues, config)
 	}
 	return nil
 }

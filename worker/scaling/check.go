@@ -12,6 +12,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/queueinfo"
 )
 
 // The defaults of packages worker and lifecycle.
@@ -53,7 +55,7 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 
 	c := &checker{settings: s, opts: opts, region: awsCfg.Region, findings: []Finding{}}
 	c.checkQueues(ctx, s.openQueues(awsCfg))
-	newFleet(awsCfg, s.fleet).inspect(ctx, c)
+	newPlatform(awsCfg, s.fleet).inspect(ctx, c)
 	if ctx.Err() != nil {
 		return Report{}, fmt.Errorf("scaling: %w", ctx.Err())
 	}
@@ -66,9 +68,9 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 type checker struct {
 	settings
 	opts      CheckConfig
-	region    string // the fleet's
-	depth     *depth // of all the queues, or nil if one could not be read
-	canBeZero bool   // the fleet's minimum is known to be 0
+	region    string           // the fleet's
+	depth     *queueinfo.Depth // of all the queues, or nil if one could not be read
+	canBeZero bool             // the fleet's minimum is known to be 0
 	findings  []Finding
 }
 
@@ -92,7 +94,7 @@ func (c *checker) read(subject string, err error) bool {
 	}
 	problem := unchecked(subject, err)
 	switch {
-	case errors.Is(err, errNoFleet), awserr.NoQueue(err):
+	case errors.Is(err, fleet.ErrNotFound), awserr.NoQueue(err):
 		c.add(LevelError, KindNotFound, problem, "Correct the name, or the Region and account of the credentials.")
 	case awserr.Denied(err):
 		c.add(LevelUnchecked, KindDenied, problem, deniedCure)
@@ -111,29 +113,29 @@ func (c *checker) longestJob() time.Duration {
 	return longest
 }
 
-func (c *checker) checkBounds(fleet capacity) {
-	if !fleet.bounded && (!c.opts.Direct || c.Max == 0) {
+func (c *checker) checkBounds(size capacity) {
+	if !size.bounded && (!c.opts.Direct || c.Max == 0) {
 		c.add(LevelError, KindNoBounds, "The service is not a scalable target, so it has no bounds and can have no policy or schedule.",
 			"To scale it, "+registerCure+", or give the direct scaler a maximum.")
 		return
 	}
-	least, most := fleet.min, fleet.max
+	least, most := size.min, size.max
 	if c.opts.Direct {
-		least, most = c.bound(0, fleet), c.bound(maxCount, fleet)
+		least, most = c.bound(0, size), c.bound(maxCount, size)
 	}
 	c.canBeZero = least == 0
 	switch {
 	case most == 0:
 		c.add(LevelError, KindAtMaximum, "The maximum is 0, so no worker can start.", "Raise the maximum.")
 	case c.depth == nil:
-	case c.opts.Direct && fleet.desired == 0 && c.depth.visible > 0:
+	case c.opts.Direct && size.desired == 0 && c.depth.Visible > 0:
 		c.add(LevelWarning, KindNoScaler,
-			fmt.Sprintf("The desired count is 0, with %d waiting in the queue. If that lasts for a minute, no scaler is running.", c.depth.visible),
+			fmt.Sprintf("The desired count is 0, with %d waiting in the queue. If that lasts for a minute, no scaler is running.", c.depth.Visible),
 			"Start `holdfast-scale run` or the Lambda function, and read its log.")
-	case fleet.desired >= most && c.depth.visible > 0:
-		c.add(LevelWarning, KindAtMaximum, fmt.Sprintf("The fleet is at its maximum of %d, with %d waiting in the queue.", most, c.depth.visible),
+	case size.desired >= most && c.depth.Visible > 0:
+		c.add(LevelWarning, KindAtMaximum, fmt.Sprintf("The fleet is at its maximum of %d, with %d waiting in the queue.", most, c.depth.Visible),
 			"Raise the maximum, unless messages may wait.")
-	case least > 0 && fleet.desired <= least && *c.depth == depth{}:
+	case least > 0 && size.desired <= least && c.depth.Visible+c.depth.InFlight == 0:
 		c.add(LevelWarning, KindAtMinimum, fmt.Sprintf("The queue is empty, and the fleet is held at its minimum of %d.", least),
 			"Set the minimum to 0, unless a floor is intended.")
 	}

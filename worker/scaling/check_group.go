@@ -11,6 +11,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/holdfast/holdfast/internal/awscall"
 )
 
 const (
@@ -23,7 +25,7 @@ const (
 )
 
 func (g group) inspect(ctx context.Context, c *checker) {
-	described, err := g.describe(ctx, true)
+	described, err := g.Describe(ctx, true)
 	if !c.read("the group", err) {
 		return
 	}
@@ -40,19 +42,19 @@ func (g group) inspect(ctx context.Context, c *checker) {
 		c.checkWarmup(described, policies)
 	}
 
-	hooks, err := call(ctx, "autoscaling:DescribeLifecycleHooks", g.client.DescribeLifecycleHooks,
-		&autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &g.ref.group})
+	hooks, err := awscall.Do(ctx, "autoscaling:DescribeLifecycleHooks", g.Client.DescribeLifecycleHooks,
+		&autoscaling.DescribeLifecycleHooksInput{AutoScalingGroupName: &g.Ref.Group})
 	if c.read("the lifecycle hooks", err) {
 		c.checkLaunchHooks(hooks.LifecycleHooks)
 		c.checkTerminationHook(hooks.LifecycleHooks)
 	}
-	activities, err := call(ctx, "autoscaling:DescribeScalingActivities", g.client.DescribeScalingActivities,
-		&autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.ref.group, MaxRecords: new(int32(recentActivities))})
+	activities, err := awscall.Do(ctx, "autoscaling:DescribeScalingActivities", g.Client.DescribeScalingActivities,
+		&autoscaling.DescribeScalingActivitiesInput{AutoScalingGroupName: &g.Ref.Group, MaxRecords: new(int32(recentActivities))})
 	if c.read("recent launches", err) {
 		c.checkActivities(activities.Activities)
 	}
-	pages := autoscaling.NewDescribeScheduledActionsPaginator(g.client, &autoscaling.DescribeScheduledActionsInput{AutoScalingGroupName: &g.ref.group})
-	schedule, err := collect(ctx, "autoscaling:DescribeScheduledActions", pages,
+	pages := autoscaling.NewDescribeScheduledActionsPaginator(g.Client, &autoscaling.DescribeScheduledActionsInput{AutoScalingGroupName: &g.Ref.Group})
+	schedule, err := awscall.Collect(ctx, "autoscaling:DescribeScheduledActions", pages,
 		func(page *autoscaling.DescribeScheduledActionsOutput) []types.ScheduledUpdateGroupAction {
 			return page.ScheduledUpdateGroupActions
 		})
@@ -86,9 +88,9 @@ func (c *checker) checkInstances(instances []types.Instance) {
 		c.add(LevelWarning, KindLaunchHook, fmt.Sprintf("The group has %d in Pending:Wait. If that outlasts start-up, nobody completes its launch hook.", held),
 			"Run the workers under lifecycle.Run, with that hook as their LaunchHook, or delete the hook.")
 	}
-	if c.depth != nil && protected > c.depth.inFlight {
+	if c.depth != nil && protected > c.depth.InFlight {
 		c.add(LevelWarning, KindIdleProtected,
-			fmt.Sprintf("The group has %d protected from scale-in, and the queue has %d in flight. If that lasts, idle instances are pinned.", protected, c.depth.inFlight),
+			fmt.Sprintf("The group has %d protected from scale-in, and the queue has %d in flight. If that lasts, idle instances are pinned.", protected, c.depth.InFlight),
 			"Clear the flag on instances whose worker has crashed, with `aws autoscaling set-instance-protection`: it never expires.")
 	}
 }

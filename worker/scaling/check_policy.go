@@ -11,7 +11,7 @@ import (
 const policyCure = "Put the policy from `holdfast-scale policy` in its place."
 
 // checkPolicies returns the fleet's policies, and whether they could be read.
-func (c *checker) checkPolicies(ctx context.Context, f fleet) ([]attachedPolicy, bool) {
+func (c *checker) checkPolicies(ctx context.Context, f platform) ([]attachedPolicy, bool) {
 	policies, err := f.policies(ctx)
 	if !c.read("the scaling policies", err) {
 		return nil, false
@@ -87,7 +87,7 @@ func (c *checker) checkPolicy(p attachedPolicy) {
 
 // checkWorkerCount looks for a policy that was copied from another fleet, and still counts that one.
 func (c *checker) checkWorkerCount(p attachedPolicy) {
-	own := c.fleet.workerCount().dimensions
+	own := c.workerCount().dimensions
 	level, other := LevelError, ""
 	for _, q := range p.queries {
 		if !q.countsWorkers() {

@@ -10,10 +10,13 @@ import (
 	apptypes "github.com/aws/aws-sdk-go-v2/service/applicationautoscaling/types"
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
+
+	"github.com/holdfast/holdfast/internal/awscall"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 func (s service) inspect(ctx context.Context, c *checker) {
-	described, err := s.describe(ctx)
+	described, err := s.Describe(ctx)
 	if !c.read("the service", err) {
 		return
 	}
@@ -30,7 +33,7 @@ func (s service) inspect(ctx context.Context, c *checker) {
 		s.inspectInsights(ctx, c)
 	}
 	s.inspectProviders(ctx, c, described)
-	definition, err := call(ctx, "ecs:DescribeTaskDefinition", s.ecs.DescribeTaskDefinition,
+	definition, err := awscall.Do(ctx, "ecs:DescribeTaskDefinition", s.Client.DescribeTaskDefinition,
 		&ecs.DescribeTaskDefinitionInput{TaskDefinition: described.TaskDefinition})
 	if c.read("the task definition", err) && definition.TaskDefinition != nil {
 		c.checkContainers(definition.TaskDefinition.ContainerDefinitions)
@@ -38,8 +41,8 @@ func (s service) inspect(ctx context.Context, c *checker) {
 }
 
 func (s service) inspectInsights(ctx context.Context, c *checker) {
-	out, err := call(ctx, "ecs:DescribeClusters", s.ecs.DescribeClusters,
-		&ecs.DescribeClustersInput{Clusters: []string{s.ref.cluster}, Include: []types.ClusterField{types.ClusterFieldSettings}})
+	out, err := awscall.Do(ctx, "ecs:DescribeClusters", s.Client.DescribeClusters,
+		&ecs.DescribeClustersInput{Clusters: []string{s.Ref.Cluster}, Include: []types.ClusterField{types.ClusterFieldSettings}})
 	if !c.read("Container Insights", err) {
 		return
 	}
@@ -67,7 +70,7 @@ func (s service) inspectProviders(ctx context.Context, c *checker, described *ty
 	if len(names) == 0 {
 		return
 	}
-	out, err := call(ctx, "ecs:DescribeCapacityProviders", s.ecs.DescribeCapacityProviders, &ecs.DescribeCapacityProvidersInput{CapacityProviders: names})
+	out, err := awscall.Do(ctx, "ecs:DescribeCapacityProviders", s.Client.DescribeCapacityProviders, &ecs.DescribeCapacityProvidersInput{CapacityProviders: names})
 	if !c.read("the capacity providers", err) {
 		return
 	}
@@ -102,14 +105,14 @@ func (c *checker) checkTargetSuspended(target *apptypes.ScalableTarget) {
 
 func (c *checker) checkTasks(s *types.Service) {
 	for _, d := range s.Deployments {
-		if aws.ToString(d.Status) == "PRIMARY" && d.RunningCount < d.DesiredCount {
+		if fleet.Primary(d) && d.RunningCount < d.DesiredCount {
 			c.checkLaunches(d, s.Events)
 		}
 	}
 	// Outside a deployment, only protection keeps tasks above the desired count.
-	if c.depth != nil && len(s.Deployments) <= 1 && int(s.RunningCount) > max(int(s.DesiredCount), c.depth.inFlight) {
+	if c.depth != nil && len(s.Deployments) <= 1 && int(s.RunningCount) > max(int(s.DesiredCount), c.depth.InFlight) {
 		c.add(LevelWarning, KindIdleProtected,
-			fmt.Sprintf("The service runs %d tasks and desires %d, with %d in flight in the queue. If that lasts, idle tasks are protected.", s.RunningCount, s.DesiredCount, c.depth.inFlight),
+			fmt.Sprintf("The service runs %d tasks and desires %d, with %d in flight in the queue. If that lasts, idle tasks are protected.", s.RunningCount, s.DesiredCount, c.depth.InFlight),
 			"See `aws ecs get-task-protection`, and clear protection when the last job ends, as package protect does.")
 	}
 }

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"log/slog"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 const (
@@ -27,8 +29,8 @@ type Config struct {
 	// Queue is the queue's URL, name or ARN.
 	Queue string
 	// Queues lists the fleet's queues, in place of Queue or after it. Their work
-	// is added up. It is a pointer so that a Config can be compared with ==.
-	Queues *[]QueueConfig
+	// is added up.
+	Queues []QueueConfig
 	// ECS is the service, as CLUSTER/SERVICE or its ARN.
 	ECS string
 	// ASG is the Auto Scaling group's name or ARN.
@@ -81,17 +83,17 @@ func badField(field, format string, args ...any) error {
 type settings struct {
 	Config
 	queues []queueSettings // at least one
-	fleet  fleetRef
+	fleet  fleet.Ref
 }
 
 // settle checks c. region is the AWS configuration's, or empty if that is not known yet.
 func (c Config) settle(region string) (settings, error) {
-	fleet, fleetErr := parseFleet(c.ECS, c.ASG)
+	ref, fleetErr := parseFleet(c.ECS, c.ASG)
 	c.Concurrency = cmp.Or(c.Concurrency, 1)
 	c.Startup = cmp.Or(c.Startup, defaultStartup)
 	c.Interval = cmp.Or(c.Interval, defaultInterval)
 	c.ScaleInDelay = cmp.Or(c.ScaleInDelay, defaultScaleInDelay)
-	queues, err := c.settleQueues(cmp.Or(fleet.region, region))
+	queues, err := c.settleQueues(cmp.Or(ref.Region, region))
 	err = cmp.Or(err, fleetErr,
 		timeWithin("Wait", c.Wait, maxWait),
 		timeWithin("Job", c.Job, maxJob),
@@ -110,7 +112,7 @@ func (c Config) settle(region string) (settings, error) {
 	case c.Max > 0 && c.Min > c.Max:
 		return settings{}, badField("Min", "is %d, above the maximum of %d", c.Min, c.Max)
 	}
-	return settings{c, queues, fleet}, nil
+	return settings{c, queues, ref}, nil
 }
 
 // settleSized is settle for the callers that work out a fleet's size.

@@ -30,10 +30,7 @@ type queueSettings struct {
 
 // settleQueues lists each queue once. One that is given by name is in region, if that is not empty.
 func (c Config) settleQueues(region string) ([]queueSettings, error) {
-	var configs []QueueConfig
-	if c.Queues != nil {
-		configs = *c.Queues
-	}
+	configs := c.Queues
 	if c.Queue != "" || len(configs) == 0 {
 		configs = append([]QueueConfig{{Queue: c.Queue}}, configs...)
 	}

@@ -69,7 +69,7 @@ func (s settings) queries() []query {
 		works = append(works, query{id: "work", expression: fmt.Sprintf("%s * (%s)", number(target), strings.Join(shares, " + "))})
 	}
 	return slices.Concat(metrics, []query{
-		s.fleet.workerCount(),
+		s.workerCount(),
 		{id: "waiting", expression: strings.Join(waiting, " + ")},
 		{id: "running", expression: strings.Join(running, " + ")},
 		{id: "fleet", expression: filled("workers")},
@@ -88,13 +88,13 @@ func (q queueSettings) metric(id, name string) query {
 }
 
 // workerCount is the metric that has the fleet's size.
-func (r fleetRef) workerCount() query {
-	if r.group != "" {
+func (s settings) workerCount() query {
+	if s.fleet.Group != "" {
 		return query{id: "workers", namespace: groupNamespace, name: instancesMetric, stat: statistic,
-			dimensions: [][2]string{{"AutoScalingGroupName", r.group}}}
+			dimensions: [][2]string{{"AutoScalingGroupName", s.fleet.Group}}}
 	}
 	return query{id: "workers", namespace: serviceNamespace, name: tasksMetric, stat: statistic,
-		dimensions: [][2]string{{"ClusterName", r.cluster}, {"ServiceName", r.service}}}
+		dimensions: [][2]string{{"ClusterName", s.fleet.Cluster}, {"ServiceName", s.fleet.Service}}}
 }
 
 // filled repeats a metric's last value while the next is late, and reads zero

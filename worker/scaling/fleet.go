@@ -2,19 +2,15 @@ package scaling
 
 import (
 	"context"
-	"errors"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
-	"github.com/aws/aws-sdk-go-v2/service/ecs"
+
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
-// errNoFleet completes a sentence that starts with the fleet's name.
-var errNoFleet = errors.New("does not exist: check its letter case, Region and account")
-
-// fleet is an ECS service or an Auto Scaling group.
-type fleet interface {
+// platform is what scaling needs of an ECS service or an Auto Scaling group.
+type platform interface {
 	capacity(ctx context.Context) (capacity, error)
 	resize(ctx context.Context, desired int) error
 	// deployment describes the deployment or instance refresh under way, and is zero if there is none.
@@ -25,11 +21,11 @@ type fleet interface {
 	inspect(ctx context.Context, c *checker)
 }
 
-func newFleet(awsCfg aws.Config, ref fleetRef) fleet {
-	if ref.group != "" {
-		return group{ref, autoscaling.NewFromConfig(awsCfg)}
+func newPlatform(awsCfg aws.Config, ref fleet.Ref) platform {
+	if ref.Group != "" {
+		return group{fleet.NewGroup(awsCfg, ref)}
 	}
-	return service{ref, ecs.NewFromConfig(awsCfg), applicationautoscaling.NewFromConfig(awsCfg)}
+	return service{fleet.NewService(awsCfg, ref), applicationautoscaling.NewFromConfig(awsCfg)}
 }
 
 // capacity is a fleet's desired count, and its own bounds if it has any.

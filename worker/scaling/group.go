@@ -2,34 +2,20 @@ package scaling
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
+
+	"github.com/holdfast/holdfast/internal/awscall"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 // group is an Auto Scaling group.
-type group struct {
-	ref    fleetRef
-	client *autoscaling.Client
-}
-
-// describe leaves the instances out unless asked, since a large group's fill hundreds of kilobytes.
-func (g group) describe(ctx context.Context, instances bool) (*types.AutoScalingGroup, error) {
-	out, err := call(ctx, "autoscaling:DescribeAutoScalingGroups", g.client.DescribeAutoScalingGroups,
-		&autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{g.ref.group}, IncludeInstances: &instances})
-	if err != nil {
-		return nil, err
-	}
-	if len(out.AutoScalingGroups) == 0 {
-		return nil, fmt.Errorf("%v %w", g.ref, errNoFleet)
-	}
-	return &out.AutoScalingGroups[0], nil
-}
+type group struct{ fleet.Group }
 
 func (g group) capacity(ctx context.Context) (capacity, error) {
-	described, err := g.describe(ctx, false)
+	described, err := g.Describe(ctx, false)
 	if err != nil {
 		return capacity{}, err
 	}
@@ -44,21 +30,18 @@ func groupCapacity(g *types.AutoScalingGroup) capacity {
 }
 
 func (g group) deployment(ctx context.Context) (deployment, error) {
-	// The newest comes first, and only one runs at a time.
-	out, err := call(ctx, "autoscaling:DescribeInstanceRefreshes", g.client.DescribeInstanceRefreshes,
-		&autoscaling.DescribeInstanceRefreshesInput{AutoScalingGroupName: &g.ref.group, MaxRecords: new(int32(1))})
-	if err != nil || len(out.InstanceRefreshes) == 0 {
+	refresh, err := g.LastRefresh(ctx)
+	if err != nil {
 		return deployment{}, err
 	}
-	refresh := out.InstanceRefreshes[0]
 	left := refresh.InstancesToUpdate
 	switch {
-	case refresh.Status == types.InstanceRefreshStatusRollbackInProgress && refresh.RollbackDetails != nil:
+	case fleet.RollingBack(refresh):
 		left = nil // the count is of the refresh, and not of its rollback
 	case refresh.Status != types.InstanceRefreshStatusInProgress:
 		return deployment{}, nil
 	}
-	described, err := g.describe(ctx, true)
+	described, err := g.Describe(ctx, true)
 	if err != nil {
 		return deployment{}, err
 	}
@@ -79,14 +62,14 @@ func countProtected(instances []types.Instance) (n int) {
 }
 
 func (g group) resize(ctx context.Context, desired int) error {
-	_, err := call(ctx, "autoscaling:SetDesiredCapacity", g.client.SetDesiredCapacity,
-		&autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.ref.group, DesiredCapacity: new(int32(desired))})
+	_, err := awscall.Do(ctx, "autoscaling:SetDesiredCapacity", g.Client.SetDesiredCapacity,
+		&autoscaling.SetDesiredCapacityInput{AutoScalingGroupName: &g.Ref.Group, DesiredCapacity: new(int32(desired))})
 	return err
 }
 
 func (g group) policies(ctx context.Context) ([]attachedPolicy, error) {
-	pages := autoscaling.NewDescribePoliciesPaginator(g.client, &autoscaling.DescribePoliciesInput{AutoScalingGroupName: &g.ref.group})
-	return collect(ctx, "autoscaling:DescribePolicies", pages, func(page *autoscaling.DescribePoliciesOutput) (found []attachedPolicy) {
+	pages := autoscaling.NewDescribePoliciesPaginator(g.Client, &autoscaling.DescribePoliciesInput{AutoScalingGroupName: &g.Ref.Group})
+	return awscall.Collect(ctx, "autoscaling:DescribePolicies", pages, func(page *autoscaling.DescribePoliciesOutput) (found []attachedPolicy) {
 		for _, p := range page.ScalingPolicies {
 			if p.Enabled == nil || *p.Enabled {
 				found = append(found, readGroupPolicy(p))

@@ -7,6 +7,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs/types"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/queueinfo"
 )
 
 func sized(t *testing.T, cfg Config) settings {
@@ -20,35 +22,35 @@ func TestWorkThatFillsWorkersExactlyNeedsNoMore(t *testing.T) {
 	for wait := range time.Duration(300) {
 		s := sized(t, Config{Wait: (wait + 1) * time.Second, Job: 100 * time.Second})
 		work := 101 + int(wait) // for a hundred workers
-		require.Equal(t, []int{100, 101}, []int{s.needed([]depth{{visible: work}}, 1), s.needed([]depth{{visible: work + 1}}, 1)}, s.target())
+		require.Equal(t, []int{100, 101}, []int{s.needed([]queueinfo.Depth{{Visible: work}}, 1), s.needed([]queueinfo.Depth{{Visible: work + 1}}, 1)}, s.target())
 	}
 }
 
 func TestMessagesAwaitingARetryHoldWorkersButAddNone(t *testing.T) {
 	s := sized(t, Config{Wait: 99 * time.Second, Job: time.Second})
-	assert.Equal(t, 5, s.wanted([]depth{{inFlight: 300}}, 5, deployment{}))
+	assert.Equal(t, 5, s.wanted([]queueinfo.Depth{{InFlight: 300}}, 5, deployment{}))
 }
 
 func TestOneMessageNeedsAWorkerAtTheLargestTarget(t *testing.T) {
 	s := sized(t, Config{Wait: maxWait, Job: minTime, Concurrency: maxCount})
-	assert.Equal(t, 1, s.needed([]depth{{visible: 1}}, 1))
+	assert.Equal(t, 1, s.needed([]queueinfo.Depth{{Visible: 1}}, 1))
 }
 
 func TestDrainingWorkersAreCountedApart(t *testing.T) {
 	s := sized(t, Config{Wait: 5 * time.Minute, Job: 20 * time.Minute, Concurrency: 8}) // a target of 10
 	for name, c := range map[string]struct {
-		depth
+		queueinfo.Depth
 		deployment
 		want int
 	}{
-		"no deployment":                     {depth{12, 40}, deployment{}, 6},
-		"every worker drains":               {depth{12, 40}, deployment{old: 13, busy: 13}, 13 + 2},
-		"three replacements are full":       {depth{15, 68}, deployment{old: 8, busy: 11}, 8 + 4},
-		"old workers still fill each slot":  {depth{20, 80}, deployment{old: 10, busy: 10}, 10},
-		"two free slots are on two at most": {depth{20, 78}, deployment{old: 10, busy: 10}, 2 + 9},
-		"an old worker without a job":       {depth{1, 2}, deployment{old: 10, busy: 10}, 2 + 1},
+		"no deployment":                     {queueinfo.Depth{Visible: 12, InFlight: 40}, deployment{}, 6},
+		"every worker drains":               {queueinfo.Depth{Visible: 12, InFlight: 40}, deployment{old: 13, busy: 13}, 13 + 2},
+		"three replacements are full":       {queueinfo.Depth{Visible: 15, InFlight: 68}, deployment{old: 8, busy: 11}, 8 + 4},
+		"old workers still fill each slot":  {queueinfo.Depth{Visible: 20, InFlight: 80}, deployment{old: 10, busy: 10}, 10},
+		"two free slots are on two at most": {queueinfo.Depth{Visible: 20, InFlight: 78}, deployment{old: 10, busy: 10}, 2 + 9},
+		"an old worker without a job":       {queueinfo.Depth{Visible: 1, InFlight: 2}, deployment{old: 10, busy: 10}, 2 + 1},
 	} {
-		assert.Equal(t, c.want, s.wanted([]depth{c.depth}, 0, c.deployment), name)
+		assert.Equal(t, c.want, s.wanted([]queueinfo.Depth{c.Depth}, 0, c.deployment), name)
 	}
 }
 

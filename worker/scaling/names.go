@@ -3,54 +3,38 @@ package scaling
 import (
 	"cmp"
 	"errors"
-	"regexp"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+
+	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/queueinfo"
 )
 
-// maxFleetText is beyond any ARN, and keeps what an error quotes readable.
-const maxFleetText = 1024
-
-var (
-	// The prefix is that of an ARN or of Application Auto Scaling's resource id.
-	servicePattern = regexp.MustCompile(`^(?i:(?:arn:[a-z-]+:ecs:([a-z0-9-]+):[0-9]{12}:)?service/)?([\w-]{1,255}) */ *([\w-]{1,255})/?$`)
-	// A group's name is printable ASCII without a colon.
-	groupPattern = regexp.MustCompile(`^(?i:arn:[a-z-]+:autoscaling:([a-z0-9-]+):[0-9]{12}:autoScalingGroup:[^:]+:autoScalingGroupName/)?([ -9;-~]{1,255})$`)
-)
-
-// fleetRef names a service or a group. Only an ARN gives the region.
-type fleetRef struct {
-	cluster, service string
-	group            string
-	region           string
-}
-
-func parseFleet(service, group string) (fleetRef, error) {
+func parseFleet(service, group string) (ref fleet.Ref, err error) {
 	service, group = strings.TrimSpace(service), strings.TrimSpace(group)
 	switch {
 	case service == "" && group == "":
-		return fleetRef{}, badField("ECS", "or ASG is required: name the ECS service or the Auto Scaling group")
+		return fleet.Ref{}, badField("ECS", "or ASG is required: name the ECS service or the Auto Scaling group")
 	case service != "" && group != "":
-		return fleetRef{}, badField("ECS", "and ASG are both set: a fleet is one or the other")
+		return fleet.Ref{}, badField("ECS", "and ASG are both set: a fleet is one or the other")
 	case service != "":
-		m := servicePattern.FindStringSubmatch(service)
-		if m == nil {
-			return fleetRef{}, badField("ECS", "%.*q is not a service: want CLUSTER/SERVICE, each of up to 255 letters, digits, hyphens and underscores, or an ARN that ends in both", maxFleetText, service)
+		if ref, err = fleet.ParseService(service); err != nil {
+			err = badField("ECS", "%v", err)
 		}
-		return fleetRef{region: strings.ToLower(m[1]), cluster: m[2], service: m[3]}, nil
+	default:
+		if ref, err = fleet.ParseGroup(group); err != nil {
+			err = badField("ASG", "%v", err)
+		}
 	}
-	m := groupPattern.FindStringSubmatch(group)
-	if m == nil {
-		return fleetRef{}, badField("ASG", "%.*q is not a group: want its ARN, or a name of up to 255 printable ASCII characters without a colon", maxFleetText, group)
-	}
-	return fleetRef{region: strings.ToLower(m[1]), group: m[2]}, nil
+	return ref, err
 }
 
 // locate returns awsCfg for the fleet's Region, which is also where a queue that
 // was given by name is looked for.
 func (s settings) locate(awsCfg aws.Config) (aws.Config, error) {
-	awsCfg.Region = cmp.Or(s.fleet.region, awsCfg.Region)
+	awsCfg.Region = cmp.Or(s.fleet.Region, awsCfg.Region)
 	for _, q := range s.queues {
 		awsCfg.Region = cmp.Or(awsCfg.Region, q.Region)
 	}
@@ -60,12 +44,12 @@ func (s settings) locate(awsCfg aws.Config) (aws.Config, error) {
 	return awsCfg, nil
 }
 
-// resourceID is Application Auto Scaling's name for the service.
-func (r fleetRef) resourceID() string { return "service/" + r.cluster + "/" + r.service }
-
-func (r fleetRef) String() string {
-	if r.group != "" {
-		return "group " + r.group
+// openQueues returns a reader for each of s.queues.
+func (s settings) openQueues(awsCfg aws.Config) []*queueinfo.Queue {
+	client := sqs.NewFromConfig(awsCfg)
+	queues := make([]*queueinfo.Queue, len(s.queues))
+	for i, q := range s.queues {
+		queues[i] = queueinfo.New(client, q.Ref)
 	}
-	return "service " + r.cluster + "/" + r.service
+	return queues
 }

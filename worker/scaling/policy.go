@@ -2,7 +2,6 @@ package scaling
 
 import (
 	"bytes"
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -17,7 +16,9 @@ import (
 	asgtypes "github.com/aws/aws-sdk-go-v2/service/autoscaling/types"
 
 	"github.com/holdfast/holdfast/internal/asynclog"
+	"github.com/holdfast/holdfast/internal/awscall"
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/queueinfo"
 )
 
 const (
@@ -57,7 +58,7 @@ type Policy struct {
 	ECS *applicationautoscaling.PutScalingPolicyInput
 	ASG *autoscaling.PutScalingPolicyInput
 
-	settings *settings // a pointer, so that a Policy can be compared with ==
+	settings settings // zero in a Policy that was made by hand
 }
 
 // NewPolicy works out the policy for cfg. It calls nothing. An error is a [*ConfigError].
@@ -69,11 +70,11 @@ func NewPolicy(cfg Config) (*Policy, error) {
 	if len(s.queues) > maxPolicyQueues {
 		return nil, badField("Queue", "names %d queues, and a policy has room for %d in its 10 metrics: use the direct scaler, which takes any number", len(s.queues), maxPolicyQueues)
 	}
-	if err := s.queuesAreIn(s.fleet.region); err != nil {
+	if err := s.queuesAreIn(s.fleet.Region); err != nil {
 		return nil, err
 	}
-	p := &Policy{Waiting: s.queues[0].waiting(), Target: s.target(), settings: &s}
-	if s.fleet.group != "" {
+	p := &Policy{Waiting: s.queues[0].waiting(), Target: s.target(), settings: s}
+	if s.fleet.Group != "" {
 		p.ASG = s.groupPolicy()
 	} else {
 		p.ECS = s.servicePolicy()
@@ -111,7 +112,7 @@ func (s settings) servicePolicy() *applicationautoscaling.PutScalingPolicyInput 
 		PolicyType:        targetTracking,
 		ServiceNamespace:  apptypes.ServiceNamespaceEcs,
 		ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
-		ResourceId:        new(s.fleet.resourceID()),
+		ResourceId:        new(s.fleet.ResourceID()),
 		TargetTrackingScalingPolicyConfiguration: &apptypes.TargetTrackingScalingPolicyConfiguration{
 			TargetValue:                   new(s.target()),
 			CustomizedMetricSpecification: &apptypes.CustomizedMetricSpecification{Metrics: metrics},
@@ -139,7 +140,7 @@ func (s settings) groupPolicy() *autoscaling.PutScalingPolicyInput {
 	return &autoscaling.PutScalingPolicyInput{
 		PolicyName:              new(policyPrefix + s.queues[0].Name),
 		PolicyType:              new(targetTracking),
-		AutoScalingGroupName:    &s.fleet.group,
+		AutoScalingGroupName:    &s.fleet.Group,
 		EstimatedInstanceWarmup: seconds(s.Startup + metricLag),
 		TargetTrackingConfiguration: &asgtypes.TargetTrackingConfiguration{
 			TargetValue:                   new(s.target()),
@@ -159,7 +160,7 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 	if p.ECS == nil && p.ASG == nil {
 		return errEmptyPolicy
 	}
-	s := cmp.Or(p.settings, &settings{}) // a Policy can be made by hand
+	s := p.settings
 	awsCfg, err := s.locate(awsCfg)
 	if err != nil {
 		return err
@@ -171,9 +172,9 @@ func (p *Policy) Apply(ctx context.Context, awsCfg aws.Config) error {
 		return fmt.Errorf("scaling: %w", err)
 	}
 	if p.ECS != nil {
-		_, err = call(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
+		_, err = awscall.Do(ctx, "application-autoscaling:PutScalingPolicy", applicationautoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ECS)
 	} else {
-		_, err = call(ctx, "autoscaling:PutScalingPolicy", autoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ASG)
+		_, err = awscall.Do(ctx, "autoscaling:PutScalingPolicy", autoscaling.NewFromConfig(awsCfg).PutScalingPolicy, p.ASG)
 	}
 	if awserr.Code(err) == "ObjectNotFoundException" {
 		err = fmt.Errorf("the service is not a scalable target: %s: %w", registerCure, err)
@@ -189,8 +190,8 @@ func (s settings) findQueues(ctx context.Context, awsCfg aws.Config) error {
 	log := asynclog.New(s.Logger)
 	defer log.Flush()
 	for _, q := range s.openQueues(awsCfg) {
-		_, err := q.depth(ctx)
-		if certainlyMissing(err) {
+		_, err := q.Depth(ctx)
+		if queueinfo.CertainlyMissing(err) {
 			return err
 		}
 		if err != nil {

@@ -23,7 +23,7 @@ func (r *rig) addMail(wait, job time.Duration) {
 	r.metrics.AddQueue(r.mail)
 	// With calls that take no time, one worker could take the slot before the other's Run has begun.
 	r.Fail(emulator.Fault{Delay: 10 * time.Millisecond}, "sqs:GetQueueUrl")
-	r.cfg.Queues = &[]scaling.QueueConfig{{Queue: "mail", Wait: wait, Job: job}}
+	r.cfg.Queues = []scaling.QueueConfig{{Queue: "mail", Wait: wait, Job: job}}
 }
 
 func TestTheWorkOfTwoQueuesIsAddedUpAndRoundedOnce(t *testing.T) {
@@ -93,7 +93,7 @@ func TestEachOfTwoUnlikeQueuesMeetsItsWait(t *testing.T) {
 func TestTheScalerChangesNothingWhileOneQueueCannotBeRead(t *testing.T) {
 	setup{idle: true}.run(t, func(t *testing.T, r *rig) {
 		r.SetDesired(3)
-		r.cfg.Queues = &[]scaling.QueueConfig{{Queue: "missing"}}
+		r.cfg.Queues = []scaling.QueueConfig{{Queue: "missing"}}
 		_, err := r.scaler().Step(t.Context())
 		assert.ErrorContains(t, err, `queue "missing" does not exist`)
 		assert.Equal(t, 3, r.Desired())
@@ -103,7 +103,7 @@ func TestTheScalerChangesNothingWhileOneQueueCannotBeRead(t *testing.T) {
 func TestAPolicyForFourQueuesFitsAnAlarm(t *testing.T) {
 	cfg := validConfig()
 	cfg.Queue, cfg.Concurrency = "jobs.fifo", 1000
-	cfg.Queues = &[]scaling.QueueConfig{{Queue: "a.fifo"}, {Queue: "b.fifo", Groups: 3}, {Queue: "c", Wait: 14 * 24 * time.Hour, Job: time.Millisecond}}
+	cfg.Queues = []scaling.QueueConfig{{Queue: "a.fifo"}, {Queue: "b.fifo", Groups: 3}, {Queue: "c", Wait: 14 * 24 * time.Hour, Job: time.Millisecond}}
 	policy, err := scaling.NewPolicy(cfg)
 	require.NoError(t, err)
 	queries := queriesOf(t, policy)
@@ -121,7 +121,7 @@ func TestAPolicyForFourQueuesFitsAnAlarm(t *testing.T) {
 		assert.Greater(t, program.Eval(metrics)[0], policy.Target, "one message on queue %d wakes the fleet", queue)
 	}
 
-	*cfg.Queues = append(*cfg.Queues, scaling.QueueConfig{Queue: "d"})
+	cfg.Queues = append(cfg.Queues, scaling.QueueConfig{Queue: "d"})
 	_, err = scaling.NewPolicy(cfg)
 	assert.ErrorContains(t, err, "use the direct scaler")
 }

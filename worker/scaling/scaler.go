@@ -13,6 +13,8 @@ import (
 	"github.com/holdfast/holdfast/internal/asynclog"
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/fleet"
+	"github.com/holdfast/holdfast/internal/queueinfo"
 )
 
 const (
@@ -35,12 +37,12 @@ var ErrPolicyAttached = errors.New("the fleet has a dynamic scaling policy")
 // Its methods may be called concurrently; readings take turns.
 type Scaler struct {
 	settings settings
-	fleet    fleet
+	fleet    platform
 	log      *asynclog.Log
 	faults   *slog.Logger // rate-limited
 
 	turn    chan struct{} // held through a reading, and guards the rest
-	queues  []*queue
+	queues  []*queueinfo.Queue
 	history history
 	changes changes
 	vetted  bool      // the fleet has been seen to have no dynamic policy
@@ -75,7 +77,7 @@ func NewScaler(awsCfg aws.Config, cfg Config) (*Scaler, error) {
 	}
 	log := asynclog.New(asynclog.New(s.Logger).With("queue", strings.Join(names, ","), "fleet", s.fleet.String()))
 	return &Scaler{
-		settings: s, fleet: newFleet(awsCfg, s.fleet), log: log, faults: log.Limit(1),
+		settings: s, fleet: newPlatform(awsCfg, s.fleet), log: log, faults: log.Limit(1),
 		turn: make(chan struct{}, 1), queues: s.openQueues(awsCfg),
 	}, nil
 }
@@ -108,7 +110,7 @@ func (s *Scaler) Run(ctx context.Context) error {
 // misconfigured reports whether err will last until somebody changes the set-up.
 func misconfigured(err error) bool {
 	_, bad := errors.AsType[*ConfigError](err)
-	return bad || errors.Is(err, errNoFleet) || awserr.Denied(err) || awserr.NoQueue(err)
+	return bad || errors.Is(err, fleet.ErrNotFound) || awserr.Denied(err) || awserr.NoQueue(err)
 }
 
 // Step brings the fleet into line once, for a scheduled Lambda function or cron
@@ -180,7 +182,7 @@ func (s *Scaler) read(ctx context.Context, patient bool) (Decision, error) {
 }
 
 func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
-	depths, err := readDepths(ctx, s.queues)
+	depths, err := queueinfo.Depths(ctx, s.queues)
 	if err != nil {
 		return Decision{}, err
 	}
@@ -191,7 +193,7 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 	if !c.bounded && s.settings.Max == 0 {
 		return Decision{}, badField("Max", "is required, since %v has no bounds of its own: set it, or %s", s.settings.fleet, registerCure)
 	}
-	sum := total(depths)
+	sum := queueinfo.Total(depths)
 	wanted := s.settings.wanted(depths, c.desired, s.deployment(ctx, sum))
 	now := time.Now()
 	s.history = s.settings.record(s.history, reading{now, wanted})
@@ -203,17 +205,17 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 		s.faults.WarnContext(ctx, "something else keeps changing the desired count; run only one scaler for a fleet",
 			"left_at", left, "found_at", c.desired, "wanted", wanted)
 	}
-	hold := sum.inFlight > 0 && now.Sub(s.changes.shrunk) < scaleInGap
+	hold := sum.InFlight > 0 && now.Sub(s.changes.shrunk) < scaleInGap
 	return Decision{
-		Visible: sum.visible, InFlight: sum.inFlight, Wanted: wanted,
+		Visible: sum.Visible, InFlight: sum.InFlight, Wanted: wanted,
 		Previous: c.desired, Desired: s.settings.decide(s.history, c, hold),
 	}, nil
 }
 
 // deployment asks about one only if messages could be waiting beside a draining
 // worker's free slots. The scaler works without the answer, so a failure gives none.
-func (s *Scaler) deployment(ctx context.Context, sum depth) deployment {
-	if sum.visible == 0 || sum.inFlight == 0 || s.settings.Concurrency == 1 || time.Since(s.denied) < denialPause {
+func (s *Scaler) deployment(ctx context.Context, sum queueinfo.Depth) deployment {
+	if sum.Visible == 0 || sum.InFlight == 0 || s.settings.Concurrency == 1 || time.Since(s.denied) < denialPause {
 		return deployment{}
 	}
 	d, err := s.fleet.deployment(ctx)

@@ -2,7 +2,6 @@ package scaling
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/applicationautoscaling"
@@ -10,37 +9,25 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	ecstypes "github.com/aws/aws-sdk-go-v2/service/ecs/types"
 
-	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/awscall"
+	"github.com/holdfast/holdfast/internal/fleet"
 )
 
 const registerCure = "give it a minimum and a maximum with `aws application-autoscaling register-scalable-target`"
 
 // service is an ECS service. Its bounds and policies are kept by Application Auto Scaling.
 type service struct {
-	ref     fleetRef
-	ecs     *ecs.Client
+	fleet.Service
 	scaling *applicationautoscaling.Client
-}
-
-func (s service) describe(ctx context.Context) (*ecstypes.Service, error) {
-	out, err := call(ctx, "ecs:DescribeServices", s.ecs.DescribeServices,
-		&ecs.DescribeServicesInput{Cluster: &s.ref.cluster, Services: []string{s.ref.service}})
-	switch {
-	case err != nil && awserr.Code(err) != "ClusterNotFoundException":
-		return nil, err
-	case err != nil || len(out.Services) == 0 || aws.ToString(out.Services[0].Status) == "INACTIVE": // a deleted service is listed for a while
-		return nil, fmt.Errorf("%v %w", s.ref, errNoFleet)
-	}
-	return &out.Services[0], nil
 }
 
 // target returns nil if the service is not a scalable target.
 func (s service) target(ctx context.Context) (*apptypes.ScalableTarget, error) {
-	out, err := call(ctx, "application-autoscaling:DescribeScalableTargets", s.scaling.DescribeScalableTargets,
+	out, err := awscall.Do(ctx, "application-autoscaling:DescribeScalableTargets", s.scaling.DescribeScalableTargets,
 		&applicationautoscaling.DescribeScalableTargetsInput{
 			ServiceNamespace:  apptypes.ServiceNamespaceEcs,
 			ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
-			ResourceIds:       []string{s.ref.resourceID()},
+			ResourceIds:       []string{s.Ref.ResourceID()},
 		})
 	if err != nil || len(out.ScalableTargets) == 0 {
 		return nil, err
@@ -49,7 +36,7 @@ func (s service) target(ctx context.Context) (*apptypes.ScalableTarget, error) {
 }
 
 func (s service) capacity(ctx context.Context) (capacity, error) {
-	described, err := s.describe(ctx)
+	described, err := s.Describe(ctx)
 	if err != nil {
 		return capacity{}, err
 	}
@@ -68,13 +55,13 @@ func serviceCapacity(s *ecstypes.Service, target *apptypes.ScalableTarget) capac
 // deployment allows for ECS protecting no more tasks than are desired: a
 // replacement that runs beside a protected old task may be refused, and stay idle.
 func (s service) deployment(ctx context.Context) (deployment, error) {
-	described, err := s.describe(ctx)
+	described, err := s.Describe(ctx)
 	if err != nil {
 		return deployment{}, err
 	}
 	var old, replacements int
 	for _, d := range described.Deployments {
-		if aws.ToString(d.Status) == "PRIMARY" {
+		if fleet.Primary(d) {
 			replacements = int(d.RunningCount)
 		} else {
 			old += int(d.RunningCount)
@@ -84,8 +71,8 @@ func (s service) deployment(ctx context.Context) (deployment, error) {
 }
 
 func (s service) resize(ctx context.Context, desired int) error {
-	_, err := call(ctx, "ecs:UpdateService", s.ecs.UpdateService,
-		&ecs.UpdateServiceInput{Cluster: &s.ref.cluster, Service: &s.ref.service, DesiredCount: new(int32(desired))})
+	_, err := awscall.Do(ctx, "ecs:UpdateService", s.Client.UpdateService,
+		&ecs.UpdateServiceInput{Cluster: &s.Ref.Cluster, Service: &s.Ref.Service, DesiredCount: new(int32(desired))})
 	return err
 }
 
@@ -93,9 +80,9 @@ func (s service) policies(ctx context.Context) ([]attachedPolicy, error) {
 	pages := applicationautoscaling.NewDescribeScalingPoliciesPaginator(s.scaling, &applicationautoscaling.DescribeScalingPoliciesInput{
 		ServiceNamespace:  apptypes.ServiceNamespaceEcs,
 		ScalableDimension: apptypes.ScalableDimensionECSServiceDesiredCount,
-		ResourceId:        new(s.ref.resourceID()),
+		ResourceId:        new(s.Ref.ResourceID()),
 	})
-	return collect(ctx, "application-autoscaling:DescribeScalingPolicies", pages,
+	return awscall.Collect(ctx, "application-autoscaling:DescribeScalingPolicies", pages,
 		func(page *applicationautoscaling.DescribeScalingPoliciesOutput) (found []attachedPolicy) {
 			for _, p := range page.ScalingPolicies {
 				found = append(found, readServicePolicy(p))

@@ -1,17 +1,10 @@
 package scaling
 
-import "math"
+import (
+	"math"
 
-// depth is one reading of a queue.
-type depth struct{ visible, inFlight int }
-
-func total(depths []depth) (sum depth) {
-	for _, d := range depths {
-		sum.visible += d.visible
-		sum.inFlight += d.inFlight
-	}
-	return sum
-}
+	"github.com/holdfast/holdfast/internal/queueinfo"
+)
 
 // waiting is how many waiting messages one worker starts within the wait.
 func (q queueSettings) waiting() float64 {
@@ -43,16 +36,16 @@ func (q queueSettings) workers(visible int, inFlight float64) float64 {
 // It never calls for busy workers to go. They are why the backlog is low, and are
 // protected in any case. Messages that await a retry are in flight too, so that
 // count alone never adds workers.
-func (s settings) wanted(depths []depth, desired int, d deployment) int {
-	busy := roundUp(float64(total(depths).inFlight) / float64(s.Concurrency))
+func (s settings) wanted(depths []queueinfo.Depth, desired int, d deployment) int {
+	busy := roundUp(float64(queueinfo.Total(depths).InFlight) / float64(s.Concurrency))
 	return max(s.needed(depths, 1), min(desired, busy), s.neededBesideLongJobs(depths), s.neededBesideDraining(depths, d))
 }
 
 // needed adds up the queues' work and rounds once. It counts the given share of the messages in flight.
-func (s settings) needed(depths []depth, share float64) int {
+func (s settings) needed(depths []queueinfo.Depth, share float64) int {
 	var n float64
 	for i, q := range s.queues {
-		n += q.workers(depths[i].visible, share*float64(depths[i].inFlight))
+		n += q.workers(depths[i].Visible, share*float64(depths[i].InFlight))
 	}
 	return roundUp(n)
 }
@@ -60,15 +53,15 @@ func (s settings) needed(depths []depth, share float64) int {
 // neededBesideLongJobs gives a queue's waiting messages room beside the other queues'
 // jobs that outlast their wait. The sum alone could leave every slot to those. None
 // is counted on to end in time: the jobs of a burst start together, and end together.
-func (s settings) neededBesideLongJobs(depths []depth) (most int) {
+func (s settings) neededBesideLongJobs(depths []queueinfo.Depth) (most int) {
 	for i, q := range s.queues {
-		if depths[i].visible == 0 {
+		if depths[i].Visible == 0 {
 			continue
 		}
-		n := q.workers(depths[i].visible, float64(depths[i].inFlight))
+		n := q.workers(depths[i].Visible, float64(depths[i].InFlight))
 		for j, other := range s.queues {
 			if j != i && other.job > q.wait {
-				n += q.fill(float64(depths[j].inFlight))
+				n += q.fill(float64(depths[j].InFlight))
 			}
 		}
 		most = max(most, roundUp(n))
@@ -82,8 +75,8 @@ func (s settings) neededBesideLongJobs(depths []depth) (most int) {
 //
 // AWS does not show which old workers are draining. But while messages wait, only
 // those have free slots, and each of them has a job left.
-func (s settings) neededBesideDraining(depths []depth, d deployment) int {
-	inFlight := total(depths).inFlight
+func (s settings) neededBesideDraining(depths []queueinfo.Depth, d deployment) int {
+	inFlight := queueinfo.Total(depths).InFlight
 	draining := min(d.old, d.busy*s.Concurrency-inFlight, inFlight)
 	if draining <= 0 {
 		return 0
