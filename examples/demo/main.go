@@ -6,20 +6,22 @@
 package main
 
 import (
-	"flag"
-	"fmt"
+	"context"
 	"os"
 
+	"github.com/urfave/cli/v3"
+
 	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/flags"
 )
 
 func main() {
-	unprotected := flag.Bool("unprotected", false, "run without the guard, to see jobs being killed")
-	flag.Parse()
-	if err := demo(*unprotected); err != nil {
-		fmt.Fprintln(os.Stderr, "demo:", err)
-		os.Exit(1)
-	}
+	var unprotected bool
+	os.Exit(flags.Main(context.Background(), &cli.Command{
+		Name: "demo", Usage: "scale in real workers on an emulated AWS",
+		Flags:  []cli.Flag{flags.Switch("unprotected", &unprotected, "run without the guard, to see jobs being killed")},
+		Action: func(context.Context, *cli.Command) error { return demo(unprotected) },
+	}, os.Args[1:]))
 }
 
 func demo(unprotected bool) error {

@@ -32,7 +32,7 @@ func TestTheFunctionScalesByItsVariables(t *testing.T) {
 		scalingemu.New(cloud, scalingemu.Options{}).AddGroup(groups, groups.Create("workers", asgemu.GroupConfig{}))
 
 		var logs testenv.Logs
-		scaler, err := newScaler(cloud.Config(), []string{
+		scaler, err := newScaler(t.Context(), cloud.Config(), nil, []string{
 			"HOLDFAST_QUEUE=mail,job=12s video", `HOLDFAST_ASG="workers"`, "HOLDFAST_WAIT= 1min", "HOLDFAST_JOB='60s'",
 			"HOLDFAST_ECS=", "HOLDFAST_MAX=", "HOLDFAST_CONCURENCY=8", "PATH=/bin",
 		}, logs.Logger())
@@ -53,7 +53,7 @@ func TestABadSettingNamesItsVariable(t *testing.T) {
 		"HOLDFAST_QUEUE=mail,priority=1": `option "priority": a queue's options are wait, job and groups`,
 	} {
 		environ := []string{"HOLDFAST_QUEUE=jobs", "HOLDFAST_ASG=workers", "HOLDFAST_WAIT=2m", "HOLDFAST_JOB=4s", spoiled}
-		_, err := newScaler(aws.Config{Region: "us-east-1"}, environ, new(testenv.Logs).Logger())
-		assert.ErrorContains(t, inVariables(err), want)
+		_, err := newScaler(t.Context(), aws.Config{Region: "us-east-1"}, nil, environ, new(testenv.Logs).Logger())
+		assert.ErrorContains(t, err, want)
 	}
 }

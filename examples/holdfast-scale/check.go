@@ -4,40 +4,51 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 
-	"github.com/holdfast/holdfast/internal/scaleflags"
+	"github.com/urfave/cli/v3"
+
+	"github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/internal/flags/scaleflags"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-const checkSynopsis = `[flags]
+type checkOptions struct {
+	config       scaling.Config
+	check        scaling.CheckConfig
+	strict, json bool
+}
 
-Explains why the fleet will not scale, or will lose jobs. It only reads.
-Give it the same sizing flags as policy or run.`
-
-func (a app) check(ctx context.Context, args []string) error {
-	f := scaleflags.New("check")
-	f.AddStartup()
-	f.AddBounds()
-	var opts scaling.CheckConfig
-	f.BoolVar(&opts.Direct, "direct", false, "the direct scaler sizes this fleet, not a policy")
-	f.Time(&opts.LongestJob, "longest-job", "the `time` that a termination hook must outlast")
-	f.Delay(&opts.ShutdownGrace, "shutdown-grace", "the workers' ShutdownGrace, a `time` (default: the task definition's, or 20s)")
-	f.Text(&opts.TerminationHook, "termination-hook", "the `name` of the termination hook that workers answer (default holdfast)")
-	f.Text(&opts.LaunchHook, "launch-hook", "the `name` of the launch hook that workers answer (default holdfast-launch)")
-	strict := f.Bool("strict", false, "fail on warnings too")
-	asJSON := f.Bool("json", false, "print the findings as JSON")
-	if err := a.parse(f, args, checkSynopsis); err != nil {
-		return err
+func (a app) check() *cli.Command {
+	var o checkOptions
+	return &cli.Command{
+		Name: "check", Usage: "explain why the fleet will not scale, or will lose jobs",
+		UsageText:   "holdfast-scale check " + required + " [flags]",
+		Description: "It only reads. Give it the same sizing flags as policy or run.",
+		Flags: append(slices.Concat(scaleflags.Sizing(&o.config), scaleflags.Bounds(&o.config)),
+			startupFlag(&o.config),
+			flags.Switch("direct", &o.check.Direct, "the direct scaler sizes this fleet, not a policy"),
+			flags.Value("longest-job", &o.check.LongestJob, flags.Duration, "the `TIME` that a termination hook must outlast"),
+			flags.Value("shutdown-grace", &o.check.ShutdownGrace, flags.Delay, "the workers' ShutdownGrace, a `TIME` (default: the task definition's, or 20s)"),
+			flags.Value("termination-hook", &o.check.TerminationHook, flags.Text, "the `NAME` of the termination hook that workers answer (default: holdfast)"),
+			flags.Value("launch-hook", &o.check.LaunchHook, flags.Text, "the `NAME` of the launch hook that workers answer (default: holdfast-launch)"),
+			flags.Switch("strict", &o.strict, "fail on warnings too"),
+			flags.Switch("json", &o.json, "print the findings as JSON"),
+		),
+		Action: action(&o.config, func(ctx context.Context) error { return a.printFindings(ctx, o) }),
 	}
+}
+
+func (a app) printFindings(ctx context.Context, o checkOptions) error {
 	awsCfg, err := a.loadAWS(ctx)
 	if err != nil {
 		return err
 	}
-	report, err := scaling.Check(ctx, awsCfg, f.Config, opts)
+	report, err := scaling.Check(ctx, awsCfg, o.config, o.check)
 	if err != nil {
 		return err
 	}
-	if *asJSON {
+	if o.json {
 		err = json.NewEncoder(a.stdout).Encode(report)
 	} else {
 		_, err = fmt.Fprint(a.stdout, describe(report))
@@ -45,10 +56,10 @@ func (a app) check(ctx context.Context, args []string) error {
 	switch {
 	case err != nil:
 		return err
-	case report.Has(scaling.LevelError), *strict && report.Has(scaling.LevelWarning):
-		return exitError{exitFindings, "the check did not pass"}
+	case report.Has(scaling.LevelError), o.strict && report.Has(scaling.LevelWarning):
+		return flags.Exit(exitFindings, "the check did not pass")
 	case !report.Passed():
-		return exitError{exitUnchecked, "the check did not pass, since part of it could not run"}
+		return flags.Exit(exitUnchecked, "the check did not pass, since part of it could not run")
 	}
 	return nil
 }

@@ -12,46 +12,36 @@ package main
 import (
 	"context"
 	"errors"
-	"flag"
-	"fmt"
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/urfave/cli/v3"
 
-	"github.com/holdfast/holdfast/internal/scaleflags"
-	"github.com/holdfast/holdfast/internal/setting"
+	"github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/internal/flags/scaleflags"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
 const (
-	exitOK        = 0
-	exitFailed    = 1
-	exitUsage     = 2
 	exitFindings  = 3
 	exitUnchecked = 4
 )
 
-const usage = `Usage: holdfast-scale policy|run|check -queue QUEUE (-ecs CLUSTER/SERVICE | -asg NAME) [flags]
-
-  policy  print a target-tracking policy as JSON, or put it with -apply
-  run     set the desired count from the queue, in place of a policy
-  check   explain why the fleet will not scale, or will lose jobs
-
-"holdfast-scale SUBCOMMAND -h" lists the flags, and --version prints the version.
-Repeat -queue for a fleet that works on several.
-
-Exit codes:
+const exitCodes = `Exit codes:
   0  success
   1  a call to AWS failed, a queue or the fleet is missing, or the scaler found a policy
   2  a flag is wrong or missing
   3  check found an error (or, with -strict, a warning)
-  4  check found none, but could not check everything
-`
+  4  check found none, but could not check everything`
+
+// required is the start of every subcommand's flags, in its help.
+const required = "-queue QUEUE (-ecs CLUSTER/SERVICE | -asg NAME)"
 
 func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
@@ -68,51 +58,28 @@ type app struct {
 	loadAWS        func(context.Context) (aws.Config, error)
 }
 
-// exitError ends the command with a code of its own.
-type exitError struct {
-	code    int
-	message string
-}
-
-func (e exitError) Error() string { return e.message }
-
-func usageError(format string, args ...any) error {
-	return exitError{exitUsage, fmt.Sprintf(format, args...)}
-}
-
 // main runs the command and returns its exit code.
 func (a app) main(ctx context.Context, args []string) int {
-	err := a.dispatch(ctx, args)
-	if err == nil || errors.Is(err, flag.ErrHelp) {
-		return exitOK
-	}
-	if bad, ok := errors.AsType[*scaling.ConfigError](err); ok {
-		err = usageError("%s", scaleflags.Explain(bad, func(name string) string { return "-" + name }))
-	}
-	fmt.Fprintln(a.stderr, "holdfast-scale:", strings.TrimPrefix(err.Error(), "scaling: "))
-	if exit, ok := errors.AsType[exitError](err); ok {
-		return exit.code
-	}
-	return exitFailed
+	return flags.Main(ctx, &cli.Command{
+		Name: "holdfast-scale", Usage: "make a fleet of SQS workers follow its queues, from zero and back", Description: exitCodes,
+		UsageText: "holdfast-scale policy|run|check " + required + " [flags]",
+		Commands:  []*cli.Command{a.policy(), a.run(), a.check()},
+		Writer:    a.stdout, ErrWriter: a.stderr,
+	}, args)
 }
 
-func (a app) dispatch(ctx context.Context, args []string) error {
-	if len(args) == 0 {
-		return usageError("a subcommand is required\n\n%s", usage)
-	}
-	switch strings.ToLower(strings.TrimSpace(args[0])) {
-	case "policy":
-		return a.policy(ctx, args[1:])
-	case "run":
-		return a.run(ctx, args[1:])
-	case "check":
-		return a.check(ctx, args[1:])
-	case "version", "-version", "--version":
-		_, err := fmt.Fprintln(a.stdout, "holdfast-scale", setting.Version())
-		return err
-	case "help", "-h", "-help", "--help":
-		_, err := io.WriteString(a.stdout, usage)
+// action returns a subcommand's Action, whose errors speak of flags.
+func action(c *scaling.Config, do func(context.Context) error) cli.ActionFunc {
+	return func(ctx context.Context, cmd *cli.Command) error {
+		for _, name := range []string{"wait", "job", "groups"} { // "-queue a -job 1s -queue b -job 1m" does not mean what it seems to
+			if len(c.Queues) > 1 && len(slices.Compact(cmd.StringSlice(name))) > 1 {
+				return flags.Exit(flags.ExitUsage, "-%s is given twice, and is for every queue: give one queue its own as -queue NAME,%[1]s=VALUE", name)
+			}
+		}
+		err := scaleflags.Explain(do(ctx), func(name string) string { return "-" + name })
+		if flags.ExitCode(err) == flags.ExitFailed {
+			return errors.New(strings.TrimPrefix(err.Error(), "scaling: "))
+		}
 		return err
 	}
-	return usageError("%q is not a subcommand: start with policy, run or check", args[0])
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator/asgemu"
 	"github.com/holdfast/holdfast/internal/emulator/scalingemu"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
@@ -90,10 +91,10 @@ func TestBadInputNamesTheFlag(t *testing.T) {
 			"policy -queue jobs":                       "-ecs or -asg is required",
 			"policy -queue jobs -asg a -job 4s":        "-wait must be more than zero",
 			"policy" + sized + "-ecs a/b":              "-ecs and -asg are both set",
-			"policy" + sized + "-wait 0s":              "-wait: it must be more than zero",
-			"policy" + sized + "-job -4s":              "-job: it must be more than zero",
-			"policy" + sized + "-wait 120":             "-wait: want a time with its unit",
-			"policy" + sized + "-concurrency 0":        "-concurrency: want a whole number, 1 or more",
+			"policy" + sized + "-wait 0s":              `-wait is "0s": want a time above zero`,
+			"policy" + sized + "-job -4s":              `-job is "-4s": want a time above zero`,
+			"policy" + sized + "-wait 120":             `-wait is "120": want a time with its unit`,
+			"policy" + sized + "-concurrency 0":        `-concurrency is "0": want a whole number, 1 or more`,
 			"policy" + sized + "-queue a;b":            `-queue "a;b" is not a queue name`,
 			"policy" + sized + "-asg a:b":              `-asg "a:b" is not a group`,
 			"policy" + sized + "-asg= -ecs worker":     `-ecs "worker" is not a service`,
@@ -107,16 +108,16 @@ func TestBadInputNamesTheFlag(t *testing.T) {
 			"policy -asg a -wait 1m -queue a,job=1s,b": `a job of "b" takes`,
 			"policy" + sized + "-groups 2":             "-groups is set",
 			"policy" + sized + "-apply false":          `unexpected argument "false"`,
-			"policy" + sized + "-fast":                 "not defined: -fast; see holdfast-scale policy -h",
+			"policy" + sized + "-aply":                 "not defined: -aply; the nearest is -apply; see holdfast-scale policy -h",
 			"run" + sized + "-min 5 -max 2":            "-min is 5, above the maximum of 2",
-			"run" + sized + "-max 0":                   "-max: want a whole number, 1 or more",
+			"run" + sized + "-max 0":                   `-max is "0": want a whole number, 1 or more`,
 			"run" + sized + "-scale-in-delay 2h":       "-scale-in-delay is 2h0m0s",
 			"run" + sized + "-interval 10ms":           "-interval is 10ms",
 			"check" + sized + "-longest-job 13h":       "-longest-job is 13h0m0s",
 			"check" + sized + "-shutdown-grace 100h":   "-shutdown-grace is 100h0m0s",
 		} {
 			r := execute(t.Context(), cloud, line)
-			assert.Equal(t, result{code: exitUsage, stderr: r.stderr}, r, line)
+			assert.Equal(t, result{code: flags.ExitUsage, stderr: r.stderr}, r, line)
 			assert.Contains(t, r.stderr, want)
 		}
 		assert.Empty(t, cloud.Calls())
@@ -138,7 +139,7 @@ func TestRunScalesUntilItIsInterrupted(t *testing.T) {
 		ctx, interrupt := context.WithTimeout(t.Context(), time.Minute)
 		defer interrupt()
 		r := execute(ctx, cloud, "run"+sized+"-json")
-		assert.Equal(t, exitOK, r.code)
+		assert.Equal(t, flags.ExitOK, r.code)
 		assert.Contains(t, r.stderr, `"from":0,"to":1`)
 		assert.Equal(t, 1, group.Desired())
 
@@ -155,9 +156,9 @@ func TestEveryQueueCountsOnce(t *testing.T) {
 	})
 }
 
-func TestARepeatedFlagSaysThatTheLastCounts(t *testing.T) {
+func TestTheLastValueOfARepeatedFlagCounts(t *testing.T) {
 	r := execute(t.Context(), nil, "policy"+sized+"-asg others")
-	assert.Equal(t, result{stdout: r.stdout, stderr: "holdfast-scale: -asg is given twice, and only the last counts\n"}, r)
+	assert.Equal(t, result{stdout: r.stdout}, r)
 	assert.Contains(t, r.stdout, `"others"`)
 }
 
@@ -172,16 +173,16 @@ func TestExitCodesTellTheOutcomesApart(t *testing.T) {
 		}
 		expect("check -queue jobs -asg workers", exitFindings, "error [no-policy]")
 		expect("check"+sized+"-direct -strict", exitFindings, "warning [no-scaler]")
-		expect("policy"+sized+"-queue mial -apply", exitFailed, `queue "mial" does not exist`)
-		expect("policy"+sized+"-apply", exitOK, "The policy is in place")
-		expect("check"+sized+"-shutdown-grace 0s", exitOK, "No findings.")
-		expect("check"+sized+"-json", exitOK, `{"findings":[]}`)
-		expect("run"+sized, exitFailed, "dynamic scaling policy")
-		expect("check"+sized+"-termination-hook drain", exitOK, "warning [termination-hook]")
+		expect("policy"+sized+"-queue mial -apply", flags.ExitFailed, `queue "mial" does not exist`)
+		expect("policy"+sized+"-apply", flags.ExitOK, "The policy is in place")
+		expect("check"+sized+"-shutdown-grace 0s", flags.ExitOK, "No findings.")
+		expect("check"+sized+"-json", flags.ExitOK, `{"findings":[]}`)
+		expect("run"+sized, flags.ExitFailed, "dynamic scaling policy")
+		expect("check"+sized+"-termination-hook drain", flags.ExitOK, "warning [termination-hook]")
 		expect("check"+sized+"-termination-hook drain -strict", exitFindings, "did not pass")
 
 		cloud.Deny("autoscaling:DescribeLifecycleHooks", "autoscaling:PutScalingPolicy")
-		assert.Empty(t, expect("policy"+sized+"-apply", exitFailed, "allow autoscaling:PutScalingPolicy").stdout)
+		assert.Empty(t, expect("policy"+sized+"-apply", flags.ExitFailed, "allow autoscaling:PutScalingPolicy").stdout)
 		var report scaling.Report
 		require.NoError(t, json.Unmarshal([]byte(expect("check"+sized+"-json", exitUnchecked, "could not run").stdout), &report))
 		assert.Equal(t, scaling.KindDenied, report.Findings[0].Kind)

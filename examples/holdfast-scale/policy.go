@@ -5,25 +5,40 @@ import (
 	"fmt"
 	"log/slog"
 
-	"github.com/holdfast/holdfast/internal/scaleflags"
+	"github.com/urfave/cli/v3"
+
+	"github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/internal/flags/scaleflags"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
-const policySynopsis = `-wait TIME -job TIME [flags]
+type policyOptions struct {
+	config scaling.Config
+	apply  bool
+}
 
-Prints the target-tracking configuration that the AWS CLI's put-scaling-policy
-takes. It calls nothing without -apply.`
-
-func (a app) policy(ctx context.Context, args []string) error {
-	f := scaleflags.New("policy")
-	f.AddStartup()
-	apply := f.Bool("apply", false, "also put the policy, as holdfast-QUEUE after the first queue")
-	f.Bool("json", true, "accepted as on the other subcommands: the output is always JSON")
-	if err := a.parse(f, args, policySynopsis); err != nil {
-		return err
+func (a app) policy() *cli.Command {
+	var o policyOptions
+	return &cli.Command{
+		Name: "policy", Usage: "print a target-tracking policy as JSON, or put it with -apply",
+		UsageText:   "holdfast-scale policy " + required + " -wait TIME -job TIME [flags]",
+		Description: "Prints the configuration that the AWS CLI's put-scaling-policy takes. It calls nothing without -apply.",
+		Flags: append(scaleflags.Sizing(&o.config),
+			startupFlag(&o.config),
+			flags.Switch("apply", &o.apply, "also put the policy, as holdfast-QUEUE after the first queue"),
+			flags.Switch("json", new(bool), "accepted as on the other subcommands: the output is always JSON"),
+		),
+		Action: action(&o.config, func(ctx context.Context) error { return a.printPolicy(ctx, o) }),
 	}
-	f.Config.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
-	policy, err := scaling.NewPolicy(f.Config)
+}
+
+func startupFlag(c *scaling.Config) cli.Flag {
+	return flags.Value("startup", &c.Startup, flags.Delay, "the `TIME` that a new worker needs before it takes a job (default: 1m)")
+}
+
+func (a app) printPolicy(ctx context.Context, o policyOptions) error {
+	o.config.Logger = slog.New(slog.NewTextHandler(a.stderr, nil))
+	policy, err := scaling.NewPolicy(o.config)
 	if err != nil {
 		return err
 	}
@@ -31,7 +46,7 @@ func (a app) policy(ctx context.Context, args []string) error {
 	if err != nil {
 		return err
 	}
-	if *apply {
+	if o.apply {
 		awsCfg, err := a.loadAWS(ctx)
 		if err != nil {
 			return err
