@@ -19,6 +19,7 @@ import (
 // The defaults of packages worker and lifecycle.
 const (
 	defaultShutdownGrace   = 20 * time.Second
+	defaultRetryFor        = time.Hour
 	defaultTerminationHook = "holdfast"
 	defaultLaunchHook      = "holdfast-launch"
 )
@@ -34,6 +35,9 @@ type CheckConfig struct {
 	// ShutdownGrace is the workers' setting of that name. The default is what the
 	// task definition gives holdfast-run, or else 20 s.
 	ShutdownGrace time.Duration
+	// RetryFor is the workers' setting of that name, and is negative if they do not retry
+	// by time. The default is what the task definition gives holdfast-run, or else an hour.
+	RetryFor time.Duration
 	// TerminationHook and LaunchHook are the hooks that the workers answer. The
 	// defaults are "holdfast" and "holdfast-launch".
 	TerminationHook, LaunchHook string
@@ -54,8 +58,11 @@ func Check(ctx context.Context, awsCfg aws.Config, cfg Config, opts CheckConfig)
 	opts.LaunchHook = cmp.Or(strings.TrimSpace(opts.LaunchHook), defaultLaunchHook)
 
 	c := &checker{settings: s, opts: opts, region: awsCfg.Region, findings: []Finding{}}
-	c.checkQueues(ctx, s.openQueues(awsCfg))
+	attributes := c.checkQueues(ctx, s.openQueues(awsCfg))
 	newPlatform(awsCfg, s.fleet).inspect(ctx, c)
+	for i, q := range s.queues { // last, since the task definition can say how long retries take
+		c.checkRetention(q, attributes[i])
+	}
 	if ctx.Err() != nil {
 		return Report{}, fmt.Errorf("scaling: %w", ctx.Err())
 	}
@@ -102,6 +109,17 @@ func (c *checker) read(subject string, err error) bool {
 		c.add(LevelUnchecked, KindCallFailed, problem, failedCure)
 	}
 	return false
+}
+
+// readOptional is read for a call that a role for the check need not be allowed.
+func (c *checker) readOptional(subject string, err error) bool {
+	switch {
+	case awserr.Denied(err), awserr.NoQueue(err):
+		c.add(LevelNote, KindDenied, unchecked(subject, err), deniedCure)
+	case err != nil:
+		c.add(LevelNote, KindCallFailed, unchecked(subject, err), failedCure)
+	}
+	return err == nil
 }
 
 // longestJob is the longest that the check has been told of, or 0.

@@ -85,6 +85,18 @@ func (c container) value(flag string) string {
 // isWorker reports whether the container is known to run holdfast-run.
 func (c container) isWorker() bool { return c.value("queue") != "" || c.value("shutdown-grace") != "" }
 
+// retryFor is the container's -retry-for as a [CheckConfig] has it: 0 if it is not set, and negative if it is off.
+func (c container) retryFor() time.Duration {
+	text := c.value("retry-for")
+	if text == "" {
+		return 0
+	}
+	if d, err := setting.Duration(text); err == nil && d > 0 {
+		return d
+	}
+	return -1 // or a shell's variable, which is no ground for a warning either
+}
+
 func (c *checker) checkContainers(definitions []types.ContainerDefinition) {
 	var containers []container
 	var queues, guesses []string
@@ -93,13 +105,50 @@ func (c *checker) checkContainers(definitions []types.ContainerDefinition) {
 		containers = append(containers, each)
 		queues, guesses = append(queues, each.values("queue")...), append(guesses, each.variable("QUEUE"))
 		c.checkProtection(each)
+		c.opts.RetryFor = cmp.Or(c.opts.RetryFor, each.retryFor())
 	}
 	if len(queues) > 0 {
 		c.checkWorkersQueues(LevelError, queues)
 	} else {
 		c.checkWorkersQueues(LevelWarning, guesses) // the user's own variable, which may mean something else
 	}
-	c.checkStopTimeout(containers)
+	workers, known := possibleWorkers(containers)
+	c.checkStopTimeout(workers, known)
+	for _, each := range workers {
+		c.checkHealthCheck(each)
+	}
+}
+
+// possibleWorkers returns the containers that are known to be workers or, if none is, all that could be.
+func possibleWorkers(containers []container) (workers []container, known bool) {
+	known = slices.ContainsFunc(containers, container.isWorker)
+	return slices.DeleteFunc(containers, func(in container) bool {
+		if known {
+			return !in.isWorker()
+		}
+		return in.Essential != nil && !*in.Essential
+	}), known
+}
+
+// healthzPort finds a request for /healthz in a command line, and its port if it has one.
+var healthzPort = regexp.MustCompile(`(:\d+)?/healthz\b`)
+
+// checkHealthCheck is sure only if the check goes to holdfast-run's own port. Another program's /healthz may never fail.
+func (c *checker) checkHealthCheck(in container) {
+	if in.HealthCheck == nil {
+		return
+	}
+	found := healthzPort.FindStringSubmatch(strings.Join(in.HealthCheck.Command, " "))
+	if found == nil {
+		return
+	}
+	level := LevelWarning
+	if port := found[1]; port != "" && strings.HasSuffix(":"+in.value("health"), port) {
+		level = LevelError
+	}
+	c.add(level, KindHealthCheck,
+		fmt.Sprintf("The health check of container %q asks for /healthz. If that fails in an outage, as a worker's does, ECS kills the task and its jobs, protected or not.", in.name()),
+		"Point it at /livez, or at anything else that answers while the process is up. Alert on /healthz.")
 }
 
 // grace is the worker's shutdown grace, if it runs in the container.
@@ -157,14 +206,7 @@ func (c *checker) checkWorkersQueues(level Level, lists []string) {
 }
 
 // checkStopTimeout is sure only if a known worker falls short, or every container that could be the worker does.
-func (c *checker) checkStopTimeout(containers []container) {
-	known := slices.ContainsFunc(containers, container.isWorker)
-	containers = slices.DeleteFunc(containers, func(in container) bool {
-		if known {
-			return !in.isWorker()
-		}
-		return in.Essential != nil && !*in.Essential
-	})
+func (c *checker) checkStopTimeout(containers []container, known bool) {
 	var short []string
 	var grace time.Duration
 	for _, in := range containers {

@@ -18,10 +18,16 @@ type variable struct {
 }
 
 type containerDefinition struct {
-	Name        string     `json:"name"`
-	Command     []string   `json:"command"`
-	Environment []variable `json:"environment"`
-	StopTimeout int        `json:"stopTimeout,omitempty"`
+	Name        string              `json:"name"`
+	Command     []string            `json:"command"`
+	Environment []variable          `json:"environment"`
+	StopTimeout int                 `json:"stopTimeout,omitempty"`
+	HealthCheck map[string][]string `json:"healthCheck,omitempty"`
+}
+
+func (c containerDefinition) probing(url string) containerDefinition {
+	c.HealthCheck = map[string][]string{"command": {"CMD-SHELL", "curl -f " + url + " || exit 1"}}
+	return c
 }
 
 // withVariables takes each as NAME=VALUE.
@@ -52,6 +58,7 @@ func TestCheckReadsHoldfastRunsSettingsFromTheTaskDefinition(t *testing.T) {
 	longJobs := scaling.CheckConfig{LongestJob: 30 * time.Minute}
 	patient := withVariables("HOLDFAST_SHUTDOWN_GRACE=110s")
 	patient.StopTimeout = 120
+	serving := withVariables("HOLDFAST_QUEUE=jobs", "HOLDFAST_HEALTH=:8081")
 	for _, c := range []checkCase{
 		{name: "sound", then: define(withVariables("HOLDFAST_QUEUE=https://sqs.us-east-1.amazonaws.com/123456789012/jobs", "HOLDFAST_PROTECT=auto"))},
 		{name: "unprotected long jobs", then: define(withVariables(`HOLDFAST_PROTECT="OFF"`)), opts: longJobs, want: "error protection-off"},
@@ -69,6 +76,15 @@ func TestCheckReadsHoldfastRunsSettingsFromTheTaskDefinition(t *testing.T) {
 
 		{name: "a grace above stopTimeout", then: define(withVariables("HOLDFAST_SHUTDOWN_GRACE=2min")), want: "error stop-timeout", says: "2m9s or more"},
 		{name: "a grace within it", then: define(patient)},
+
+		{name: "a health check on /livez", then: define(serving.probing("localhost:8081/livez"))},
+		{name: "a health check on /healthz", then: define(serving.probing("http://localhost:8081/healthz")), want: "error health-check", says: "/livez"},
+		{name: "the application's own /healthz", then: define(serving.probing("localhost:81/healthz")), want: "warning health-check"},
+		{name: "a Go program's /healthz", then: define(withVariables().probing("localhost/healthz")), want: "warning health-check"},
+
+		{name: "long retries", setup: setup{retention: 2 * time.Hour}, then: define(withVariables("HOLDFAST_RETRY_FOR=1d")), want: "warning retention"},
+		{name: "short retries", setup: setup{retention: time.Hour}, then: define(withVariables().running("-retry-for", "5min"))},
+		{name: "no retries by time", setup: setup{retention: time.Hour}, then: define(withVariables("HOLDFAST_RETRY_FOR=0"))},
 	} {
 		t.Run(c.name, c.check)
 	}

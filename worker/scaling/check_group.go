@@ -53,6 +53,9 @@ func (g group) inspect(ctx context.Context, c *checker) {
 	if c.read("recent launches", err) {
 		c.checkActivities(activities.Activities)
 	}
+	if refresh, err := g.LastRefresh(ctx); c.readOptional("the last instance refresh", err) {
+		c.checkRefresh(refresh, len(described.Instances))
+	}
 	pages := autoscaling.NewDescribeScheduledActionsPaginator(g.Client, &autoscaling.DescribeScheduledActionsInput{AutoScalingGroupName: &g.Ref.Group})
 	schedule, err := awscall.Collect(ctx, "autoscaling:DescribeScheduledActions", pages,
 		func(page *autoscaling.DescribeScheduledActionsOutput) []types.ScheduledUpdateGroupAction {

@@ -21,6 +21,7 @@ func (s service) inspect(ctx context.Context, c *checker) {
 		return
 	}
 	c.checkTasks(described)
+	c.checkDeployment(described)
 	c.checkDeploymentRoom(described.DeploymentConfiguration)
 	if len(described.LoadBalancers) > 0 {
 		c.checkHealthGrace(LevelError, described.HealthCheckGracePeriodSeconds)
@@ -113,7 +114,7 @@ func (c *checker) checkTasks(s *types.Service) {
 	if c.depth != nil && len(s.Deployments) <= 1 && int(s.RunningCount) > max(int(s.DesiredCount), c.depth.InFlight) {
 		c.add(LevelWarning, KindIdleProtected,
 			fmt.Sprintf("The service runs %d tasks and desires %d, with %d in flight in the queue. If that lasts, idle tasks are protected.", s.RunningCount, s.DesiredCount, c.depth.InFlight),
-			"See `aws ecs get-task-protection`, and clear protection when the last job ends, as package protect does.")
+			"See which with `holdfast status`, and clear protection when the last job ends, as package protect does.")
 	}
 }
 
@@ -128,18 +129,5 @@ func (c *checker) checkLaunches(d types.Deployment, events []types.ServiceEvent)
 		c.add(LevelError, KindLaunchFailing, fmt.Sprintf("Tasks do not start: %q.", aws.ToString(events[0].Message)), cure)
 	case d.FailedTasks > 0:
 		c.add(LevelError, KindLaunchFailing, fmt.Sprintf("The deployment runs %d of %d tasks, and %d in a row have failed.", d.RunningCount, d.DesiredCount, d.FailedTasks), cure)
-	}
-}
-
-func (c *checker) checkDeploymentRoom(limits *types.DeploymentConfiguration) {
-	const cure = "Set maximumPercent to 200."
-	if limits == nil || limits.MaximumPercent == nil {
-		return
-	}
-	switch percent := *limits.MaximumPercent; {
-	case percent <= 100:
-		c.add(LevelError, KindDeploymentRoom, fmt.Sprintf("maximumPercent is %d, so a deployment cannot start a task while the old ones are protected.", percent), cure)
-	case percent < 200: // ECS rounds the limit down
-		c.add(LevelWarning, KindDeploymentRoom, fmt.Sprintf("maximumPercent is %d, which leaves a deployment no room while the service has %d or fewer tasks.", percent, 99/(percent-100)), cure)
 	}
 }

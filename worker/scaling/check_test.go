@@ -82,11 +82,16 @@ func TestCheckFindsWhatEitherFleetCanHaveWrong(t *testing.T) {
 		{name: "no redrive", setup: setup{maxReceives: -1}, want: "warning no-dead-letter-queue"},
 		{name: "redrive to nowhere", then: func(r *rig) { r.queue.SetRedrive(3, nil) }, want: "warning no-dead-letter-queue", says: "does not exist"},
 		{name: "dead letters", then: func(r *rig) { r.sqs.Queue("dead").Send("job") }, want: "warning dead-letters", says: `"dead" holds 1`},
+		{name: "where dead letters go back to", then: func(r *rig) { r.sqs.Queue("dead").Send("job") }, want: "warning dead-letters", says: "dead redrive -queue jobs"},
 		{name: "job outlasts retention", setup: setup{retention: time.Minute}, want: "error retention", then: func(r *rig) {
 			r.cfg.Wait, r.cfg.Job = 0, 30*time.Minute
 		}},
 		{name: "wait outlasts retention", setup: setup{retention: time.Minute}, want: "error retention"},
 		{name: "retries outlast retention", setup: setup{retention: time.Hour}, opts: scaling.CheckConfig{LongestJob: 30 * time.Minute}, want: "warning retention"},
+		{name: "retention cuts the hour of retries short", setup: setup{retention: 75 * time.Minute}, want: "warning retention", says: "more than 1h20m"},
+		{name: "retention outlasts the hour", setup: setup{retention: 2 * time.Hour}},
+		{name: "longer retries", setup: setup{retention: 2 * time.Hour}, opts: scaling.CheckConfig{RetryFor: 3 * time.Hour}, want: "warning retention"},
+		{name: "no retries by time", setup: setup{retention: 30 * time.Minute}, opts: scaling.CheckConfig{RetryFor: -1}},
 		{name: "no scaler", bare: true, opts: direct, then: func(r *rig) { r.send(3, time.Second) }, want: "warning no-scaler", says: "3 waiting"},
 		{name: "another fleet's workers", policy: reword("worker", "web", "workers", "web"), want: "error other-fleet", says: "web"},
 		{name: "another queue's policy", policy: reword("jobs", "mail"), want: "error no-policy"},
@@ -275,6 +280,7 @@ func TestCheckOnlyReadsAndNeverPassesWhatWasDenied(t *testing.T) {
 			defer r.Inject(func(call emulator.Call) emulator.Fault { called[call.Action] = true; return emulator.Fault{} })()
 			_, err := scaling.Check(r.t.Context(), r.Config(), r.cfg, scaling.CheckConfig{})
 			require.NoError(r.t, err)
+			delete(called, "autoscaling:DescribeInstanceRefreshes") // optional, and tested apart
 			assert.Equal(r.t, want, slices.Sorted(maps.Keys(called)))
 		}}.check(t)
 		for _, action := range want {

@@ -59,7 +59,8 @@ type Config struct {
 	Interval time.Duration
 	// ScaleInDelay is how long every reading must call for fewer workers before
 	// a [Scaler] removes any. The default is 30 s. The last worker stays until
-	// the queue has been empty for at least a minute.
+	// the queue has been empty for at least a minute, or has had only delayed
+	// messages for 5 minutes.
 	ScaleInDelay time.Duration
 
 	// Logger hears of a [Scaler]'s changes and faults. The default is [slog.Default].

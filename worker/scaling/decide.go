@@ -12,6 +12,11 @@ const (
 	// here costs the next message a whole start-up.
 	emptyDelay = time.Minute
 
+	// parkedDelay takes emptyDelay's place while messages are delayed. A worker parks a
+	// failing job for up to 4 minutes, and the fleet would else stop and start for each
+	// retry. It is a limit, so that a job deferred for days does not keep a machine.
+	parkedDelay = 5 * time.Minute
+
 	// scaleInGap is the least time between scale-ins while messages are in flight.
 	// SQS goes on filling the poll that a stopped worker dropped, for up to 20 s, and
 	// what that takes is hidden for a worker's default lease of a minute. With stops
@@ -25,8 +30,9 @@ const (
 
 // reading is the number of workers wanted at one moment.
 type reading struct {
-	at     time.Time
-	wanted int
+	at      time.Time
+	wanted  int
+	delayed bool // a queue had delayed messages
 }
 
 // history is an unbroken run of readings, oldest first.
@@ -38,7 +44,7 @@ func (s settings) record(h history, r reading) history {
 		h = nil
 	}
 	h = append(h, r)
-	return h[max(0, h.reaching(s.delayFor(0))):]
+	return h[max(0, h.reaching(max(s.ScaleInDelay, parkedDelay))):]
 }
 
 // reaching returns the index of the newest reading that is at least span older than the last, or -1.
@@ -69,6 +75,16 @@ func (s settings) delayFor(n int) time.Duration {
 	return s.ScaleInDelay
 }
 
+// lastWorkerDelay is how long no reading may have wanted a worker before the last one
+// goes. A parked message can be missing from every count as it changes state, so one
+// recent reading with a delayed message is enough for the longer delay.
+func (s settings) lastWorkerDelay(h history) time.Duration {
+	if slices.ContainsFunc(h[max(0, h.reaching(emptyDelay)):], func(r reading) bool { return r.delayed }) {
+		return max(s.ScaleInDelay, parkedDelay)
+	}
+	return s.delayFor(0)
+}
+
 // decide returns the desired count after the last reading in h. It rises at
 // once, and falls to the most that any recent reading wanted, unless it must hold.
 func (s settings) decide(h history, c capacity, hold bool) int {
@@ -76,7 +92,7 @@ func (s settings) decide(h history, c capacity, hold bool) int {
 	if hold {
 		kept = c.desired
 	} else if kept == 0 {
-		kept = min(1, c.desired, h.peak(s.delayFor(0), c.desired))
+		kept = min(1, c.desired, h.peak(s.lastWorkerDelay(h), c.desired))
 	}
 	return s.bound(max(kept, h[len(h)-1].wanted), c)
 }

@@ -76,5 +76,7 @@ const (
 	KindProtectionOff     Kind = "protection-off"       // the task definition turns scale-in protection off
 	KindStopTimeout       Kind = "stop-timeout"         // ECS kills a task before its grace ends
 	KindTerminationHook   Kind = "termination-hook"     // the hook is missing, or ends before the longest job
+	KindHealthCheck       Kind = "health-check"         // a container's health check can fail in an outage, and kill jobs
+	KindDeploymentStuck   Kind = "deployment-stuck"     // a deployment or an instance refresh has failed, or does not end
 	KindDeploymentRoom    Kind = "deployment-room"      // new tasks cannot start beside protected ones
 )

@@ -60,7 +60,7 @@ func TestHistoryDoesNotGrow(t *testing.T) {
 	for i := range int64(1000) {
 		h = s.record(h, reading{at: time.Unix(10*i, 0)})
 	}
-	assert.Len(t, h, 7)
+	assert.Len(t, h, 31)
 }
 
 // The emulator's services have one container, and report no failures.

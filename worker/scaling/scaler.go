@@ -51,9 +51,10 @@ type Scaler struct {
 
 // Decision is what a [Scaler] saw and did. Fields may be added.
 type Decision struct {
-	// Visible and InFlight are SQS's approximate counts, summed over the queues.
+	// Visible, InFlight and Delayed are SQS's approximate counts, summed over the queues.
 	Visible  int `json:"visible"`
 	InFlight int `json:"in_flight"`
+	Delayed  int `json:"delayed,omitzero"`
 	// Wanted is the number of workers that they call for, within the bounds.
 	Wanted int `json:"wanted"`
 	// Previous and Desired are the fleet's desired count before and after.
@@ -123,12 +124,19 @@ func misconfigured(err error) bool {
 //
 // With less time, only steps on the same Scaler keep their scale-ins 90 s apart.
 // With too little for the delay, it leaves the scale-in to a later one of those.
+// It does the same with the 5 minutes for which delayed messages keep the last worker.
 func (s *Scaler) Step(ctx context.Context) (Decision, error) {
 	defer s.log.Flush()
 	oneMore := s.settings.Interval + readingTime
 	patient := hasTime(ctx, scaleInGap+oneMore)
+	outlastsParking := hasTime(ctx, parkedDelay+oneMore)
 	watch := func(d Decision) time.Duration {
-		if patient && d.InFlight > 0 {
+		switch parked := d.Delayed > 0 && d.Desired == 1; {
+		case parked && outlastsParking:
+			return max(parkedDelay, s.settings.ScaleInDelay)
+		case parked:
+			return 0
+		case patient && d.InFlight > 0:
 			return max(scaleInGap, s.settings.delayFor(d.Wanted))
 		}
 		return s.settings.delayFor(d.Wanted)
@@ -196,7 +204,7 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 	sum := queueinfo.Total(depths)
 	wanted := s.settings.wanted(depths, c.desired, s.deployment(ctx, sum))
 	now := time.Now()
-	s.history = s.settings.record(s.history, reading{now, wanted})
+	s.history = s.settings.record(s.history, reading{now, wanted, sum.Delayed > 0})
 	if patient && len(s.history) == 1 {
 		s.changes.shrunk = now
 	}
@@ -207,7 +215,7 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 	}
 	hold := sum.InFlight > 0 && now.Sub(s.changes.shrunk) < scaleInGap
 	return Decision{
-		Visible: sum.Visible, InFlight: sum.InFlight, Wanted: wanted,
+		Visible: sum.Visible, InFlight: sum.InFlight, Delayed: sum.Delayed, Wanted: wanted,
 		Previous: c.desired, Desired: s.settings.decide(s.history, c, hold),
 	}, nil
 }
