@@ -4,6 +4,7 @@ package process_test
 
 import (
 	"fmt"
+	"io"
 	"os/exec"
 	"time"
 
@@ -21,4 +22,16 @@ func Example() {
 	// Output:
 	// true
 	// signal: terminated <nil>
+}
+
+func ExampleTail() {
+	tail, err := process.NewTail(io.Discard)
+	if err != nil {
+		fmt.Println(err)
+		return
+	}
+	cmd := exec.Command("sh", "-c", "echo no such scene >&2; exit 1")
+	cmd.Stderr = tail.File
+	fmt.Print(cmd.Run(), process.TailLabel, tail.Close())
+	// Output: exit status 1; its standard error ended with: no such scene
 }

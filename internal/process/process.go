@@ -40,12 +40,13 @@ func Find(name string) (string, error) {
 
 // Group is a program that has started, and its children.
 type Group struct {
-	cmd     *exec.Cmd
-	exited  chan struct{}
-	waitErr error
+	cmd      *exec.Cmd
+	untether func()
+	exited   chan struct{}
+	waitErr  error
 }
 
-// Start starts cmd. The caller must call [Group.End].
+// Start starts cmd. The caller must call [Group.End]. On Linux, the group is killed if this process dies first.
 func Start(cmd *exec.Cmd) (*Group, error) {
 	cmd.SysProcAttr, cmd.WaitDelay = ownGroup(), pipeDelay
 	g := &Group{cmd: cmd, exited: make(chan struct{})}
@@ -62,6 +63,7 @@ func Start(cmd *exec.Cmd) (*Group, error) {
 	if err := <-started; err != nil {
 		return nil, err
 	}
+	g.untether = tether(cmd.Process.Pid)
 	return g, nil
 }
 
@@ -79,6 +81,7 @@ func (g *Group) Signal(sig os.Signal) { signalGroup(g.cmd.Process, sig) }
 // End sends SIGTERM to what is left of the group, and SIGKILL after delay or when kill
 // is closed. It returns how the program ended, whatever became of its pipes.
 func (g *Group) End(delay time.Duration, kill <-chan struct{}) (*os.ProcessState, error) {
+	defer g.untether()
 	if !g.terminate(delay, kill) {
 		g.Signal(os.Kill)
 	}
@@ -93,7 +96,7 @@ func (g *Group) End(delay time.Duration, kill <-chan struct{}) (*os.ProcessState
 // terminate reports whether SIGTERM ended the group in time.
 func (g *Group) terminate(delay time.Duration, kill <-chan struct{}) bool {
 	overdue := time.After(delay)
-	for alive := signalGroup(g.cmd.Process, syscall.SIGTERM); alive; alive = signalGroup(g.cmd.Process, syscall.Signal(0)) {
+	for alive := signalGroup(g.cmd.Process, syscall.SIGTERM); alive && !onlyZombies(g.cmd.Process.Pid); alive = signalGroup(g.cmd.Process, syscall.Signal(0)) {
 		select {
 		case <-time.After(groupPoll):
 		case <-overdue:

@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/process"
@@ -43,12 +44,14 @@ type CommandConfig struct {
 	// begins to stop or drain. The program may finish as usual, or checkpoint and exit
 	// with an error, which hands its message back without a delay. A program is given
 	// its first 2 s to install a handler for the signal. It is not for Windows.
+	//
+	// Many programs answer SIGTERM, SIGINT, SIGHUP or SIGQUIT by exiting 0 with their job unfinished,
+	// so after those exit code 0 hands the message back too. After any other it deletes the message.
 	StopSignal os.Signal
 
-	// HandBackOnStop hands a message back when its program exits 0 after StopSignal.
-	// Set it for a program that answers the signal by exiting 0 with its job unfinished,
-	// as many do for SIGTERM. A job that did finish then runs again.
-	HandBackOnStop bool
+	// HandBackOnStop makes exit code 0 after StopSignal hand the message back, whatever the signal.
+	// FinishOnStop makes it delete the message, for a program that exits 0 only when its job is done.
+	HandBackOnStop, FinishOnStop bool
 
 	// Kill, once closed, kills the programs at once and fails their jobs with
 	// [worker.ErrShutdown]. Close it before an abrupt exit: the programs have process
@@ -74,11 +77,16 @@ type CommandConfig struct {
 // [EventBridge] HOLDFAST_EVENT_ID, HOLDFAST_EVENT_SOURCE and HOLDFAST_EVENT_DETAIL_TYPE.
 //
 // Exit code 0 deletes the message, [ExitDiscard] discards it, and any other end retries it.
+// The error of a failure has the last 1 KiB of the program's standard error.
+//
+// A signal that reaches every process, as systemd's SIGTERM does, keeps the message even on
+// exit code 0. To see such a signal, the process keeps one idle cat(1), if that is on its PATH.
 //
 // When the job is cancelled, the program's process group gets SIGTERM, and
 // SIGKILL 3 s later. The job then fails whatever the exit code, since many
 // programs answer SIGTERM with 0. What a program leaves running in its group is
-// ended in the same way. On Windows the program alone is killed, at once.
+// ended in the same way. On Linux the group is killed if this process dies. On Windows
+// the program alone is killed, at once.
 func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
 	if len(argv) == 0 {
 		return nil, errors.New("adapt: no program is named")
@@ -89,9 +97,17 @@ func Command(argv []string, cfg CommandConfig) (worker.Handler, error) {
 	if cfg.HandBackOnStop && cfg.StopSignal == nil {
 		return nil, errors.New("adapt: CommandConfig.HandBackOnStop has no effect without CommandConfig.StopSignal")
 	}
+	if cfg.HandBackOnStop && cfg.FinishOnStop {
+		return nil, errors.New("adapt: CommandConfig.HandBackOnStop and CommandConfig.FinishOnStop contradict each other")
+	}
+	cfg.HandBackOnStop = cfg.HandBackOnStop || slices.Contains(exitSignals, cfg.StopSignal) && !cfg.FinishOnStop
 	inherited := slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, attributePrefix) })
 	cfg.Env = slices.Concat(inherited, cfg.Env)
 	cfg.Stdout, cfg.Stderr = cmp.Or[io.Writer](cfg.Stdout, os.Stdout), cmp.Or[io.Writer](cfg.Stderr, os.Stderr)
+	if _, isFile := cfg.Stdout.(*os.File); !isFile { // it may be Stderr too
+		mu := new(sync.Mutex)
+		cfg.Stdout, cfg.Stderr = lockedWriter{mu, cfg.Stdout}, lockedWriter{mu, cfg.Stderr}
+	}
 
 	path, err := process.Find(argv[0])
 	if err != nil {
@@ -117,7 +133,21 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 	if c.cfg.JobEnv != nil {
 		facts = append(facts, c.cfg.JobEnv(ctx)...)
 	}
-	program, err := c.start(facts, Body(ctx, m))
+	stderr, err := process.NewTail(c.cfg.Stderr)
+	if err != nil {
+		return fmt.Errorf("adapt: %w", err)
+	}
+	err = c.run(ctx, facts, Body(ctx, m), stderr.File)
+	if last := stderr.Close(); err != nil && last != "" {
+		return fmt.Errorf("%w%s%s", err, process.TailLabel, last)
+	}
+	return err
+}
+
+// run runs the program, and returns what its end means for the job.
+func (c command) run(ctx context.Context, facts []string, body io.Reader, stderr *os.File) error {
+	witness := process.Watch()
+	program, err := c.start(facts, body, stderr)
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
 	}
@@ -133,20 +163,22 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 		return fmt.Errorf("%w, after it was cancelled: %w", failure, context.Cause(ctx))
 	case end == killed:
 		return fmt.Errorf("%w, after it was killed: %w", failure, worker.ErrShutdown)
-	case code == 0 && (end != warned || !c.cfg.HandBackOnStop):
-		return nil
 	case code == ExitDiscard:
 		return worker.Discard(failure)
-	case end == warned:
+	case end == warned && (code != 0 || c.cfg.HandBackOnStop):
 		return fmt.Errorf("%w, after the stop signal: %w", failure, worker.ErrShutdown)
+	case everyProcessSignalled(ctx, witness):
+		return fmt.Errorf("%w, after a signal to every process: %w", failure, worker.ErrShutdown)
+	case code == 0:
+		return nil
 	}
 	return failure
 }
 
 // start leaves the program's input open if body breaks off, since the program
 // would take a closed one for the whole body. Its exit closes the pipe in any case.
-func (c command) start(facts []string, body io.Reader) (*process.Group, error) {
-	cmd := &exec.Cmd{Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts), Stdout: c.cfg.Stdout, Stderr: c.cfg.Stderr}
+func (c command) start(facts []string, body io.Reader, stderr *os.File) (*process.Group, error) {
+	cmd := &exec.Cmd{Path: c.path, Args: c.argv, Env: slices.Concat(c.cfg.Env, facts), Stdout: c.cfg.Stdout, Stderr: stderr}
 	stdin, err := cmd.StdinPipe()
 	if err != nil {
 		return nil, err
@@ -183,4 +215,16 @@ func variables(ctx context.Context, m *worker.Message) ([]string, error) {
 		vars = append(vars, attributePrefix+a.variable()+"="+a.value)
 	}
 	return vars, nil
+}
+
+// lockedWriter lets one writer take both of a program's outputs.
+type lockedWriter struct {
+	mu *sync.Mutex
+	w  io.Writer
+}
+
+func (l lockedWriter) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.w.Write(p)
 }

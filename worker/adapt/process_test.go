@@ -4,6 +4,7 @@ package adapt_test
 
 import (
 	"context"
+	"io"
 	"strconv"
 	"strings"
 	"syscall"
@@ -51,13 +52,52 @@ func TestProgramThatExitedBeforeItsCancellationHasSucceeded(t *testing.T) {
 	assert.NoError(t, <-result)
 }
 
-func TestHandBackOnStopKeepsTheJobOfAProgramThatGivesUpWithZero(t *testing.T) {
-	t.Parallel()
-	cfg := adapt.CommandConfig{StopSignal: syscall.SIGTERM, HandBackOnStop: true}
-	attempt, _ := disturb(t, `trap 'exit 0' TERM; `+idle, cfg, func(q *workertest.Queue) { q.Stop(time.Minute) })
-	assert.Equal(t, worker.EventInterrupted, attempt.Outcome)
-	requireDone(t, shell(t, "exit 0", cfg), body("with no stop"))
-
+func TestExitCodeZeroAfterTheStopSignal(t *testing.T) {
+	for name, c := range map[string]struct {
+		cfg  adapt.CommandConfig
+		want worker.EventKind
+	}{
+		"TERM":                     {adapt.CommandConfig{StopSignal: syscall.SIGTERM}, worker.EventInterrupted},
+		"TERM with FinishOnStop":   {adapt.CommandConfig{StopSignal: syscall.SIGTERM, FinishOnStop: true}, worker.EventSucceeded},
+		"USR2":                     {adapt.CommandConfig{StopSignal: syscall.SIGUSR2}, worker.EventSucceeded},
+		"USR2 with HandBackOnStop": {adapt.CommandConfig{StopSignal: syscall.SIGUSR2, HandBackOnStop: true}, worker.EventInterrupted},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			attempt, _ := disturb(t, `trap 'exit 0' TERM USR2; `+idle, c.cfg, func(q *workertest.Queue) { q.Stop(time.Minute) })
+			assert.Equal(t, c.want, attempt.Outcome)
+			requireDone(t, shell(t, "exit 0", c.cfg), body("with no stop"))
+		})
+	}
 	_, err := adapt.Command([]string{"sh"}, adapt.CommandConfig{HandBackOnStop: true})
 	assert.ErrorContains(t, err, "no effect without CommandConfig.StopSignal")
+}
+
+func TestFailureEndsWithTheLastLinesOfStandardErrorWhichIsPassedOnWhole(t *testing.T) {
+	var stderr testenv.Logs
+	h, err := adapt.Command([]string{"sh", "-c", `seq 10000 >&2; echo no such scene >&2; echo output; exit "$(cat)"`}, adapt.CommandConfig{Stdout: io.Discard, Stderr: &stderr})
+	require.NoError(t, err)
+
+	err = h(t.Context(), &worker.Message{Body: "3"})
+	require.Error(t, err)
+	assert.Regexp(t, `^adapt: sh: exit status 3; its standard error ended with: (\d{4,5}\n)+no such scene$`, err.Error())
+	assert.Less(t, len(err.Error()), 1100)
+	assert.Equal(t, 10001, strings.Count(stderr.String(), "\n"))
+	assert.NoError(t, h(t.Context(), &worker.Message{Body: "0"}))
+}
+
+func TestOneWriterMayTakeBothOutputs(t *testing.T) {
+	var both strings.Builder
+	h, err := adapt.Command([]string{"sh", "-c", `seq 5000 & seq 5000 >&2; wait`}, adapt.CommandConfig{Stdout: &both, Stderr: &both})
+	require.NoError(t, err)
+	require.NoError(t, h(t.Context(), &worker.Message{}))
+	assert.Equal(t, 10000, strings.Count(both.String(), "\n"))
+}
+
+func BenchmarkCommand(b *testing.B) {
+	h, err := adapt.Command([]string{"sh", "-c", "cat >/dev/null"}, adapt.CommandConfig{})
+	require.NoError(b, err)
+	for b.Loop() {
+		require.NoError(b, h(b.Context(), &worker.Message{Body: "job"}))
+	}
 }

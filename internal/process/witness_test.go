@@ -1,0 +1,31 @@
+//go:build unix
+
+package process
+
+import (
+	"syscall"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+)
+
+func TestWitnessNeverAnswersAfterASignalAndIsReplaced(t *testing.T) {
+	for range 10 {
+		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
+			w := Watch()
+			require.False(t, w.Signalled())
+			assert.Same(t, w, Watch())
+			require.NoError(t, w.cmd.Process.Signal(sig))
+			assert.True(t, w.Signalled())
+			assert.NotSame(t, w, Watch())
+			assert.True(t, w.Signalled(), "for the other jobs that were running")
+		}
+	}
+}
+
+func TestWitnessThatWasFrozenStillAnswers(t *testing.T) {
+	w := Watch()
+	require.NoError(t, w.cmd.Process.Signal(syscall.SIGSTOP))
+	assert.False(t, w.Signalled())
+}
