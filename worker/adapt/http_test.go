@@ -96,7 +96,7 @@ func TestStatusAndRetryAfterSettleTheMessage(t *testing.T) {
 		requireKept(t, reply(http.StatusNotFound, ""), body("x"), "404 Not Found")
 		requireKept(t, reply(http.StatusFound, ""), body("x"), "redirects are not followed")
 		requireKept(t, reply(http.StatusTemporaryRedirect, ""), body("x"), "redirects are not followed")
-		requireKept(t, reply(http.StatusServiceUnavailable, "-1"), body("x"), `Retry-After, "-1", is neither`)
+		requireKept(t, reply(http.StatusServiceUnavailable, "-1"), body("x"), "Retry-After is neither")
 
 		for retryAfter, want := range map[string]time.Duration{
 			" 600 ": 10 * time.Minute, "99999999999999999999": 12 * time.Hour, "Mon, 02 Jan 2006 15:04:05 GMT": 0,
@@ -147,7 +147,7 @@ func TestPeriodicTaskChoosesItsPathOnlyWhenAllowed(t *testing.T) {
 		requireKept(t, mount(got.serve, adapt.HTTPConfig{}), task("/backup"), "turn on periodic tasks")
 
 		h := mount(got.serve, adapt.HTTPConfig{PeriodicTasks: true})
-		requireKept(t, h, task("http://127.0.0.1:1/backup"), "is not a path")
+		requireKept(t, h, task("http://127.0.0.1:1/backup"), "the path is malformed")
 		assert.Nil(t, got.Request)
 		for _, path := range []string{"/backup?full=1", "//127.0.0.1:1/backup"} {
 			requireDone(t, h, task(path))
@@ -158,19 +158,52 @@ func TestPeriodicTaskChoosesItsPathOnlyWhenAllowed(t *testing.T) {
 }
 
 func TestWebHandlerThatGivesUpInSilenceLosesNoJob(t *testing.T) {
-	bothWays(t, func(t *testing.T, mount mount) {
+	for name, awaitCancellation := range map[string]http.HandlerFunc{
+		"by its context": func(_ http.ResponseWriter, r *http.Request) { <-r.Context().Done() },
+		"as gin streams": func(w http.ResponseWriter, _ *http.Request) { <-w.(http.CloseNotifier).CloseNotify() }, //nolint:staticcheck // deprecated, and in use
+	} {
 		var q workertest.Queue
 		id := q.Send("x")
-		h := mount(func(w http.ResponseWriter, r *http.Request) {
-			_, _ = io.Copy(io.Discard, r.Body)
-			assert.NoError(t, http.NewResponseController(w).SetWriteDeadline(time.Time{}))
+		h, err := adapt.HTTP(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			assert.NoError(t, http.NewResponseController(w).Flush()) // a 200, ahead of the work
 			q.Stop(0)
-			<-r.Context().Done()
-		}, adapt.HTTPConfig{})
+			awaitCancellation(w, r)
+		}), "/", adapt.HTTPConfig{})
+		require.NoError(t, err)
 		require.NoError(t, q.Run(t.Context(), h, worker.Config{}))
-		assert.Equal(t, workertest.Queued, q.Fate(id).State)
-		assert.Equal(t, worker.EventInterrupted, q.Fate(id).Attempts[0].Outcome)
+		assert.Equal(t, workertest.Queued, q.Fate(id).State, name)
+		assert.ErrorIs(t, q.Fate(id).Attempts[0].Err, worker.ErrShutdown, name)
+	}
+}
+
+func TestWebHandlerFindsWhatAServerOffers(t *testing.T) {
+	bothWays(t, func(t *testing.T, mount mount) {
+		requireDone(t, mount(func(w http.ResponseWriter, r *http.Request) {
+			assert.Implements(t, (*http.CloseNotifier)(nil), w) //nolint:staticcheck // deprecated, and in use
+			assert.Implements(t, (*http.Hijacker)(nil), w)
+			assert.NoError(t, http.NewResponseController(w).SetWriteDeadline(time.Time{}))
+			assert.NoError(t, http.NewResponseController(w).EnableFullDuplex())
+			assert.IsType(t, &http.Server{}, r.Context().Value(http.ServerContextKey))
+			assert.IsType(t, &net.TCPAddr{}, r.Context().Value(http.LocalAddrContextKey))
+			assert.Equal(t, "3", r.Header.Get("Content-Length"))
+		}, adapt.HTTPConfig{}), body("job"))
+	})
+}
+
+func TestAttributeThatServersDropOrGarbleGetsASecondHeader(t *testing.T) {
+	bothWays(t, func(t *testing.T, mount mount) {
+		var got spy
+		requireDone(t, mount(got.serve, adapt.HTTPConfig{}), workertest.Message{Body: "x", Attributes: attributes{
+			"tenant_id": text("7"), "order.id": text("8"), "city": text("Zürich"), "plain-name": text("Bern"),
+		}})
+		for name, want := range map[string]string{
+			"X-Aws-Sqsd-Attr-tenant_id": "7", "X-Holdfast-Attr-tenant-id": "7",
+			"X-Aws-Sqsd-Attr-order.id": "8", "X-Holdfast-Attr-order-id": "8",
+			"X-Aws-Sqsd-Attr-city": "Zürich", "X-Holdfast-Attr-city": "=?utf-8?b?WsO8cmljaA==?=",
+			"X-Aws-Sqsd-Attr-plain-name": "Bern", "X-Holdfast-Attr-plain-name": "",
+		} {
+			assert.Equal(t, want, got.Header.Get(name), name)
+		}
 	})
 }
 
@@ -229,7 +262,7 @@ func TestServerThatIsStillStartingCostsNoReceive(t *testing.T) {
 func TestWrongHTTPSettingsAreErrorsUpFront(t *testing.T) {
 	for url, cause := range map[string]string{
 		"": "http://", "localhost:8080/jobs": "http://", "/jobs": "http://", "ftp://localhost": "http://", "http://:80": "and a host",
-		"127.0.0.1:8080": "does not parse", "http://u:secret@local host": "does not parse", "http://localhost:70000": "port is 70000",
+		"127.0.0.1:8080": "does not parse", "http://u:secret@local host": "does not parse", "http://localhost:70000": "port is not from 1",
 	} {
 		_, err := adapt.Post(url, adapt.HTTPConfig{})
 		require.ErrorContains(t, err, cause, url)
@@ -241,9 +274,9 @@ func TestWrongHTTPSettingsAreErrorsUpFront(t *testing.T) {
 	_, err = adapt.HTTP(app, "/", adapt.HTTPConfig{Transport: http.DefaultTransport})
 	assert.ErrorContains(t, err, "Transport is for Post")
 	_, err = adapt.HTTP(app, "jobs", adapt.HTTPConfig{})
-	assert.ErrorContains(t, err, "is not a path")
+	assert.ErrorContains(t, err, "the path is malformed")
 	_, err = adapt.HTTP(app, "/", adapt.HTTPConfig{ContentType: "json"})
 	assert.ErrorContains(t, err, "want a media type")
 	_, err = adapt.HTTP(app, "/", adapt.HTTPConfig{Queue: "my jobs"})
-	assert.ErrorContains(t, err, "HTTPConfig.Queue")
+	assert.ErrorContains(t, err, "the queue")
 }

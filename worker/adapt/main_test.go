@@ -80,3 +80,6 @@ func event(source, detailType, detail string) string {
 	return `{"version":"0","id":"17793124","detail-type":` + quote(detailType) + `,"source":` + quote(source) +
 		`,"account":"123456789012","time":"2026-03-01T10:00:00Z","region":"eu-west-1","resources":[],"detail":` + detail + `}`
 }
+
+// marker stands for a secret, which no error may repeat. It is a number, so that it fits wherever JSON or a URL has room.
+const marker = "4929173355"

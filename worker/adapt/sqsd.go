@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"log/slog"
 	"mime"
 	"net/http"
 	"net/url"
@@ -18,6 +19,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 
 	"github.com/holdfast/holdfast/internal/queueref"
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -42,16 +44,16 @@ type sqsd struct {
 	periodic           bool
 }
 
-// newSqsd returns a handler that passes each message's request to send.
-func newSqsd(target *url.URL, cfg HTTPConfig, send func(*http.Request) error) (worker.Handler, error) {
+// newSqsd returns a handler that passes each message's request to send, and judges the reply.
+func newSqsd(target *url.URL, cfg HTTPConfig, send func(*http.Request) (*reply, error)) (worker.Handler, error) {
 	d := sqsd{target: target, contentType: cmp.Or(strings.TrimSpace(cfg.ContentType), "application/json"), periodic: cfg.PeriodicTasks}
 	if kind, _, err := mime.ParseMediaType(d.contentType); err != nil || !strings.Contains(kind, "/") || strings.ContainsFunc(d.contentType, unicode.IsControl) {
-		return nil, fmt.Errorf("adapt: HTTPConfig.ContentType is %q: want a media type, such as text/plain", cfg.ContentType)
+		return nil, fmt.Errorf("adapt: the content type is %q: want a media type, such as text/plain", cfg.ContentType)
 	}
 	if cfg.Queue != "" {
 		ref, err := queueref.Parse(cfg.Queue)
 		if err != nil {
-			return nil, fmt.Errorf("adapt: HTTPConfig.Queue %w", err)
+			return nil, fmt.Errorf("adapt: the queue %w", err)
 		}
 		d.queue = ref.Name
 	}
@@ -60,8 +62,25 @@ func newSqsd(target *url.URL, cfg HTTPConfig, send func(*http.Request) error) (w
 		if err != nil {
 			return fmt.Errorf("adapt: %w", err)
 		}
-		return send(r)
+		got, err := send(r)
+		if err != nil {
+			return withCancellation(ctx, err)
+		}
+		if got.status/100 == 2 {
+			return nil
+		}
+		cmp.Or(cfg.Logger, slog.Default()).DebugContext(ctx, "the application refused a job",
+			"message_id", m.ID, "status", got.status, "reply", string(got.text))
+		return withCancellation(ctx, got.failure(time.Now()))
 	}, nil
+}
+
+// withCancellation adds to err why the job was cancelled, if it was.
+func withCancellation(ctx context.Context, err error) error {
+	if cause := context.Cause(ctx); cause != nil && !errors.Is(err, cause) {
+		return fmt.Errorf("%w, after the job was cancelled: %w", err, cause)
+	}
+	return err
 }
 
 func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, error) {
@@ -75,7 +94,7 @@ func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, er
 	}
 	r, err := http.NewRequestWithContext(ctx, http.MethodPost, target.String(), http.NoBody)
 	if err != nil {
-		return nil, err
+		return nil, redact.HTTPError(err)
 	}
 	r.GetBody = func() (io.ReadCloser, error) { return http.NoBody, nil }
 	if _, isTask := m.Attributes[taskPath]; !isTask || m.Body != taskBody {
@@ -110,6 +129,9 @@ func (d sqsd) request(ctx context.Context, m *worker.Message) (*http.Request, er
 	}
 	for _, a := range attributes {
 		set("X-Aws-Sqsd-Attr-"+sanitize(a.name, "-."), a.value)
+		if name, value, needed := a.portableHeader(); needed {
+			r.Header.Set("X-Holdfast-Attr-"+name, value)
+		}
 	}
 	return r, nil
 }
@@ -146,7 +168,7 @@ func onPath(base *url.URL, path string) (*url.URL, error) {
 	path = strings.TrimSpace(path)
 	ref, err := url.ParseRequestURI(path)
 	if err != nil || !strings.HasPrefix(path, "/") {
-		return nil, fmt.Errorf("%.256q is not a path: want one like /jobs", path)
+		return nil, errors.New("the path is malformed: want one like /jobs")
 	}
 	ref.Scheme, ref.User, ref.Host = base.Scheme, base.User, base.Host
 	return ref, nil
@@ -159,28 +181,20 @@ func headerValue(v string) string {
 	if !strings.ContainsFunc(v, unicode.IsControl) && strings.TrimSpace(v) == v && !strings.HasPrefix(v, "=?") {
 		return v
 	}
+	return encodedWord(v)
+}
+
+func encodedWord(v string) string {
 	return "=?utf-8?b?" + base64.StdEncoding.EncodeToString([]byte(v)) + "?="
 }
 
-// judge turns a reply into the job's result.
-func judge(status int, retryAfter string, now time.Time) error {
-	if status/100 == 2 {
-		return nil
+// portableHeader returns the attribute in a form that every server passes on. It is needed if Beanstalk's form is
+// not such a one: servers drop names with underscores or dots, and WSGI reads values as Latin-1. Other
+// attributes are not sent twice, since servers limit the size of a request's headers.
+func (a attribute) portableHeader() (name, value string, needed bool) {
+	name, value = strings.ReplaceAll(sanitize(a.name, ""), "_", "-"), headerValue(a.value)
+	if strings.ContainsFunc(value, func(r rune) bool { return r > unicode.MaxASCII }) {
+		return name, encodedWord(a.value), true
 	}
-	err := errors.New(strings.TrimSpace(fmt.Sprintf("adapt: the reply was %d %s", status, http.StatusText(status))))
-	if status/100 == 3 {
-		err = fmt.Errorf("%w, and redirects are not followed", err)
-	}
-	retryAfter = strings.TrimSpace(retryAfter)
-	// On overflow ParseUint gives its largest value, which the worker trims like any other.
-	if seconds, bad := strconv.ParseUint(retryAfter, 10, 32); bad == nil || errors.Is(bad, strconv.ErrRange) {
-		return worker.RetryAfter(time.Duration(seconds)*time.Second, err)
-	}
-	if at, bad := http.ParseTime(retryAfter); bad == nil {
-		return worker.RetryAfter(max(0, at.Sub(now)), err)
-	}
-	if retryAfter != "" {
-		return fmt.Errorf("%w; its Retry-After, %.64q, is neither whole seconds nor an HTTP date", err, retryAfter)
-	}
-	return err
+	return name, value, name != a.name && value != ""
 }
