@@ -28,6 +28,11 @@ func (c *Client) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ..
 	return call(ctx, c, "sqs:SendMessage", c.service.sendMessage, in)
 }
 
+// SendMessageBatch is the SQS operation.
+func (c *Client) SendMessageBatch(ctx context.Context, in *sqs.SendMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.SendMessageBatchOutput, error) {
+	return call(ctx, c, "sqs:SendMessageBatch", c.service.sendMessageBatch, in)
+}
+
 // DeleteMessageBatch is the SQS operation.
 func (c *Client) DeleteMessageBatch(ctx context.Context, in *sqs.DeleteMessageBatchInput, _ ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error) {
 	return call(ctx, c, "sqs:DeleteMessageBatch", c.service.deleteMessageBatch, in)

@@ -45,6 +45,9 @@ type QueueConfig struct {
 	// batch marks the entry SenderFault if the status is below 500. It must not call the queue.
 	EntryFault func(action, messageID string) *emulator.Error
 
+	// SendFault, if set, may fail one entry of a SendMessageBatch in the same way. It is called concurrently.
+	SendFault func(body string) *emulator.Error
+
 	// Observe, if set, sees each change of a fate. It must not call the queue.
 	Observe func(Fate)
 }

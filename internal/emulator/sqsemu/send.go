@@ -44,6 +44,46 @@ func (s *Service) sendMessage(ctx context.Context, in *sqs.SendMessageInput) (*s
 	if err != nil {
 		return nil, err
 	}
+	id, refused := q.accept(ctx, types.SendMessageBatchRequestEntry{
+		MessageBody: in.MessageBody, MessageAttributes: in.MessageAttributes, MessageSystemAttributes: in.MessageSystemAttributes,
+		DelaySeconds: in.DelaySeconds, MessageGroupId: in.MessageGroupId, MessageDeduplicationId: in.MessageDeduplicationId,
+	})
+	if refused != nil {
+		return nil, refused
+	}
+	return &sqs.SendMessageOutput{MessageId: &id, MD5OfMessageBody: aws.String(checksum(*in.MessageBody))}, nil
+}
+
+// sendMessageBatch follows the API reference's SendMessageBatch: the entries together may be
+// no larger than one message, and each succeeds or fails alone.
+func (s *Service) sendMessageBatch(ctx context.Context, in *sqs.SendMessageBatchInput) (*sqs.SendMessageBatchOutput, error) {
+	ids, size := make([]string, len(in.Entries)), 0
+	for i, e := range in.Entries {
+		ids[i] = aws.ToString(e.Id)
+		size += messageSize(aws.ToString(e.MessageBody), e.MessageAttributes)
+	}
+	if size > MaxBody {
+		return nil, batchError("BatchRequestTooLong")
+	}
+	sent := []types.SendMessageBatchResultEntry{}
+	_, failed, err := s.batch(in.QueueUrl, ids, func(q *Queue, i int) *emulator.Error {
+		body := aws.ToString(in.Entries[i].MessageBody)
+		if q.cfg.SendFault != nil {
+			if err := q.cfg.SendFault(body); err != nil {
+				return err
+			}
+		}
+		id, err := q.accept(ctx, in.Entries[i])
+		if err == nil {
+			sent = append(sent, types.SendMessageBatchResultEntry{Id: &ids[i], MessageId: &id, MD5OfMessageBody: aws.String(checksum(body))})
+		}
+		return err
+	})
+	return &sqs.SendMessageBatchOutput{Successful: sent, Failed: failed}, err
+}
+
+// accept checks a message and sends it.
+func (q *Queue) accept(ctx context.Context, in types.SendMessageBatchRequestEntry) (id string, _ *emulator.Error) {
 	m := Message{
 		Body: aws.ToString(in.MessageBody), Attributes: cloneAttributes(in.MessageAttributes), Delay: seconds(in.DelaySeconds),
 		GroupID: aws.ToString(in.MessageGroupId), DeduplicationID: aws.ToString(in.MessageDeduplicationId),
@@ -53,9 +93,17 @@ func (s *Service) sendMessage(ctx context.Context, in *sqs.SendMessageInput) (*s
 		m.DeduplicationID = fmt.Sprintf("%x", sha256.Sum256([]byte(m.Body)))
 	}
 	if err := cmp.Or(q.checkOptions(m), q.checkContent(m)); err != nil {
-		return nil, err
+		return "", err
 	}
-	return &sqs.SendMessageOutput{MessageId: aws.String(q.send(m, emulator.Caller(ctx))), MD5OfMessageBody: aws.String(checksum(m.Body))}, nil
+	return q.send(m, emulator.Caller(ctx)), nil
+}
+
+func messageSize(body string, attributes map[string]types.MessageAttributeValue) int {
+	size := len(body)
+	for name, a := range attributes {
+		size += len(name) + len(aws.ToString(a.DataType)) + len(aws.ToString(a.StringValue)) + len(a.BinaryValue)
+	}
+	return size
 }
 
 func (q *Queue) checkOptions(m Message) *emulator.Error {
@@ -77,17 +125,15 @@ func (q *Queue) checkOptions(m Message) *emulator.Error {
 }
 
 func (q *Queue) checkContent(m Message) *emulator.Error {
-	size := len(m.Body)
 	for name, a := range m.Attributes {
 		if err := checkAttribute(name, a); err != nil {
 			return err
 		}
-		size += len(name) + len(*a.DataType) + len(aws.ToString(a.StringValue)) + len(a.BinaryValue)
 	}
 	switch {
 	case len(m.Attributes) > maxAttributes:
 		return invalid("Number of message attributes [%d] exceeds the allowed maximum [%d].", len(m.Attributes), maxAttributes)
-	case m.Body == "" || size > q.cfg.MaxSize:
+	case m.Body == "" || messageSize(m.Body, m.Attributes) > q.cfg.MaxSize:
 		return invalid("Message must be between 1 and %d bytes long.", q.cfg.MaxSize)
 	case !allowedText(m.Body):
 		return emulator.Errorf(http.StatusBadRequest, "InvalidMessageContents", "The message contains characters outside the allowed set.")

@@ -45,6 +45,7 @@ func New(cloud *emulator.Cloud) *Service {
 	emulator.Handle(api, "GetQueueUrl", s.getQueueURL)
 	emulator.Handle(api, "GetQueueAttributes", s.getQueueAttributes)
 	emulator.Handle(api, "SendMessage", s.sendMessage)
+	emulator.Handle(api, "SendMessageBatch", s.sendMessageBatch)
 	emulator.Handle(api, "ReceiveMessage", s.receiveOnWire)
 	emulator.Handle(api, "DeleteMessage", s.deleteMessage)
 	emulator.Handle(api, "DeleteMessageBatch", s.deleteMessageBatch)

@@ -140,7 +140,7 @@ func (s *Service) batch(url *string, ids []string, do func(q *Queue, i int) *emu
 		return nil, nil, err
 	}
 	if name := batchFault(ids); name != "" {
-		return nil, nil, &emulator.Error{Status: http.StatusBadRequest, Code: "AWS.SimpleQueueService." + name, Type: name, Message: "The batch is not valid."}
+		return nil, nil, batchError(name)
 	}
 	failed = []types.BatchResultErrorEntry{}
 	for i, id := range ids {
@@ -156,6 +156,10 @@ func (s *Service) batch(url *string, ids []string, do func(q *Queue, i int) *emu
 		failed = append(failed, types.BatchResultErrorEntry{Id: &id, Code: &code, Message: &err.Message, SenderFault: err.Status < http.StatusInternalServerError})
 	}
 	return done, failed, nil
+}
+
+func batchError(name string) *emulator.Error {
+	return &emulator.Error{Status: http.StatusBadRequest, Code: "AWS.SimpleQueueService." + name, Type: name, Message: "The batch is not valid."}
 }
 
 // batchFault names the error that fails a whole batch, if there is one.
