@@ -65,7 +65,7 @@ func (l *lab) command(ctx context.Context, flags string, program ...string) *exe
 	self, err := os.Executable()
 	assert.NoError(l.t, err)
 	cmd := exec.CommandContext(ctx, self, slices.Concat(strings.Fields(flags), []string{"--"}, program)...)
-	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, variablePrefix) })
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "HOLDFAST_") })
 	cmd.Env = append(cmd.Env, asCommand+"=1", "GORACE=atexit_sleep_ms=0", "HOLDFAST_QUEUE=jobs", "AWS_ENDPOINT_URL="+l.cloud.URL())
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = l.dir, &l.stdout, &l.stderr, patience
 	return cmd

@@ -56,7 +56,7 @@ func startRig(t *testing.T, ready *readiness, cfg worker.Config, h worker.Handle
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		assert.NoError(t, (&service{settings: settings{hooks: off}, ready: ready}).work(ctx, r.workers))
+		assert.NoError(t, (&service{flags: &flags{hooks: off}, ready: ready}).work(ctx, r.workers))
 	}()
 	r.stop = func() {
 		cancel()

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -28,15 +29,15 @@ const (
 // jobServer gives each running job a URL on loopback. A program or a web
 // application calls it for what a Go handler does with a function of package worker.
 type jobServer struct {
-	baseURL string // empty if there is no port, and then so is each job's URL
+	baseURL string
 	log     *slog.Logger
 
 	mu   sync.Mutex
 	jobs map[string]*runningJob // by the token in the URL, which no other job can guess
 }
 
-func newJobServer() *jobServer {
-	return &jobServer{log: asynclog.New(nil).Limit(1), jobs: map[string]*runningJob{}}
+func newJobServer(address net.Addr) *jobServer {
+	return &jobServer{baseURL: "http://" + address.String(), log: asynclog.New(nil).Limit(1), jobs: map[string]*runningJob{}}
 }
 
 // runningJob is what one job has said through its URL.
@@ -60,10 +61,7 @@ func jobOf(ctx context.Context) *runningJob { return ctx.Value(jobKey{}).(*runni
 func (s *jobServer) track(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
 		token := rand.Text()
-		job := &runningJob{ctx: ctx, checkpoint: m.Checkpoint}
-		if s.baseURL != "" {
-			job.url = s.baseURL + "/" + token
-		}
+		job := &runningJob{ctx: ctx, url: s.baseURL + "/" + token, checkpoint: m.Checkpoint}
 		s.mu.Lock()
 		s.jobs[token] = job
 		s.mu.Unlock()
@@ -139,7 +137,7 @@ func (s *jobServer) answer(c call, token string, request io.Reader) (status int,
 	return c(job, body)
 }
 
-func refusal(status int, err error) (int, []byte) { return status, []byte(inFlags(err.Error())) }
+func refusal(status int, err error) (int, []byte) { return status, []byte(err.Error()) }
 
 func (j *runningJob) readCheckpoint([]byte) (int, []byte) { return http.StatusOK, j.checkpoint }
 

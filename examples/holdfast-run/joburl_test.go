@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -20,7 +19,6 @@ import (
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
-	"github.com/holdfast/holdfast/worker"
 )
 
 func TestTheManualsShellScriptMovesAndRepeatsNoStep(t *testing.T) {
@@ -101,7 +99,7 @@ func TestJobChoosesItsDelayOrTheDeadLetterQueue(t *testing.T) {
 func TestCallsThatCannotWorkSayWhyAndChangeNothing(t *testing.T) {
 	l := newLab(t).listen()
 	id := l.queue.Send("job")
-	p := l.start("", "sh", "-c", "echo $HOLDFAST_JOB_URL; "+gated)
+	p := l.start("-copies=false", "sh", "-c", "echo $HOLDFAST_JOB_URL; "+gated)
 	l.awaitText(&l.stdout, "ready")
 	url := strings.Fields(l.stdout.String())[0]
 	for _, tc := range []struct {
@@ -110,7 +108,7 @@ func TestCallsThatCannotWorkSayWhyAndChangeNothing(t *testing.T) {
 		cause              string
 	}{
 		{http.MethodPost, "/checkpoint", "", http.StatusNoContent, ""},
-		{http.MethodPost, "/checkpoint", "7", http.StatusBadRequest, "-copies"},
+		{http.MethodPost, "/checkpoint", "7", http.StatusBadRequest, "checkpoint"},
 		{http.MethodPut, "/checkpoint", strings.Repeat("x", maxCallBody+1), http.StatusBadRequest, "too large"},
 		{http.MethodPost, "/retry-after", "soon", http.StatusBadRequest, `the delay is "soon"`},
 		{http.MethodGet, "/dead-letter", "", http.StatusNotFound, "POST it"},
@@ -197,21 +195,4 @@ func TestTheManualsShellScriptTakesItsCheckpointAsData(t *testing.T) {
 	assert.NoFileExists(t, filepath.Join(l.dir, "ran"))
 	assert.Equal(t, "frame 1\n", string(output))
 	assert.Error(t, err, "the frame failed")
-}
-
-func TestLoopbackPortIsNeededOnlyByTheSettingsThatUseIt(t *testing.T) {
-	taken := strings.TrimPrefix(newLab(t).application(http.NotFound), "http://")
-	for _, s := range []settings{{copies: true}, {worker: worker.Config{StallTimeout: time.Minute}}} {
-		_, err := (&service{settings: s, jobs: newJobServer()}).serveJobURLs(taken)
-		assert.ErrorContains(t, err, "need a loopback port")
-	}
-
-	svc := &service{jobs: newJobServer()}
-	stop, err := svc.serveJobURLs(taken)
-	require.NoError(t, err)
-	defer stop()
-	assert.NoError(t, svc.jobs.track(func(ctx context.Context, _ *worker.Message) error {
-		assert.Empty(t, jobOf(ctx).url)
-		return nil
-	})(t.Context(), &worker.Message{}))
 }

@@ -5,24 +5,17 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/aws/smithy-go/logging"
 
-	"github.com/holdfast/holdfast/internal/setting"
+	cliflag "github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/worker"
 )
 
-func (s settings) logger(w io.Writer) *slog.Logger {
-	opts := &slog.HandlerOptions{Level: s.logLevel, ReplaceAttr: func(groups []string, a slog.Attr) slog.Attr {
-		if a.Key == slog.MessageKey {
-			a.Value = slog.StringValue(inFlags(a.Value.String()))
-		}
-		return setting.DurationsAsText(groups, a)
-	}}
-	if s.logFormat == "json" {
+func (f *flags) logger(w io.Writer) *slog.Logger {
+	opts := &slog.HandlerOptions{Level: f.logLevel, ReplaceAttr: cliflag.DurationsAsText}
+	if f.logFormat == "json" {
 		return slog.New(slog.NewJSONHandler(w, opts))
 	}
 	return slog.New(slog.NewTextHandler(w, opts))
@@ -46,23 +39,4 @@ func logJobs(queue string, next worker.Handler) worker.Handler {
 		}
 		return err
 	}
-}
-
-var (
-	configField = regexp.MustCompile(`\b(?:HTTP|Command)?Config\.(\w+)`)
-	wordStart   = regexp.MustCompile(`([a-z])([A-Z])`)
-	// libraryOnly is what means nothing on a command line, where zero is refused.
-	libraryOnly = regexp.MustCompile(`(?m)^(?:worker|protect|lifecycle|adapt|s3payload): |, or zero for the default`)
-)
-
-// inFlags words the library's text for the command line. Each flag is named for
-// its field: -min-lease for Config.MinLease.
-func inFlags(text string) string {
-	return configField.ReplaceAllStringFunc(libraryOnly.ReplaceAllString(text, ""), func(match string) string {
-		_, field, _ := strings.Cut(match, ".")
-		if field == "Sender" {
-			return "-copies"
-		}
-		return "-" + strings.ToLower(wordStart.ReplaceAllString(field, "$1-$2"))
-	})
 }

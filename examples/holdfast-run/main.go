@@ -6,23 +6,21 @@
 //	holdfast-run -queue jobs -- python3 job.py
 //	holdfast-run -queue jobs -post http://localhost:8080/jobs
 //
-// -h lists the settings and the exit codes. docs/holdfast-run.md explains them.
+// -h lists the flags and the exit codes. docs/holdfast-run.md explains them.
 package main
 
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"log/slog"
 	"os"
 	"os/signal"
-	"slices"
 	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/asynclog"
-	"github.com/holdfast/holdfast/internal/setting"
+	"github.com/holdfast/holdfast/internal/process"
 )
 
 const (
@@ -36,10 +34,11 @@ const (
 // answers, and little enough for a second Ctrl-C to feel immediate when it does not.
 const abortPatience = 500 * time.Millisecond
 
-// usageError is a fault in the settings, which a restart will not cure.
+// usageError is a fault in the flags, which a restart will not cure.
 type usageError struct{ error }
 
 func main() {
+	process.ServeAsWitness()
 	if code, ok := actAsInit(); ok {
 		os.Exit(code)
 	}
@@ -48,59 +47,40 @@ func main() {
 
 // execute runs the command and returns its exit code.
 func execute(args []string) int {
-	s, err := parse(args, os.Getenv)
+	f, unknown, err := parse(args, os.Environ(), os.Stdout)
 	switch {
-	case errors.Is(err, flag.ErrHelp):
-		fmt.Print(help())
-		return exitOK
-	case errors.Is(err, errVersion):
-		fmt.Println("holdfast-run", setting.Version())
-		return exitOK
 	case err != nil:
-		for _, v := range unknownVariables(os.Environ()) { // one of which may be the cause
-			err = fmt.Errorf("%w\n%q is ignored: the nearest setting is %s", err, v.name, v.nearest)
+		for _, v := range unknown { // one of which may be the cause
+			err = fmt.Errorf("%w\n%q is ignored: the nearest setting is %s", err, v.Name, v.Nearest)
 		}
-		return refuse(err.Error())
+		return refuse(err)
+	case f == nil:
+		return exitOK
 	}
-	log := asynclog.New(s.logger(os.Stderr)) // so that a full pipe holds up no job and no stop
+	log := asynclog.New(f.logger(os.Stderr)) // so that a full pipe holds up no job and no stop
 	slog.SetDefault(log.Logger)
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // nor a closed one. Jobs would inherit signal.Ignore
-	s.warn()
+	for _, v := range unknown {
+		slog.Warn("an unknown variable is ignored", "variable", v.Name, "nearest", v.Nearest)
+	}
 
-	err = untilSignalled(s.serve)
+	err = untilSignalled(f.serve)
 	if errors.Is(err, errAborted) {
 		return exitAborted
 	}
 	defer log.Flush()
 	if _, usage := errors.AsType[usageError](err); usage {
-		return refuse(inFlags(err.Error()))
+		return refuse(err)
 	}
 	if err != nil {
-		slog.Error("cannot go on", "error", inFlags(err.Error()))
+		slog.Error("cannot go on", "error", err)
 		return exitFailed
 	}
 	slog.Info("stopped")
 	return exitOK
 }
 
-// warn logs what is allowed, and yet is likely a mistake.
-func (s settings) warn() {
-	for _, v := range unknownVariables(os.Environ()) {
-		slog.Warn("an unknown variable is ignored", "variable", v.name, "nearest", v.nearest)
-	}
-	for _, name := range s.repeated {
-		slog.Warn("a flag is repeated, and only its last value counts", "flag", name)
-	}
-	if slices.Contains(exitSignals, s.command.StopSignal) && !s.command.HandBackOnStop {
-		slog.Warn("a program that answers the stop signal with exit code 0 has its message deleted: if its job may be unfinished, give -hand-back-on-stop",
-			"signal", s.command.StopSignal.String())
-	}
-}
-
-// exitSignals are those that programs and their frameworks often take as a request to exit.
-var exitSignals = []os.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP, syscall.SIGQUIT}
-
-func refuse(problem string) int {
+func refuse(problem error) int {
 	signal.Reset(os.Interrupt, syscall.SIGTERM) // in case the write blocks
 	fmt.Fprintln(os.Stderr, "holdfast-run:", problem)
 	return exitUsage

@@ -20,8 +20,7 @@ func TestMain(m *testing.M) {
 
 // A flag wins over its variable, and what follows -- is the program's own.
 func Example() {
-	env := map[string]string{"HOLDFAST_QUEUE": "jobs", "HOLDFAST_CONCURRENCY": "2"}
-	s, err := parse([]string{"-concurrency", "8", "--", "python3", "job.py", "-v"}, func(name string) string { return env[name] })
-	fmt.Println(s.queues[0].text, s.worker.Concurrency, s.program, err)
+	f, _, err := parse([]string{"-concurrency", "8", "--", "python3", "job.py", "-v"}, []string{"HOLDFAST_QUEUE=jobs", "HOLDFAST_CONCURRENCY=2"}, os.Stdout)
+	fmt.Println(f.queues[0].text, f.worker.Concurrency, f.program, err)
 	// Output: jobs 8 [python3 job.py -v] <nil>
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promauto"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
-	"github.com/holdfast/holdfast/internal/setting"
+	cliflag "github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -88,7 +88,7 @@ func (m metrics) countEvents(queue string) func(worker.Event) {
 func (m metrics) watch(state monitor) {
 	process := promauto.With(m.registry)
 	process.NewGauge(prometheus.GaugeOpts{
-		Name: "holdfast_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": setting.Version()},
+		Name: "holdfast_build_info", Help: "Always 1, with the version as a label.", ConstLabels: prometheus.Labels{"version": cliflag.Version()},
 	}).Set(1)
 	gauge(process, "holdfast_slots", "Jobs that may run at once, over all queues.", func() float64 { return float64(state.concurrency) })
 	indicator(process, "holdfast_healthy", "1 while /healthz answers 200.", func() bool { return state.health().Healthy })

@@ -25,7 +25,7 @@ func TestVersionNeedsNoOtherSetting(t *testing.T) {
 func TestSettingsOfAnEnvFileWorkAndItsMistakesAreNamed(t *testing.T) {
 	l := newLab(t).listen()
 	l.queue.Send("job")
-	cmd := l.command(t.Context(), "-log-level warning -shutdown-grace 0s -stop-signal TERM", "true")
+	cmd := l.command(t.Context(), "-log-level warning -shutdown-grace 0s", "true")
 	cmd.Env = append(cmd.Env, `HOLDFAST_QUEUE="jobs"`, "HOLDFAST_MAX_HOLD='1d'", "HOLDFAST_LINGER=5min", "HOLDFAST_CONCURENCY=secret")
 	p, err := l.startCommand(cmd)
 	require.NoError(t, err)
@@ -34,7 +34,6 @@ func TestSettingsOfAnEnvFileWorkAndItsMistakesAreNamed(t *testing.T) {
 
 	assert.Contains(t, l.stderr.String(), "variable=HOLDFAST_CONCURENCY nearest=HOLDFAST_CONCURRENCY")
 	assert.NotContains(t, l.stderr.String(), "secret")
-	assert.Contains(t, l.stderr.String(), "give -hand-back-on-stop")
 }
 
 func TestMisspeltVariableIsNamedBesideTheErrorThatItCauses(t *testing.T) {

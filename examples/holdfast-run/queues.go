@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strconv"
 
+	cliflag "github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/internal/queueref"
 	"github.com/holdfast/holdfast/internal/setting"
 )
@@ -19,27 +20,24 @@ type queue struct {
 	maxJobs  int // its cap, or zero for none
 }
 
-// queueList is the setter of -queue.
-func queueList(p *[]queue) func(string) error {
-	return func(text string) error {
-		items, err := setting.Queues(text)
-		if err != nil {
-			return err
-		}
-		for _, item := range items {
-			q, err := parseQueue(item)
-			switch {
-			case err != nil:
-				return err
-			case slices.Contains(*p, q):
-			case slices.ContainsFunc(*p, func(other queue) bool { return other.ref.Name == q.ref.Name }):
-				return fmt.Errorf("it has two queues named %s, which jobs, logs and metrics could not tell apart", q.ref.Name)
-			default:
-				*p = append(*p, q)
-			}
-		}
-		return nil
+func parseQueues(text string) (queues []queue, _ error) {
+	items, err := setting.Queues(text)
+	if err != nil {
+		return nil, err
 	}
+	for _, item := range items {
+		q, err := parseQueue(item)
+		switch {
+		case err != nil:
+			return nil, err
+		case slices.Contains(queues, q):
+		case slices.ContainsFunc(queues, func(other queue) bool { return other.ref.Name == q.ref.Name }):
+			return nil, fmt.Errorf("it has two queues named %s, which jobs, logs and metrics could not tell apart", q.ref.Name)
+		default:
+			queues = append(queues, q)
+		}
+	}
+	return queues, nil
 }
 
 func parseQueue(item setting.Queue) (q queue, err error) {
@@ -50,7 +48,7 @@ func parseQueue(item setting.Queue) (q queue, err error) {
 	for _, key := range slices.Sorted(maps.Keys(item.Options)) {
 		switch value := item.Options[key]; key {
 		case "cap":
-			err = count(&q.maxJobs)(value)
+			q.maxJobs, err = cliflag.AtLeast(1)(value)
 		case "priority":
 			if q.priority, err = strconv.Atoi(value); err != nil {
 				err = errors.New("want a whole number, where higher goes first")

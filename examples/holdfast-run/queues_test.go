@@ -76,10 +76,10 @@ func TestAFreeSlotGoesToTheHighestPriority(t *testing.T) {
 		cloud := emulator.New()
 		defer cloud.Close()
 		sqs := sqsemu.New(cloud)
-		s, err := parse(strings.Fields("-queue normal -queue urgent,priority=1 -queue bulk,priority=-1 -lifecycle off cat"), func(string) string { return "" })
+		s, err := parseLine("-queue normal -queue urgent,priority=1 -queue bulk,priority=-1 -lifecycle off cat")
 		require.NoError(t, err)
 		s.worker.Logger = slog.New(slog.DiscardHandler)
-		svc := &service{settings: s, aws: cloud.Config(), handlers: map[queue]worker.Handler{}}
+		svc := &service{flags: s, aws: cloud.Config(), handlers: map[queue]worker.Handler{}}
 		loaded := time.Now().Add(10 * time.Second)
 		svc.ready = readyWhen(func() bool { return time.Now().After(loaded) })
 		var order testenv.Logs

@@ -101,12 +101,13 @@ func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 		code           int
 		cause          string
 	}{
-		{"", "./no-such-job", exitUsage, "holdfast-run: cannot run the program: "},
+		{"", "./no-such-job", exitUsage, "cannot run the program: "},
+		{"", "./Config.sh", exitUsage, `"./Config.sh"`},
 		{"-warmup ./no-such-job", "cat", exitUsage, "holdfast-run: -warmup: "},
 		{"-post localhost:1", "", exitUsage, "does not start with http://"},
 		{"-min-lease 2m -max-lease 1m", "cat", exitUsage, "holdfast-run: -min-lease is 2m0s, which is above -max-lease"},
-		{"-concurrency 100001", "cat", exitUsage, "-concurrency is 100001: want 1 to 100000\n"},
-		{"-payload-bucket s3://big/key", "cat", exitUsage, `holdfast-run: "s3://big/key" is not a bucket`},
+		{"-concurrency 100001", "cat", exitUsage, `-concurrency is "100001": want 1 to 100000`},
+		{"-payload-bucket s3://big/key", "cat", exitUsage, `"s3://big/key" is not a bucket`},
 		{"-post http://127.0.0.1:1 -ready /up", "./no-such-app", exitUsage, "cannot run the application"},
 		{"-ready /up", "cat", exitUsage, "-ready: want a URL"},
 		{"-linger soon", "cat", exitUsage, `-linger is "soon"`},
@@ -120,7 +121,7 @@ func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 		l.start(tc.flags, strings.Fields(tc.program)...).requireExit(tc.code)
 		assert.Contains(t, l.stderr.String()[before:], tc.cause)
 	}
-	assert.Equal(t, help(), l.stdout.String())
+	assert.Contains(t, l.stdout.String(), "$HOLDFAST_JOB_TIMEOUT")
 	assert.Zero(t, l.cloud.Calls()["sqs:ReceiveMessage"])
 }
 

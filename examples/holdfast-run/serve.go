@@ -22,9 +22,9 @@ var guards = map[string]func(context.Context, aws.Config, protect.Config) (*prot
 	"auto": protect.Detect, "ecs": protect.ECS, "asg": protect.ASG,
 }
 
-// service is the settings, and the parts that are built from them.
+// service is the flags, and the parts that are built from them.
 type service struct {
-	settings
+	*flags
 	aws      aws.Config
 	kill     <-chan struct{} // closed when programs get no more time
 	jobs     *jobServer
@@ -34,34 +34,20 @@ type service struct {
 }
 
 // serve works the queues until stop ends or the machine is taken. When abort ends, jobs get no more time.
-func (s settings) serve(stop, abort context.Context) error {
-	svc := &service{settings: s, kill: abort.Done(), jobs: newJobServer()}
-	stopJobURLs, err := svc.serveJobURLs("127.0.0.1:0")
+func (f *flags) serve(stop, abort context.Context) error {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
-		return err
+		return fmt.Errorf("jobs need a loopback port for their URLs: %w", err)
 	}
-	defer stopJobURLs()
+	svc := &service{flags: f, kill: abort.Done(), jobs: newJobServer(listener.Addr())}
+	defer serveHTTP(listener, svc.jobs.routes())()
 	if err := svc.prepare(stop); err != nil {
 		return usageError{err}
 	}
 	return svc.run(stop, abort)
 }
 
-// serveJobURLs goes on without a port, as in a sandbox that allows none, unless a setting depends on the URLs.
-func (s *service) serveJobURLs(address string) (stop func(), _ error) {
-	listener, err := net.Listen("tcp", address)
-	switch {
-	case err == nil:
-		s.jobs.baseURL = "http://" + listener.Addr().String()
-		return serveHTTP(listener, s.jobs.routes()), nil
-	case s.copies || s.worker.StallTimeout > 0:
-		return nil, fmt.Errorf("-copies and -stall-timeout need a loopback port for jobs to call: %w", err)
-	}
-	slog.Warn("no loopback port can be opened, so jobs get no URL", "error", err)
-	return func() {}, nil
-}
-
-// prepare builds what needs no call to AWS, and so finds every fault in the settings before the first.
+// prepare builds what needs no call to AWS, and so finds every fault in the flags before the first.
 func (s *service) prepare(ctx context.Context) (err error) {
 	if s.aws, err = config.LoadDefaultConfig(ctx, config.WithLogger(sdkLogger)); err != nil {
 		return err
@@ -81,6 +67,9 @@ func (s *service) prepare(ctx context.Context) (err error) {
 	}
 	s.handlers = map[queue]worker.Handler{}
 	for _, q := range s.queues {
+		if s.aws.Region == "" && q.ref.Region == "" {
+			return fmt.Errorf("the Region of %s is not known: set AWS_REGION, or give the queue's URL", q.ref.Name)
+		}
 		if s.handlers[q], err = s.handler(q); err != nil {
 			return err
 		}
@@ -144,7 +133,7 @@ func (s *service) work(stop context.Context, ws workers) error {
 func (s *service) newWorkers(m metrics) (ws workers, _ error) {
 	client, cfg := sqs.NewFromConfig(s.aws), s.worker
 	cfg.Slots = worker.NewSlots(s.worker.Concurrency)
-	if s.copies {
+	if cfg.NoCopies = !s.copies; s.copies {
 		cfg.Sender = client
 	}
 	for _, q := range s.queues {

@@ -3,7 +3,7 @@ package main
 import (
 	"time"
 
-	"github.com/holdfast/holdfast/internal/setting"
+	cliflag "github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/protect"
 )
 
@@ -66,13 +66,13 @@ func (m monitor) health() healthReport {
 	}
 	report := healthReport{Healthy: err == nil, Protection: guard.Kind, Protected: guard.Protected, Yielding: guard.Yielding}
 	if err != nil {
-		report.Error = inFlags(err.Error())
+		report.Error = err.Error()
 	}
 	return report
 }
 
 func (m monitor) status() statusReport {
-	report := statusReport{healthReport: m.health(), Version: setting.Version(), Concurrency: m.concurrency}
+	report := statusReport{healthReport: m.health(), Version: cliflag.Version(), Concurrency: m.concurrency}
 	for _, w := range m.workers {
 		report.Queues = append(report.Queues, m.queueStatus(w))
 	}
@@ -83,7 +83,7 @@ func (m monitor) queueStatus(w queueWorker) queueReport {
 	status := w.Status()
 	report := queueReport{
 		Name: w.queue.ref.Name, Priority: w.queue.priority, Cap: w.queue.maxJobs,
-		State: stateIdle, Reason: inFlags(status.Reason), Healthy: w.Health() == nil, Jobs: []jobReport{},
+		State: stateIdle, Reason: status.Reason, Healthy: w.Health() == nil, Jobs: []jobReport{},
 	}
 	if notReady := m.ready.notReady(); notReady != nil {
 		report.Reason = notReady.Error()

@@ -14,12 +14,12 @@ func TestWitnessNeverAnswersAfterASignalAndIsReplaced(t *testing.T) {
 	for range 10 {
 		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			w := Watch()
-			require.False(t, w.Signalled())
+			require.False(t, w.Signalled(nil))
 			assert.Same(t, w, Watch())
 			require.NoError(t, w.cmd.Process.Signal(sig))
-			assert.True(t, w.Signalled())
+			assert.False(t, w.answers())
 			assert.NotSame(t, w, Watch())
-			assert.True(t, w.Signalled(), "for the other jobs that were running")
+			assert.False(t, w.answers(), "for the other jobs that were running")
 		}
 	}
 }
@@ -27,5 +27,5 @@ func TestWitnessNeverAnswersAfterASignalAndIsReplaced(t *testing.T) {
 func TestWitnessThatWasFrozenStillAnswers(t *testing.T) {
 	w := Watch()
 	require.NoError(t, w.cmd.Process.Signal(syscall.SIGSTOP))
-	assert.False(t, w.Signalled())
+	assert.False(t, w.Signalled(nil))
 }

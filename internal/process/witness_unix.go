@@ -9,10 +9,17 @@ import (
 	"runtime"
 	"sync"
 	"syscall"
+	"time"
 )
 
-// witnessName is how [ServeAsWitness] knows its part.
-const witnessName = "holdfast-witness"
+const (
+	// witnessName is how [ServeAsWitness] knows its part.
+	witnessName = "holdfast-witness"
+	// signalSpread is how long a signal for every process may take to reach them all, one after another.
+	signalSpread = 100 * time.Millisecond
+	// stopDelay is how long this process may take to act on its own signal.
+	stopDelay = time.Second
+)
 
 // witnesses has the one that new callers of [Watch] share.
 var witnesses struct {
@@ -37,7 +44,7 @@ type Witness struct {
 func Watch() *Witness {
 	witnesses.Lock()
 	defer witnesses.Unlock()
-	if witnesses.current == nil || witnesses.current.Signalled() {
+	if witnesses.current == nil || !witnesses.current.answers() {
 		witnesses.current = startWitness()
 	}
 	return witnesses.current
@@ -57,25 +64,42 @@ func startWitness() *Witness {
 	return &Witness{cmd: cmd, input: input, output: output}
 }
 
-// Signalled reports whether a signal has reached every process since [Watch] returned w. It has w echo
-// a byte: a process that was sent a fatal signal never runs again, though it may take a while to die.
-func (w *Witness) Signalled() bool {
+// Signalled reports whether a signal has reached every process since [Watch] returned w. stopping is closed
+// when this process begins to stop. Whichever of the two has had the signal, the other is given time to get it.
+func (w *Witness) Signalled(stopping <-chan struct{}) bool {
 	if w == nil {
 		return false
 	}
+	select {
+	case <-stopping:
+		time.Sleep(signalSpread)
+	default:
+	}
+	if w.answers() {
+		return false
+	}
+	select {
+	case <-stopping:
+	case <-time.After(stopDelay):
+	}
+	return true
+}
+
+// answers has w echo a byte. A process that was sent a fatal signal never runs again, though it may take a while to die.
+func (w *Witness) answers() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.cmd.ProcessState != nil {
-		return true
+		return false
 	}
 	_ = w.cmd.Process.Signal(syscall.SIGCONT) // or one that was stopped would never answer
 	echo := []byte{'\n'}
 	_, _ = w.input.Write(echo) // if that fails, so does the read
 	if _, err := io.ReadFull(w.output, echo); err == nil {
-		return false
+		return true
 	}
 	_ = w.cmd.Wait() // whose error only names the signal
-	return true
+	return false
 }
 
 // ServeAsWitness lets this program stand in for cat(1), which small container images lack.

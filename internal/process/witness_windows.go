@@ -7,7 +7,7 @@ type Witness struct{}
 func Watch() *Witness { return nil }
 
 // Signalled reports false.
-func (*Witness) Signalled() bool { return false }
+func (*Witness) Signalled(<-chan struct{}) bool { return false }
 
 // ServeAsWitness does nothing.
 func ServeAsWitness() {}

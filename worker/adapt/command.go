@@ -167,7 +167,7 @@ func (c command) run(ctx context.Context, facts []string, body io.Reader, stderr
 		return worker.Discard(failure)
 	case end == warned && (code != 0 || c.cfg.HandBackOnStop):
 		return fmt.Errorf("%w, after the stop signal: %w", failure, worker.ErrShutdown)
-	case everyProcessSignalled(ctx, witness):
+	case witness.Signalled(worker.Stopping(ctx)):
 		return fmt.Errorf("%w, after a signal to every process: %w", failure, worker.ErrShutdown)
 	case code == 0:
 		return nil

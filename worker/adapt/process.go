@@ -18,8 +18,6 @@ const (
 	// resultDelay is how long a cancellation waits for a result that may be there already.
 	// A worker that was frozen learns of a job's end and of its lost lease at the same moment.
 	resultDelay = 100 * time.Millisecond
-	// signalSpread is how long a signal for every process may take to reach them all, one after another.
-	signalSpread = 100 * time.Millisecond
 )
 
 // exitSignals are those that programs and their frameworks take as a request to exit.
@@ -80,23 +78,4 @@ func hasExited(program *process.Group) bool {
 	case <-time.After(resultDelay):
 		return !program.Running()
 	}
-}
-
-// everyProcessSignalled reports whether the signal that stops the worker went to the program too.
-// Whichever of the worker and the witness has had a signal, the other is given time to get it.
-func everyProcessSignalled(ctx context.Context, witness *process.Witness) bool {
-	select {
-	case <-worker.Stopping(ctx):
-		time.Sleep(signalSpread)
-		return witness.Signalled()
-	default:
-	}
-	if !witness.Signalled() {
-		return false
-	}
-	select { // until the worker is stopping, ErrShutdown counts as a failure
-	case <-worker.Stopping(ctx):
-	case <-time.After(10 * signalSpread):
-	}
-	return true
 }
