@@ -58,6 +58,8 @@ type Message struct {
 	DeduplicationID            string // a repeat within five minutes is accepted and dropped
 	Attributes                 map[string]types.MessageAttributeValue
 	Delay                      time.Duration
+
+	sourceARN string // of the queue whose redrive policy moved it here
 }
 
 // Queue is one queue. Its methods act from outside: they are not counted as calls and meet no faults.

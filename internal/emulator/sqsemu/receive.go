@@ -120,7 +120,7 @@ func (q *Queue) redrive(m *message) {
 		dead.mu.Lock()
 		defer dead.mu.Unlock()
 		moved := m.Message
-		moved.Delay = 0
+		moved.Delay, moved.sourceARN = 0, q.ARN
 		dead.add(moved, Fate{ID: m.fate.ID, SentAt: m.fate.SentAt, SentBy: m.fate.SentBy, Receives: slices.Clone(m.fate.Receives)})
 	}
 }
@@ -134,6 +134,9 @@ func (q *Queue) render(m *message, in *sqs.ReceiveMessageInput) types.Message {
 	}
 	if m.GroupID != "" {
 		system["MessageGroupId"] = m.GroupID
+	}
+	if m.sourceARN != "" { // AWS's reply is quoted in softwaremill/elasticmq#921
+		system["DeadLetterQueueSourceArn"] = m.sourceARN
 	}
 	if m.TraceHeader != "" {
 		system["AWSTraceHeader"] = m.TraceHeader

@@ -44,6 +44,7 @@ func New(cloud *emulator.Cloud) *Service {
 	emulator.Handle(api, "CreateQueue", s.createQueue)
 	emulator.Handle(api, "GetQueueUrl", s.getQueueURL)
 	emulator.Handle(api, "GetQueueAttributes", s.getQueueAttributes)
+	emulator.Handle(api, "ListDeadLetterSourceQueues", s.listSources)
 	emulator.Handle(api, "SendMessage", s.sendMessage)
 	emulator.Handle(api, "SendMessageBatch", s.sendMessageBatch)
 	emulator.Handle(api, "ReceiveMessage", s.receiveOnWire)
