@@ -34,7 +34,7 @@ func withMessage(ctx context.Context, m *worker.Message) context.Context {
 // handler returns. [Command], [HTTP] and [Post] read every body in this way.
 func Body(ctx context.Context, m *worker.Message) *io.SectionReader {
 	if stream := payload.StreamOf(ctx); stream != nil && m.Body == "" {
-		return stream()
+		return stream.Open()
 	}
 	return io.NewSectionReader(strings.NewReader(m.Body), 0, int64(len(m.Body)))
 }

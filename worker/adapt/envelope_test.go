@@ -53,16 +53,25 @@ func TestEveryEnvelopeIsOpenedOrFailsWithItsAdapter(t *testing.T) {
 	const (
 		runs    = "(one job runs)"
 		skipped = "(deleted with no job)"
-		useSNS  = "adapt.SNS opens"
-		useEB   = "adapt.EventBridge opens"
-		useS3   = "adapt.S3 "
-		usePtr  = "s3payload.Handler fetches"
+		isSNS   = "it is an SNS envelope"
+		isEB    = "it is an EventBridge event"
+		isS3    = "it is an S3 event"
+		isPtr   = "it is a pointer to a payload in S3"
+		useSNS  = isSNS + ", which adapt.SNS opens"
+		useEB   = isEB + ", which adapt.EventBridge opens"
+		useS3   = "which adapt.S3 "
+		usePtr  = isPtr + ", which s3payload.Handler fetches"
 		notEB   = "not a whole EventBridge event"
-		notS3   = "not an S3 event"
+		notS3   = "not a whole S3 event"
+		noField = "it sets none of the fields Weight"
+		notJSON = "it is not valid JSON at byte"
+		narrow  = "narrow the rule's pattern"
 	)
 	type outcomes = [5]string // for each of adapterNames: one of the first two, or a part of the error
 	all := func(s string) outcomes { return outcomes{s, s, s, s, s} }
 	butJSON := func(s string) outcomes { return outcomes{useSNS, s, s, s, s} }
+	foreign := outcomes{noField, noField, notEB, notS3, noField}
+	const damaged = "a damaged SNS envelope: " + notJSON
 	change := func(text, old, to string) string {
 		require.Contains(t, text, old)
 		return strings.Replace(text, old, to, 1)
@@ -82,50 +91,50 @@ func TestEveryEnvelopeIsOpenedOrFailsWithItsAdapter(t *testing.T) {
 		"SNS after a BOM":           {"\uFEFF" + sns, outcomes{useSNS, runs, notEB, notS3, runs}},
 		"SNS test event":            {change(sns, "us-east-1:123456789012:orders", "EXAMPLE"), outcomes{useSNS, runs, notEB, notS3, runs}},
 		"SNS with an odd time":      {change(sns, "2026-03-01T10:00:00.000Z", "today"), outcomes{useSNS, runs, notEB, notS3, runs}},
-		"SNS in SNS":                {wrap(sns, ""), all(useSNS)},
-		"SNS, trailing comma":       {comma(sns), butJSON("adapt.SNS cannot open, since it is not valid JSON: at byte")},
-		"SNS, cut short":            {sns[:80], butJSON("adapt.SNS cannot open")},
+		"SNS in SNS":                {wrap(sns, ""), outcomes{useSNS, useSNS, isSNS, isSNS, useSNS}},
+		"SNS, trailing comma":       {comma(sns), outcomes{notJSON, damaged, damaged, damaged, damaged}},
+		"SNS, cut short":            {sns[:80], outcomes{notJSON, damaged, damaged, damaged, damaged}},
 		"SNS, no Message":           {change(sns, `"Message" :`, `"Text" :`), butJSON("no text in Message")},
 		"SNS, no Type":              {change(sns, `"Type"`, `"Kind"`), butJSON("want Notification")},
-		"SNS, no MessageId":         {change(sns, "MessageId", "Other"), all("adapt.SNS opens only one with")},
-		"SNS, no TopicArn":          {change(sns, "TopicArn", "Other"), all("adapt.SNS opens only one with")},
-		"SNS, a name for its ARN":   {change(sns, "arn:aws:sns:us-east-1:123456789012:", ""), all("adapt.SNS opens only one with")},
-		"SNS in lower case":         {strings.ToLower(sns), all("adapt.SNS opens only one with")},
-		"SNS, only Type, Message":   {`{"Type":"Notification","Message":"{}"}`, all("adapt.SNS opens only one with")},
+		"SNS, no MessageId":         {change(sns, "MessageId", "Other"), all("it is an altered SNS envelope")},
+		"SNS, no TopicArn":          {change(sns, "TopicArn", "Other"), foreign},
+		"SNS, a name for its ARN":   {change(sns, "arn:aws:sns:us-east-1:123456789012:", ""), all("it is an altered SNS envelope")},
+		"SNS in lower case":         {strings.ToLower(sns), all("it is an altered SNS envelope")},
+		"SNS, only Type, Message":   {`{"Type":"Notification","Message":"{}"}`, foreign},
 		"SNS confirmation":          {change(sns, "Notification", "SubscriptionConfirmation"), butJSON("SubscribeURL confirms")},
-		"SNS as Lambda is given it": {`{"Records":[{"EventSource":"aws:sns","Sns":` + sns + `}]}`, all("a list of Records")},
+		"SNS as Lambda is given it": {`{"Records":[{"EventSource":"aws:sns","Sns":` + sns + `}]}`, foreign},
 
-		"EventBridge":                  {bridge, outcomes{useEB, useEB, runs, useEB, useEB}},
-		"EventBridge, few fields":      {`{"detail-type":"Order","detail":` + anOrder + `}`, outcomes{useEB, useEB, runs, useEB, useEB}},
-		"EventBridge, detail as text":  {event("shop", "Order", quote(anOrder)), outcomes{useEB, useEB, runs, useEB, useEB}},
-		"EventBridge, an odd time":     {change(bridge, `"2026-03-01T10:00:00Z"`, "7"), outcomes{useEB, useEB, runs, useEB, useEB}},
-		"EventBridge, no detail-type":  {change(bridge, "detail-type", "other"), outcomes{useEB, useEB, runs, useEB, useEB}},
-		"EventBridge in SNS":           {wrap(bridge, ""), outcomes{useSNS, useEB, runs, useEB, useEB}},
-		"EventBridge, no detail":       {change(bridge, `"detail":`, `"other":`), outcomes{useEB, useEB, "detail is missing", useEB, useEB}},
-		"EventBridge, a null detail":   {event("shop", "Order", "null"), outcomes{useEB, useEB, "detail is missing", useEB, useEB}},
-		"EventBridge, an empty detail": {event("shop", "Order", "{}"), outcomes{useEB, useEB, "has no field of", useEB, useEB}},
-		"EventBridge, trailing comma":  {comma(bridge), all(useEB)},
-		"EventBridge, cut short":       {bridge[:60], all(useEB)},
+		"EventBridge":                  {bridge, outcomes{useEB, useEB, runs, isEB, useEB}},
+		"EventBridge, few fields":      {`{"detail-type":"Order","detail":` + anOrder + `}`, outcomes{useEB, useEB, runs, isEB, useEB}},
+		"EventBridge, detail as text":  {event("shop", "Order", quote(anOrder)), outcomes{useEB, useEB, runs, isEB, useEB}},
+		"EventBridge, an odd time":     {change(bridge, `"2026-03-01T10:00:00Z"`, "7"), outcomes{useEB, useEB, runs, isEB, useEB}},
+		"EventBridge, no detail-type":  {change(bridge, "detail-type", "other"), outcomes{useEB, useEB, runs, isEB, useEB}},
+		"EventBridge in SNS":           {wrap(bridge, ""), outcomes{useSNS, useEB, runs, isEB, useEB}},
+		"EventBridge, no detail":       {change(bridge, `"detail":`, `"other":`), outcomes{useEB, useEB, "detail is missing", isEB, useEB}},
+		"EventBridge, a null detail":   {event("shop", "Order", "null"), outcomes{useEB, useEB, "detail is missing", isEB, useEB}},
+		"EventBridge, an empty detail": {event("shop", "Order", "{}"), outcomes{useEB, useEB, narrow, isEB, useEB}},
+		"EventBridge, trailing comma":  {comma(bridge), all(notJSON)},
+		"EventBridge, cut short":       {bridge[:60], all(notJSON)},
 
-		"S3":                       {record, outcomes{useS3, useS3, useS3, runs, useS3}},
-		"S3 in SNS":                {wrap(record, ""), outcomes{useSNS, useS3, useS3, runs, useS3}},
-		"S3, a time with no zone":  {change(record, "000Z", "000"), outcomes{useS3, useS3, useS3, runs, useS3}},
-		"S3 test event":            {s3TestEvent, outcomes{useS3, useS3, useS3, skipped, useS3}},
-		"S3, no key":               {change(record, `"key"`, `"other"`), outcomes{useS3, useS3, useS3, "record 1 has no", useS3}},
-		"S3, no records":           {`{"Records":[]}`, all(useS3)},
-		"S3, trailing comma":       {comma(record), all(useS3)},
-		"S3 test event, cut short": {s3TestEvent[:60], all(useS3)},
-		"S3 from EventBridge":      {s3Bridge, outcomes{useS3, useS3, "has no field of", runs, useS3}},
+		"S3":                       {record, outcomes{useS3, useS3, isS3, runs, useS3}},
+		"S3 in SNS":                {wrap(record, ""), outcomes{useSNS, useS3, isS3, runs, useS3}},
+		"S3, a time with no zone":  {change(record, "000Z", "000"), outcomes{useS3, useS3, isS3, runs, useS3}},
+		"S3 test event":            {s3TestEvent, outcomes{useS3, useS3, isS3, skipped, useS3}},
+		"S3, no key":               {change(record, `"key"`, `"other"`), outcomes{useS3, useS3, isS3, "record 1 has no", useS3}},
+		"S3, no records":           {`{"Records":[]}`, foreign},
+		"S3, trailing comma":       {comma(record), all(notJSON)},
+		"S3 test event, cut short": {s3TestEvent[:60], all(notJSON)},
+		"S3 from EventBridge":      {s3Bridge, outcomes{useS3, useS3, narrow, runs, useS3}},
 		"S3 from EventBridge, no key": {
-			change(s3Bridge, `"key"`, `"other"`), outcomes{useS3, useS3, "has no field of", "no detail.object.key", useS3},
+			change(s3Bridge, `"key"`, `"other"`), outcomes{useS3, useS3, narrow, "no detail.object.key", useS3},
 		},
 
-		"pointer":               {pointer, outcomes{usePtr, usePtr, usePtr, usePtr, runs}},
-		"pointer in SNS":        {wrap(pointer, size), outcomes{useSNS, usePtr, usePtr, usePtr, runs}},
-		"bare pointer in SNS":   {wrap(barePointer, size), outcomes{useSNS, usePtr, usePtr, usePtr, runs}},
-		"bare pointer, no size": {barePointer, all(usePtr)},
-		"pointer, no key":       {change(pointer, "s3Key", "other"), outcomes{usePtr, usePtr, usePtr, usePtr, "no s3BucketName or no s3Key"}},
-		"pointer, cut short":    {pointer[:70], outcomes{usePtr, usePtr, usePtr, usePtr, "does not decode"}},
+		"pointer":               {pointer, outcomes{usePtr, usePtr, isPtr, isPtr, runs}},
+		"pointer in SNS":        {wrap(pointer, size), outcomes{useSNS, usePtr, isPtr, isPtr, runs}},
+		"bare pointer in SNS":   {wrap(barePointer, size), outcomes{useSNS, usePtr, isPtr, isPtr, runs}},
+		"bare pointer, no size": {barePointer, foreign},
+		"pointer, no key":       {change(pointer, "s3Key", "other"), outcomes{usePtr, usePtr, isPtr, isPtr, "no s3BucketName or no s3Key"}},
+		"pointer, cut short":    {pointer[:70], outcomes{usePtr, usePtr, isPtr, isPtr, "does not decode"}},
 	} {
 		for i, adapter := range adapterNames {
 			t.Run(name+"/"+adapter, func(t *testing.T) {

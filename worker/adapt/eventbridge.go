@@ -3,7 +3,6 @@ package adapt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/holdfast/holdfast/worker"
@@ -39,7 +38,7 @@ func EventBridge(next worker.Handler) worker.Handler {
 		e := readEnvelope(m.Body)
 		detail, err := e.detail()
 		if err != nil {
-			return e.withAdvice(fmt.Errorf("adapt: the body is not a whole EventBridge event: %w", err))
+			return e.refuse(m, "EventBridge event", err)
 		}
 		opened := *m
 		opened.Body = detail

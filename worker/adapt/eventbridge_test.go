@@ -63,7 +63,7 @@ func TestScheduledEventNeedsATypeThatExpectsNothing(t *testing.T) {
 	for _, detail := range []string{`{}`, `"{}"`} {
 		tick := body(event("aws.events", "Scheduled Event", detail))
 		requireDone(t, adapt.EventBridge(adapt.JSON(collect(new([]struct{})))), tick)
-		requireKept(t, adapt.EventBridge(adapt.JSON(collect(new([]parcel)))), tick, `"Scheduled Event" has no field of adapt_test.parcel`)
+		requireKept(t, adapt.EventBridge(adapt.JSON(collect(new([]parcel)))), tick, "no adapt_test.parcel: the EventBridge event's detail sets no field")
 	}
 	requireDone(t, adapt.EventBridge(adapt.JSON(collect(new([]parcel)))), body(event("shop", "Order", `{"WEIGHT":0}`)))
 }

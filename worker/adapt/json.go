@@ -1,99 +1,95 @@
 package adapt
 
 import (
-	"cmp"
 	"context"
-	"encoding/json"
+	"errors"
 	"fmt"
 	"reflect"
 	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/jsonbody"
 )
 
-// envelopeFields are the names that only envelopes have, in lower case. A struct
-// with one of them is meant to be given an envelope.
-var envelopeFields = []string{"detail", "detail-type", "message", "topicarn", "records"}
-
 // JSON returns a handler that decodes each body into a new T, by the rules of
-// [json.Unmarshal], and calls h. A body that does not decode fails without a call.
+// [encoding/json.Unmarshal], and calls h. [Message] gives h the rest of the message.
+// A body that does not decode fails without a call. The error names the field, and never its value.
 //
-// So does a body that would pass for a T with nothing set: null, or an envelope
-// from SNS, EventBridge, S3 or an extended client. The error names the adapter that
-// opens it. T is given the envelope itself if it is a map, an interface, a type that
-// decodes itself, an empty struct, or a struct with a field named detail,
-// detail-type, Message, TopicArn or Records.
+// A body that was not written for T fails too, since it would pass for a job with nothing set:
+//
+//   - an object that has keys, none of which the struct knows, alone or in a list;
+//   - an envelope from SNS, EventBridge, S3 or an extended client, unless all of the
+//     struct's fields are the envelope's. The error names the adapter that opens it;
+//   - null, unless T is a slice, and an EventBridge event whose detail is empty.
+//
+// A map, an interface, an empty struct and a type that decodes itself are given any body but null.
 func JSON[T any](h func(ctx context.Context, v T) error) worker.Handler {
 	typ := reflect.TypeFor[T]()
-	names := fieldNames(typ)
-	takesEnvelopes := len(names) == 0 || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(envelopeFields, name) })
-
+	shape := jsonbody.ShapeOf(typ)
 	return func(ctx context.Context, m *worker.Message) error {
-		var v *T
-		if err := decode(m.Body, &v); err != nil {
-			return readEnvelope(m.Body).withAdvice(fmt.Errorf("adapt: the body is not JSON for %v: %w", typ, err))
+		var v T
+		err := jsonbody.Decode(m.Body, &v)
+		if err == nil {
+			err = checkShape(ctx, m.Body, typ, shape)
 		}
-		if v == nil {
-			return fmt.Errorf("adapt: the body is null, and not JSON for %v", typ)
+		if err = checkEnvelope(m, shape.Keys(), err); err != nil {
+			return fmt.Errorf("adapt: the body is no %s: %w", typeName(typ), err)
 		}
-		if !takesEnvelopes {
-			if f, certain := readEnvelope(m.Body).format(); certain || f != noFormat && isZero(v) {
-				return fmt.Errorf("adapt: the body is no %v: it is %s", typ, f)
-			}
-			// A rule that matches too much brings events of other types, which are as easily lost.
-			if event, ok := FromEventBridge(ctx); ok && isZero(v) && !mentionsAny(m.Body, names) {
-				return fmt.Errorf("adapt: the detail of the EventBridge event %.128q has no field of %v: narrow the rule's pattern", event.DetailType, typ)
-			}
-		}
-		return h(withMessage(ctx, m), *v)
+		return h(withMessage(ctx, m), v)
 	}
 }
 
-// fieldNames returns, in lower case, the names that the decoder matches in t. It
-// returns none unless t is a struct, or points to one, that is decoded field by field.
-func fieldNames(t reflect.Type) []string {
-	t = indirect(t)
-	if t.Kind() != reflect.Struct || reflect.PointerTo(t).Implements(reflect.TypeFor[json.Unmarshaler]()) {
+// checkShape says why a body that has decoded as a typ was not written for one.
+func checkShape(ctx context.Context, body string, typ reflect.Type, shape *jsonbody.Shape) error {
+	body = jsonbody.Trim(body)
+	_, inEvent := FromEventBridge(ctx)
+	switch fits, keys := shape.Fits(body), shape.Keys(); {
+	case body == "null" && typ.Kind() != reflect.Slice: // Go and Java write a list that was never added to as null
+		return errors.New("it is null")
+	case inEvent && len(keys) > 0 && (!fits || jsonbody.Trim(body[1:]) == "}"):
+		return errors.New("the EventBridge event's detail sets no field: narrow the rule's pattern")
+	case !fits && len(keys) > 0:
+		return fmt.Errorf("it sets none of the fields %s", strings.Join(keys, ", "))
+	case !fits:
+		return errors.New("one of its elements sets no field")
+	}
+	return nil
+}
+
+// checkEnvelope refuses an envelope that lacks one of a struct's keys. Otherwise
+// it returns err, which is what else is wrong with the body, with any advice added.
+func checkEnvelope(m *worker.Message, keys []string, err error) error {
+	if err == nil && len(keys) == 0 {
 		return nil
 	}
-	var names []string
-	structs := []reflect.Type{t} // and those that it embeds, which may embed it in turn
-	for i := 0; i < len(structs); i++ {
-		for f := range structs[i].Fields() {
-			tag := f.Tag.Get("json")
-			name, _, _ := strings.Cut(tag, ",")
-			inner := indirect(f.Type)
-			switch embedded := f.Anonymous && inner.Kind() == reflect.Struct; {
-			case tag == "-" || !f.IsExported() && !embedded:
-			case !embedded || name != "":
-				names = append(names, strings.ToLower(cmp.Or(name, f.Name)))
-			case !slices.Contains(structs, inner):
-				structs = append(structs, inner)
-			}
-		}
+	e := readEnvelope(m.Body)
+	switch f := e.formatOf(m); {
+	case f == nil:
+	case !e.hasAll(f, keys):
+		return fmt.Errorf("it is %s, which %s", f.name, f.opener)
+	case err != nil:
+		return fmt.Errorf("%w; it is %s, which %s", err, f.name, f.opener)
 	}
-	return names
+	return err
 }
 
-func indirect(t reflect.Type) reflect.Type {
-	for t.Kind() == reflect.Pointer {
-		t = t.Elem()
-	}
-	return t
+// typeName keeps a struct that has no name from crowding out the rest of an error.
+func typeName(t reflect.Type) string {
+	name, _, _ := strings.Cut(t.String(), " {")
+	return name
 }
 
-// isZero reports whether nothing is set in the struct that v leads to.
-func isZero[T any](v *T) bool {
-	value := reflect.ValueOf(v)
-	for value.Kind() == reflect.Pointer && !value.IsNil() {
-		value = value.Elem()
+// hasAll reports whether the envelope has each of keys, or may have it in its format f.
+func (e *envelope) hasAll(f *format, keys []string) bool {
+	drop := func(key string) {
+		keys = slices.DeleteFunc(keys, func(k string) bool { return strings.EqualFold(k, key) })
 	}
-	return value.IsZero()
-}
-
-// mentionsAny tells a body that sets a field to zero from one that lacks it.
-func mentionsAny(body string, names []string) bool {
-	body = strings.ToLower(body)
-	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(body, `"`+name+`"`) })
+	for _, key := range f.optional {
+		drop(key)
+	}
+	for key := range jsonbody.Members([]byte(jsonbody.Trim(e.body))) {
+		drop(key)
+	}
+	return len(keys) == 0
 }

@@ -3,6 +3,7 @@ package adapt_test
 import (
 	"context"
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -43,13 +44,16 @@ func TestJSONBodiesAsPeopleSendThemDecodeAlike(t *testing.T) {
 
 func TestBodyThatDoesNotDecodeIsDeadLetteredWithItsCause(t *testing.T) {
 	for text, cause := range map[string]string{
-		`hello`:            "not JSON for adapt_test.order: at byte 1",
-		`{'id': 1}`:        "at byte 2",
-		`{"id":1`:          "unexpected end",
-		`{"id":1}{"id":2}`: "after top-level value",
-		`{"id":"1"}`:       "order.ID of type int64",
-		`"{\"id\":1}"`:     "cannot unmarshal string",
-		` null `:           "the body is null",
+		`hello`:                "no adapt_test.order: it is not valid JSON at byte 1 of 5",
+		`{'id': 1}`:            "at byte 2",
+		`{"id":1`:              "at byte 7 of 7",
+		`{"id":1}{"id":2}`:     "at byte 9",
+		`{"id":"1"}`:           "the field ID has a JSON string that does not fit int64",
+		`"{\"id\":1}"`:         "it has a JSON string that does not fit adapt_test.order",
+		` null `:               "it is null",
+		`{"payload":{"id":7}}`: "it sets none of the fields ID, Note",
+		`{"S3Payload":{"Id":"1","Bucket":"b","Key":"k"}}`: "it sets none of the fields ID, Note",
+		`H4sIAAAAAAAAA6tWykxRsjKvBQA=`:                    "it is compressed with gzip",
 	} {
 		var seen []order
 		requireKept(t, adapt.JSON(collect(&seen)), body(text), cause)
@@ -85,34 +89,73 @@ func calls[T any](text string) bool {
 	return err == nil && len(seen) == 1
 }
 
-func TestTypesThatAreMeantForAnEnvelopeAreGivenIt(t *testing.T) {
-	type withDetail struct{ Detail order }
-	type cycle struct {
-		*cycle //nolint:unused // only reflection reaches it
-		ID     int
+func TestBodyThatWouldSetNothingIsRefusedAtAnyDepth(t *testing.T) {
+	type tree struct {
+		*tree    //nolint:unused // only reflection reaches it
+		Parcel   parcel
+		Children []tree
 	}
-	for _, text := range []string{wrap(anOrder, ""), event("shop", "Order", anOrder), notification("a"), s3TestEvent} {
-		for i, takes := range []func(string) bool{
-			calls[map[string]any], calls[any], calls[json.RawMessage], calls[decodesItself], calls[*decodesItself], calls[struct{}],
-			calls[withDetail], calls[**withDetail], calls[struct{ withDetail }], calls[struct{ Message string }],
-			calls[struct{ TopicARN string }], calls[struct{ Records []any }],
-			calls[struct {
-				Kind string `json:"detail-type,omitempty"`
-			}],
-		} {
-			assert.True(t, takes(text), "type %d: %s", i, text)
-		}
-		for i, takes := range []func(string) bool{
-			calls[parcel], calls[*parcel], calls[struct{ parcel }], calls[struct{ ID, Source, Type, Bucket string }], calls[cycle],
-			calls[struct{ Event withDetail }],
-			calls[struct {
-				Weight  int
-				Detail  string `json:"-"`
-				Message string `json:"text"`
-				records []any
-			}],
-		} {
-			assert.False(t, takes(text), "type %d: %s", i, text)
+	for text, want := range map[string]bool{
+		`{}`: true, `{"parcel":{}}`: true, `{"children":[]}`: true, `{"children":null}`: true,
+		`{"parcel":{"new":1},"children":[{"parcel":{"weight":0}}]}`: true,
+
+		`{"new":1}`: false, `{"parcel":{"new":1}}`: false, `{"parcel":null,"new":1}`: false, `{"children":[{},{"new":1}]}`: false,
+	} {
+		assert.Equal(t, want, calls[tree](text), text)
+	}
+	for text, want := range map[string]bool{
+		`[]`: true, `null`: true, `[{"weight":7},{}]`: true, `[{"weight":7},{"payload":{"weight":7}}]`: false, `[null]`: false,
+	} {
+		assert.Equal(t, want, calls[[]parcel](text), text)
+	}
+	assert.True(t, calls[[]*parcel](`[null]`))
+	assert.False(t, calls[[][2]*parcel](`[[{"payload":7}]]`))
+	assert.False(t, calls[map[string]int](`null`))
+}
+
+func TestEnvelopePassesOnlyIntoATypeThatIsMeantForIt(t *testing.T) {
+	type withDetail struct{ Detail order }
+	envelopes := map[string]string{"SNS": wrap(anOrder, ""), "EventBridge": event("shop", "Order", anOrder), "S3": notification("a")}
+	const every = "SNS EventBridge S3"
+	for i, c := range []struct {
+		calls func(string) bool
+		takes string
+	}{
+		{calls[map[string]any], every},
+		{calls[any], every},
+		{calls[json.RawMessage], every},
+		{calls[decodesItself], every},
+		{calls[*decodesItself], every},
+		{calls[struct{}], every},
+		{calls[withDetail], "EventBridge"},
+		{calls[**withDetail], "EventBridge"},
+		{calls[struct{ withDetail }], "EventBridge"},
+		{calls[struct {
+			Kind   string `json:"detail-type,omitempty"`
+			Replay string `json:"replay-name"`
+			Weight int    `json:"-"`
+		}], "EventBridge"},
+		{calls[struct{ Message, TopicARN, Subject, SequenceNumber string }], "SNS"},
+		{calls[struct{ Records []any }], "S3"},
+		{calls[struct {
+			Records []any
+			Event   string
+		}], "S3"},
+		{calls[parcel], ""},
+		{calls[struct{ Message, Recipient string }], ""},
+		{calls[struct {
+			withDetail
+			Weight int
+		}], ""},
+		{calls[struct {
+			Records []any
+			Weight  int
+		}], ""},
+		{calls[struct{ Records []parcel }], ""},
+		{calls[struct{ ID, Source, Type, Bucket string }], ""},
+	} {
+		for name, text := range envelopes {
+			assert.Equal(t, strings.Contains(c.takes, name), c.calls(text), "type %d, %s", i, name)
 		}
 	}
 }
@@ -126,7 +169,7 @@ func TestJobsThatResembleAnEnvelopeStillRun(t *testing.T) {
 		`{"weight":7,"s3BucketName":"b","s3Key":"k"}`,
 		`{"weight":7,"original":` + wrap("x", "") + `}`,
 		`{"weight":7,"original":` + event("shop", "Order", anOrder) + `}`,
-		`{"weight":0}`, `{}`, `{"Message":"tick"}`,
+		`{"weight":0}`, `{}`,
 	} {
 		assert.True(t, calls[parcel](text), text)
 	}

@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/payload"
 )
 
 const (
@@ -49,6 +50,9 @@ func Post(rawURL string, cfg HTTPConfig) (worker.Handler, error) {
 		client.Transport = NewTransport()
 	}
 	return newSqsd(target, cfg, func(r *http.Request) (*reply, error) {
+		if stream := payload.StreamOf(r.Context()); stream != nil {
+			stream.OutlastCancellation() // or the client would hang up when the body broke off
+		}
 		response, err := doOnceUp(client, r)
 		if err != nil {
 			return nil, fmt.Errorf("adapt: POST %s got no reply: %w", redact.URL(r.URL), err)

@@ -1,7 +1,6 @@
 package adapt
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -11,6 +10,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/jsonbody"
 )
 
 // S3Event is what happened to one object. Bucket and Key are always set. Any other
@@ -45,7 +45,7 @@ func S3(h func(ctx context.Context, e S3Event) error) worker.Handler {
 		e := readEnvelope(m.Body)
 		events, err := e.s3Events()
 		if err != nil {
-			return e.withAdvice(fmt.Errorf("adapt: the body is not an S3 event notification: %w", err))
+			return e.refuse(m, "S3 event", err)
 		}
 		if e.isEventBridge() {
 			ctx = e.withEvent(ctx)
@@ -64,11 +64,27 @@ func S3(h func(ctx context.Context, e S3Event) error) worker.Handler {
 				failures = append(failures, err)
 			}
 		}
-		if len(failures) > 1 {
-			return fmt.Errorf("adapt: %d of %d S3 records failed: %w", len(failures), len(events), errors.Join(failures...))
+		switch len(failures) {
+		case 0:
+			return nil
+		case 1:
+			return failures[0]
 		}
-		return errors.Join(failures...)
+		return fmt.Errorf("adapt: %d of %d S3 records are not done: %w", len(failures), len(events), errors.Join(failures...))
 	})
+}
+
+// isS3 knows a notification by its first record.
+func (e *envelope) isS3() bool {
+	for _, text := range jsonbody.Members(e.Records) {
+		var first s3Record
+		return json.Unmarshal(text, &first) == nil && first.S3.Bucket.Name != nil
+	}
+	return e.isS3TestEvent()
+}
+
+func (e *envelope) isS3TestEvent() bool {
+	return e.Service.text() == "Amazon S3" && e.Event.text() == "s3:TestEvent"
 }
 
 // s3Events returns no events, and no error, only for the test event.
@@ -81,7 +97,7 @@ func (e *envelope) s3Events() ([]S3Event, error) {
 		return []S3Event{event}, err
 	}
 	events, err := parseRecords(e.Records)
-	if err == nil && len(events) == 0 && (e.Service.text() != "Amazon S3" || e.Event.text() != "s3:TestEvent") {
+	if err == nil && len(events) == 0 && !e.isS3TestEvent() {
 		return nil, errors.New("it has no Records")
 	}
 	return events, err
@@ -116,17 +132,15 @@ func parseRecords(list field) ([]S3Event, error) {
 	}
 	var events []S3Event
 	var r s3Record
-	records := json.NewDecoder(bytes.NewReader(list))
-	_, _ = records.Token() // the bracket
-	for n := 1; records.More(); n++ {
+	for _, text := range jsonbody.Members(list) {
 		r = s3Record{}
-		err := records.Decode(&r)
+		err := json.Unmarshal(text, &r)
 		event := r.S3.event()
 		if err != nil || event.Bucket == "" || event.Key == "" {
-			return nil, fmt.Errorf("record %d has no s3.bucket.name or no s3.object.key", n)
+			return nil, fmt.Errorf("record %d has no s3.bucket.name or no s3.object.key", len(events)+1)
 		}
 		if event.Key, err = url.QueryUnescape(event.Key); err != nil { // S3 encodes a key as a form does, with + for a space
-			return nil, fmt.Errorf("the key of record %d: %w", n, err)
+			return nil, fmt.Errorf("the key of record %d is not URL-encoded", len(events)+1)
 		}
 		event.Name, event.Time, event.Region = r.EventName.text(), r.EventTime.time(), r.AWSRegion.text()
 		events = append(events, event)
@@ -136,8 +150,8 @@ func parseRecords(list field) ([]S3Event, error) {
 
 // bridgedS3Event leaves the key as it is: unlike a notification's, it is not URL-encoded.
 func (e *envelope) bridgedS3Event() (S3Event, error) {
-	if source := e.Source.text(); source != "aws.s3" {
-		return S3Event{}, fmt.Errorf("its source is %.64q, and not aws.s3", source)
+	if e.Source.text() != "aws.s3" {
+		return S3Event{}, errors.New("its source is not aws.s3")
 	}
 	var detail struct {
 		s3Entity

@@ -84,7 +84,7 @@ func TestOneRecordsDiscardNeverDeletesAnothersRetry(t *testing.T) {
 	assert.Equal(t, worker.EventDiscarded, attempt.Outcome)
 	assert.Equal(t, []string{"discard", "good"}, keys)
 
-	requireKept(t, h, body(notification("discard", "fail", "good")), "2 of 3 S3 records failed")
+	requireKept(t, h, body(notification("discard", "fail", "good")), "2 of 3 S3 records are not done")
 }
 
 func TestSeveralRecordsErrorsAreAJoin(t *testing.T) {

@@ -1,7 +1,6 @@
 package adapt
 
 import (
-	"bytes"
 	"context"
 	"encoding/base64"
 	"encoding/json"
@@ -14,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/jsonbody"
 )
 
 // maxPublishedAttributes bounds the memory that an envelope can claim. SQS allows a message ten.
@@ -48,8 +48,8 @@ func FromSNS(ctx context.Context) (SNSEnvelope, bool) {
 func SNS(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
 		e := readEnvelope(m.Body)
-		if e.broken != nil && e.brokenFormat() == snsFormat {
-			return fmt.Errorf("adapt: the body is an SNS envelope that adapt.SNS cannot open, since it is not valid JSON: %w", e.broken)
+		if e.isDamagedSNS() {
+			return fmt.Errorf("adapt: the body is a damaged SNS envelope: %w", e.broken)
 		}
 		if !e.isSNS() {
 			return next(ctx, m)
@@ -71,6 +71,12 @@ func (e *envelope) isSNS() bool {
 		e.MessageID.text() != "" && e.Timestamp.text() != "" && (e.Message != nil || e.snsType() == "notification")
 }
 
+// isDamagedSNS knows an object that does not decode by the names in its text.
+func (e *envelope) isDamagedSNS() bool {
+	return e.broken != nil && strings.HasPrefix(jsonbody.Trim(e.body), "{") &&
+		count(e.mentions("Notification"), e.mentions("MessageId"), e.mentions("TopicArn")) >= 2
+}
+
 func (e *envelope) snsType() string { return strings.ToLower(strings.TrimSpace(e.Type.text())) }
 
 func (e *envelope) hasSNSType() bool {
@@ -87,11 +93,11 @@ func (e *envelope) openSNS(m worker.Message) (*worker.Message, error) {
 	m.Body = e.Message.text()
 	switch kind := e.snsType(); {
 	case isConfirmation(kind):
-		return nil, fmt.Errorf("the message is a %s from the SNS topic %.512q, and no job: its SubscribeURL confirms the subscription", strings.TrimSpace(e.Type.text()), e.TopicARN.text())
+		return nil, errors.New("the message is about a subscription to an SNS topic, and no job: its SubscribeURL confirms the subscription")
 	case kind != "notification":
-		return nil, fmt.Errorf("the body has the fields of an SNS envelope, but its Type is %.64q: want Notification", e.Type.text())
+		return nil, errors.New("the body has the fields of an SNS envelope, but another Type: want Notification")
 	case m.Body == "":
-		return nil, fmt.Errorf("the SNS notification from %.512q has no text in Message", e.TopicARN.text())
+		return nil, errors.New("the SNS notification has no text in Message")
 	case e.MessageAttributes == nil || string(e.MessageAttributes) == "null":
 		return &m, nil
 	}
@@ -109,17 +115,14 @@ func addPublished(attributes map[string]types.MessageAttributeValue, published f
 	if !published.startsWith('{') {
 		return errors.New("they are no object")
 	}
-	members := json.NewDecoder(bytes.NewReader(published))
-	_, _ = members.Token() // the brace
-	for n := 1; members.More(); n++ {
-		if n > maxPublishedAttributes {
+	n := 0
+	for name, text := range jsonbody.Members(published) {
+		if n++; n > maxPublishedAttributes {
 			return fmt.Errorf("there are more than %d", maxPublishedAttributes)
 		}
-		key, _ := members.Token()
-		name, _ := key.(string)
 		var a struct{ Type, Value string }
-		if err := members.Decode(&a); err != nil {
-			return fmt.Errorf("the attribute %.256q: %w", name, err)
+		if json.Unmarshal(text, &a) != nil {
+			return fmt.Errorf("the attribute %.256q has no text in Type and Value", name)
 		}
 		if !strings.HasPrefix(a.Type, "Binary") {
 			attributes[name] = types.MessageAttributeValue{DataType: &a.Type, StringValue: &a.Value}

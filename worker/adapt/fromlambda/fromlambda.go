@@ -10,6 +10,7 @@ package fromlambda
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/rand"
 	"encoding/json"
@@ -17,6 +18,7 @@ import (
 	"fmt"
 	"maps"
 	"reflect"
+	"strconv"
 	"strings"
 
 	"github.com/aws/aws-lambda-go/events"
@@ -26,7 +28,10 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
 
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/jsonbody"
 )
+
+var errReported = errors.New("fromlambda: the function reported a batch item failure")
 
 // Config holds the facts that only Lambda would know. A function that does not read them needs neither.
 type Config struct {
@@ -36,7 +41,9 @@ type Config struct {
 	FunctionARN string
 }
 
-// Handler returns a handler that calls h, and retries the message if h fails.
+// Handler returns a handler that calls h, and retries the message if h fails. If the job is
+// cancelled before h returns, it fails whatever h returns. On Lambda a timeout does the same,
+// so functions often give up in silence when their context ends.
 //
 // The context has a [lambdacontext.LambdaContext] with a new request id, the trace
 // header where Lambda's runtime puts it, and [worker.Config.JobTimeout] as its deadline.
@@ -48,7 +55,10 @@ func Handler(h func(context.Context, events.SQSEvent) error, cfg Config) worker.
 		ctx = context.WithValue(ctx, "x-amzn-trace-id", m.Raw.Attributes["AWSTraceHeader"]) //nolint:revive,staticcheck // the runtime's own key, which the X-Ray SDK reads
 		r := record(m)
 		r.EventSourceARN, r.AWSRegion = cfg.EventSourceARN, source.Region
-		return h(ctx, events.SQSEvent{Records: []events.SQSMessage{r}})
+		if err := h(ctx, events.SQSEvent{Records: []events.SQSMessage{r}}); err != nil {
+			return err
+		}
+		return context.Cause(ctx)
 	}
 }
 
@@ -57,8 +67,8 @@ func Handler(h func(context.Context, events.SQSEvent) error, cfg Config) worker.
 // [events.SQSEventResponse] does, such as that type, a pointer to it or a map.
 //
 // Any failure in the report retries the message, even one with another id. So does a
-// response that may be a report gone wrong: a list, or text that names
-// batchItemFailures. Any other response deletes it.
+// response that may be a report gone wrong: a list that is not empty, or anything else that names
+// batchItemFailures or an itemIdentifier. Any other response deletes it.
 func BatchHandler[Response any](h func(context.Context, events.SQSEvent) (Response, error), cfg Config) worker.Handler {
 	return Handler(func(ctx context.Context, e events.SQSEvent) error {
 		response, err := h(ctx, e)
@@ -69,10 +79,13 @@ func BatchHandler[Response any](h func(context.Context, events.SQSEvent) (Respon
 		if err != nil {
 			return fmt.Errorf("fromlambda: the response does not encode as JSON: %w", err)
 		}
-		if text[0] == '[' {
+		if err := reportedFailure(text); err != nil {
+			return err
+		}
+		if text[0] == '[' && string(text) != "[]" {
 			return errors.New("fromlambda: the response is a list, and no report of batch item failures: use Func if it means success")
 		}
-		return reportedFailure(text)
+		return nil
 	}, cfg)
 }
 
@@ -81,7 +94,7 @@ func BatchHandler[Response any](h func(context.Context, events.SQSEvent) (Respon
 // error, or a response and an error. The event is decoded from JSON as on Lambda,
 // so it may be an *[events.SQSEvent], a struct of your own or a [json.RawMessage].
 //
-// A response is ignored unless it names batchItemFailures, as for [BatchHandler].
+// A response is ignored unless it names batchItemFailures or an itemIdentifier, as for [BatchHandler].
 // It is an error if function has another shape.
 func Func(function any, cfg Config) (worker.Handler, error) {
 	if err := checkShape(function); err != nil {
@@ -95,7 +108,7 @@ func Func(function any, cfg Config) (worker.Handler, error) {
 		}
 		response, err := h.Invoke(ctx, event)
 		if err != nil {
-			return err
+			return cmp.Or(decodeError(function, event), err)
 		}
 		return reportedFailure(response)
 	}, cfg), nil
@@ -120,17 +133,33 @@ func checkShape(function any) error {
 	return nil
 }
 
-// reportedFailure returns an error unless the function's response means success.
-func reportedFailure(response []byte) error {
-	if !bytes.Contains(bytes.ToLower(response), []byte("batchitemfailures")) {
+// decodeError returns an error if event does not decode into the function's argument.
+// Lambda's library gives its own error for that as the function's, and may quote the body in it.
+func decodeError(function any, event []byte) error {
+	t := reflect.TypeOf(function)
+	if _, ok := function.(lambda.Handler); ok || t.NumIn() == 0 || t.In(t.NumIn()-1).Kind() == reflect.Interface {
 		return nil
 	}
-	var report events.SQSEventResponse
-	if err := json.Unmarshal(response, &report); err != nil {
-		return fmt.Errorf("fromlambda: the response names batchItemFailures, but is no report of them (use Handler to ignore it): %w", err)
+	if err := jsonbody.Decode(string(event), reflect.New(t.In(t.NumIn()-1)).Interface()); err != nil {
+		return fmt.Errorf("fromlambda: the event does not decode into the function's argument: %w", err)
 	}
-	if len(report.BatchItemFailures) > 0 {
-		return errors.New("fromlambda: the function reported a batch item failure")
+	return nil
+}
+
+// reportedFailure returns an error unless the function's response means success.
+func reportedFailure(response []byte) error {
+	lower := bytes.ToLower(response)
+	if bytes.Contains(lower, []byte("batchitemfailures")) {
+		var report events.SQSEventResponse
+		if err := jsonbody.Decode(string(response), &report); err != nil {
+			return fmt.Errorf("fromlambda: the response names batchItemFailures, but is no report of them (use Handler to ignore it): %w", err)
+		}
+		if len(report.BatchItemFailures) > 0 {
+			return errReported
+		}
+	}
+	if bytes.Contains(lower, []byte("itemidentifier")) { // failures that were left bare, or put under another key
+		return errReported
 	}
 	return nil
 }
@@ -140,6 +169,9 @@ func record(m *worker.Message) events.SQSMessage {
 	r := events.SQSMessage{
 		MessageId: m.ID, ReceiptHandle: aws.ToString(m.Raw.ReceiptHandle), Body: m.Body, EventSource: "aws:sqs",
 		Attributes: maps.Clone(m.Raw.Attributes), MessageAttributes: make(map[string]events.SQSMessageAttribute, len(m.Attributes)),
+	}
+	if r.Attributes["ApproximateReceiveCount"] != "" { // SQS counts afresh for each copy, and a function may give up by this count
+		r.Attributes["ApproximateReceiveCount"] = strconv.Itoa(m.ReceiveCount)
 	}
 	if m.Body == aws.ToString(m.Raw.Body) { // or they are the checksums of an envelope
 		r.Md5OfBody, r.Md5OfMessageAttributes = aws.ToString(m.Raw.MD5OfBody), aws.ToString(m.Raw.MD5OfMessageAttributes)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"log"
 	"testing"
+	"time"
 
 	"github.com/aws/aws-lambda-go/events"
 	"github.com/aws/aws-lambda-go/lambdacontext"
@@ -66,7 +67,7 @@ func TestFuncFailsWhereLambdaWould(t *testing.T) {
 	assert.ErrorContains(t, call(t, func(*events.SQSEvent) (*events.SQSEventResponse, error) {
 		return &events.SQSEventResponse{BatchItemFailures: []events.SQSBatchItemFailure{{ItemIdentifier: "id"}}}, nil
 	}), "batch item failure")
-	assert.ErrorContains(t, call(t, func(string) {}), "cannot unmarshal object")
+	assert.ErrorContains(t, call(t, func(string) {}), "a JSON object that does not fit string")
 }
 
 func TestFuncRefusesOtherShapesUpFront(t *testing.T) {
@@ -107,4 +108,52 @@ func ExampleFunc() {
 	// Output:
 	// resize photo.jpg
 	// deleted
+}
+
+func TestFailuresOutsideAReportStillKeepTheMessage(t *testing.T) {
+	failure := events.SQSBatchItemFailure{ItemIdentifier: "id"}
+	for _, response := range []any{[]events.SQSBatchItemFailure{failure}, failure, map[string]any{"failures": []any{failure}}} {
+		assert.ErrorContains(t, call(t, func() (any, error) { return response, nil }), "batch item failure")
+		assert.ErrorContains(t, respond(response, nil), "batch item failure")
+	}
+	none := []events.SQSBatchItemFailure{}
+	assert.NoError(t, call(t, func() (any, error) { return none, nil }))
+	assert.NoError(t, respond(none, nil))
+}
+
+func TestFunctionThatGivesUpInSilenceLosesNoJob(t *testing.T) {
+	var giveUp context.CancelCauseFunc
+	anyShape, err := fromlambda.Func(func() { giveUp(worker.ErrShutdown) }, fromlambda.Config{})
+	require.NoError(t, err)
+	for _, h := range []worker.Handler{
+		anyShape,
+		fromlambda.Handler(func(context.Context, events.SQSEvent) error {
+			giveUp(worker.ErrShutdown)
+			return nil
+		}, fromlambda.Config{}),
+		fromlambda.BatchHandler(func(context.Context, events.SQSEvent) (events.SQSEventResponse, error) {
+			giveUp(worker.ErrShutdown)
+			return events.SQSEventResponse{}, nil
+		}, fromlambda.Config{}),
+	} {
+		ctx, cancel := context.WithCancelCause(t.Context())
+		giveUp = cancel
+		assert.ErrorIs(t, h(ctx, &worker.Message{}), worker.ErrShutdown)
+	}
+}
+
+func TestEventThatDoesNotDecodeIsNotQuoted(t *testing.T) {
+	err := call(t, func(struct{ Records []struct{ Body time.Time } }) {})
+	require.ErrorContains(t, err, "the field Records.Body has a value that does not fit time.Time")
+	assert.NotContains(t, err.Error(), "job")
+}
+
+func TestFunctionCountsTheReceivesOfEarlierCopies(t *testing.T) {
+	m := &worker.Message{ReceiveCount: 4}
+	m.Raw.Attributes = map[string]string{"ApproximateReceiveCount": "1"}
+	later := worker.Defer(time.Minute)
+	assert.Same(t, later, fromlambda.Handler(func(_ context.Context, e events.SQSEvent) error {
+		assert.Equal(t, "4", e.Records[0].Attributes["ApproximateReceiveCount"])
+		return later
+	}, fromlambda.Config{})(t.Context(), m))
 }

@@ -39,10 +39,10 @@ var bucketName = regexp.MustCompile(`^[a-z0-9._-]{3,255}$`)
 // checked returns cfg with its defaults, and with each bucket as its bare name.
 func (cfg Config) checked() (Config, error) {
 	if cfg.MaxSize < 0 {
-		return cfg, fmt.Errorf("the size limit, Config.MaxSize, is %d: it must be positive, or zero for the default", cfg.MaxSize)
+		return cfg, fmt.Errorf("the size limit is %d: it cannot be negative", cfg.MaxSize)
 	}
 	if len(cfg.Buckets) == 0 {
-		return cfg, errors.New("no bucket is named: set Config.Buckets to those that payloads are stored in")
+		return cfg, errors.New("no bucket is named: name those that payloads are stored in")
 	}
 	names := make([]string, len(cfg.Buckets))
 	for i, bucket := range cfg.Buckets {

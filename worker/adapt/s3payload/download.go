@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"sync"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/s3"
@@ -25,10 +26,16 @@ var errFinished = errors.New("s3payload: the payload is read after its handler r
 // breaks off, as S3 makes it do when a slow program leaves the connection idle,
 // the next request asks for the rest of the same object.
 type download struct {
-	ctx     context.Context
-	cancel  context.CancelCauseFunc // tells the handler that it will not get the rest
 	client  Client
+	bucket  *location
 	pointer payload.Pointer
+
+	ctx              context.Context // of the requests
+	cancel           context.CancelCauseFunc
+	job              context.Context         // the handler's
+	cancelJob        context.CancelCauseFunc // tells the handler that it will not get the rest
+	detach           func() bool             // keeps the end of job from ending ctx
+	opened, detached atomic.Bool
 
 	size int64
 	etag *string
@@ -37,6 +44,15 @@ type download struct {
 	reply   io.ReadCloser // or nil
 	offset  int64         // of the reply's next byte
 	failure error
+}
+
+// newDownload also returns the context for the handler, which ends if the download fails.
+func newDownload(ctx context.Context, client Client, b *location, pointer payload.Pointer) (context.Context, *download) {
+	d := &download{client: client, bucket: b, pointer: pointer}
+	d.job, d.cancelJob = context.WithCancelCause(ctx)
+	d.ctx, d.cancel = context.WithCancelCause(context.WithoutCancel(ctx))
+	d.detach = context.AfterFunc(d.job, func() { d.cancel(context.Cause(d.job)) })
+	return d.job, d
 }
 
 // start requests the object, and reads none of it.
@@ -54,14 +70,24 @@ func (d *download) start(maxSize int64) error {
 	return nil
 }
 
-func (d *download) reader() *io.SectionReader { return io.NewSectionReader(d, 0, d.size) }
+// Open implements [payload.Stream].
+func (d *download) Open() *io.SectionReader {
+	d.opened.Store(true)
+	return io.NewSectionReader(d, 0, d.size)
+}
 
-// ReadAt is called by reader, and so never past the object's end.
+// OutlastCancellation implements [payload.Stream].
+func (d *download) OutlastCancellation() {
+	d.detached.Store(true)
+	d.detach()
+}
+
+// ReadAt is called by what Open returns, and so never past the object's end.
 func (d *download) ReadAt(p []byte, offset int64) (int, error) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if d.ctx.Err() != nil {
-		return 0, d.fail(d.ctx.Err())
+	if d.ctx.Err() != nil || d.job.Err() != nil && !d.detached.Load() {
+		return 0, d.fail(context.Canceled)
 	}
 	if offset != d.offset {
 		d.closeReply()
@@ -106,8 +132,12 @@ func (d *download) resume() error {
 // get makes its reply the current one.
 func (d *download) get(in *s3.GetObjectInput) (*s3.GetObjectOutput, error) {
 	in.Bucket, in.Key = &d.pointer.Bucket, &d.pointer.Key
-	out, err := d.client.GetObject(d.ctx, in, func(o *s3.Options) {
-		o.DisableLogOutputChecksumValidationSkipped = true // or each object that has no checksum is a line on standard error
+	var out *s3.GetObjectOutput
+	err := d.bucket.call(func() (err error) {
+		out, err = d.client.GetObject(d.ctx, in, d.bucket.inRegion, func(o *s3.Options) {
+			o.DisableLogOutputChecksumValidationSkipped = true // or each object that has no checksum is a line on standard error
+		})
+		return err
 	})
 	switch {
 	case awserr.Code(err) == "NoSuchKey":
@@ -128,13 +158,15 @@ func (d *download) get(in *s3.GetObjectInput) (*s3.GetObjectOutput, error) {
 // fail cancels the handler before its reader sees an error, which a program would take
 // for the end of its input. If the job was cancelled first, that is the cause.
 func (d *download) fail(err error) error {
-	d.cancel(fmt.Errorf("s3payload: %s: %w", describe(d.pointer), err))
-	d.failure = context.Cause(d.ctx)
+	d.cancelJob(fmt.Errorf("s3payload: %s: %w", describe(d.pointer), err))
+	d.failure = context.Cause(d.job)
+	d.cancel(d.failure)
 	return d.failure
 }
 
 // finish ends the download, and returns what kept the handler from reading it, if anything.
 func (d *download) finish() error {
+	d.cancelJob(errFinished)
 	d.cancel(errFinished) // which ends a read that is under way
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -12,15 +12,14 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"slices"
 	"strings"
-	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/holdfast/holdfast/internal/afterdelete"
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
 	"github.com/holdfast/holdfast/worker/adapt/internal/payload"
@@ -37,7 +36,8 @@ type Client interface {
 // It includes [adapt.SNS], so either may come through a topic.
 //
 // A job fails without a call to next if its pointer is damaged, or if its object
-// is missing, too large, or in a bucket that cfg does not name.
+// is missing, too large, or in a bucket that cfg does not name. A bucket may be in
+// another Region than client's. A payload is passed on as it is stored, compressed or not.
 func Handler(client Client, next worker.Handler, cfg Config) (worker.Handler, error) {
 	if client == nil || next == nil {
 		return nil, errors.New("s3payload: the client or the handler is nil")
@@ -46,30 +46,35 @@ func Handler(client Client, next worker.Handler, cfg Config) (worker.Handler, er
 	if err != nil {
 		return nil, fmt.Errorf("s3payload: %w", err)
 	}
-	return adapt.SNS(fetcher{client, next, cfg}.handle), nil
+	f := fetcher{client: client, next: next, cfg: cfg, buckets: map[string]*location{}}
+	for _, name := range cfg.Buckets {
+		f.buckets[name] = new(location)
+	}
+	return adapt.SNS(f.handle), nil
 }
 
 type fetcher struct {
-	client Client
-	next   worker.Handler
-	cfg    Config
+	client  Client
+	next    worker.Handler
+	cfg     Config
+	buckets map[string]*location // by name
 }
 
 func (f fetcher) handle(ctx context.Context, m *worker.Message) error {
-	attributes := maps.Clone(m.Attributes)
-	maps.DeleteFunc(attributes, isSizeAttribute) // or a handler that forwards attributes would mark its own message as a pointer
-	if len(attributes) == len(m.Attributes) && !payload.HasClass(m.Body) {
+	if !payload.IsPointer(m) {
 		return f.next(ctx, m)
 	}
 	pointer, err := payload.Parse(m.Body)
 	if err != nil {
 		return fmt.Errorf("s3payload: the message is marked as a pointer to a payload in S3, but %w", err)
 	}
-	if !slices.Contains(f.cfg.Buckets, pointer.Bucket) {
+	if f.buckets[pointer.Bucket] == nil {
 		return fmt.Errorf("s3payload: the payload is in the bucket %.256q, and only %s may be read", pointer.Bucket, strings.Join(f.cfg.Buckets, ", "))
 	}
 	fetched := *m
-	fetched.Body, fetched.Attributes = "", attributes
+	fetched.Body, fetched.Attributes = "", maps.Clone(m.Attributes)
+	// A handler that forwarded the attribute would mark its own message as a pointer.
+	maps.DeleteFunc(fetched.Attributes, func(name string, _ types.MessageAttributeValue) bool { return payload.IsSizeAttribute(name) })
 	if err := f.run(ctx, pointer, &fetched); err != nil {
 		return err
 	}
@@ -79,16 +84,9 @@ func (f fetcher) handle(ctx context.Context, m *worker.Message) error {
 	return nil
 }
 
-// isSizeAttribute knows the attribute by which extended clients mark a pointer.
-func isSizeAttribute(name string, _ types.MessageAttributeValue) bool {
-	return name == "ExtendedPayloadSize" || name == "SQSLargePayloadSize"
-}
-
 // run calls next with the payload. If the download fails, that is the result whatever next made of it.
 func (f fetcher) run(ctx context.Context, pointer payload.Pointer, m *worker.Message) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	d := &download{ctx: ctx, cancel: cancel, client: f.client, pointer: pointer}
+	ctx, d := newDownload(ctx, f.client, f.buckets[pointer.Bucket], pointer)
 	err := d.start(f.cfg.MaxSize)
 	switch {
 	case err != nil:
@@ -106,7 +104,7 @@ func (f fetcher) run(ctx context.Context, pointer payload.Pointer, m *worker.Mes
 func (f fetcher) load(ctx context.Context, d *download, m *worker.Message) error {
 	var body strings.Builder
 	body.Grow(int(d.size))
-	if _, err := io.Copy(&body, d.reader()); err != nil {
+	if _, err := io.Copy(&body, d.Open()); err != nil {
 		return err
 	}
 	m.Body = body.String()
@@ -115,19 +113,21 @@ func (f fetcher) load(ctx context.Context, d *download, m *worker.Message) error
 
 // stream keeps a handler that reads only m.Body from deleting a job that it never saw.
 func (f fetcher) stream(ctx context.Context, d *download, m *worker.Message) error {
-	var asked atomic.Bool
-	err := f.next(payload.WithStream(ctx, func() *io.SectionReader {
-		asked.Store(true)
-		return d.reader()
-	}), m)
-	if asked.Load() || err != nil && ctx.Err() != nil {
+	err := f.next(payload.WithStream(ctx, d), m)
+	if d.opened.Load() || err != nil && (ctx.Err() != nil || putsOff(ctx, err)) {
 		return err
 	}
 	return errors.Join(err, errors.New("s3payload: the handler returned without reading its payload, which with Config.Stream only adapt.Body gives"))
 }
 
+// putsOff reports whether err says that the job is for later, as that of [worker.Defer] does.
+func putsOff(ctx context.Context, err error) bool {
+	job, ok := jobhook.From(ctx)
+	return errors.Is(err, jobhook.ErrAgain) || ok && job.Outcome(err) == jobhook.NoFailure
+}
+
 func (f fetcher) delete(ctx context.Context, p payload.Pointer) error {
-	if _, err := f.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &p.Bucket, Key: &p.Key}); err != nil {
+	if _, err := f.client.DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: &p.Bucket, Key: &p.Key}, f.buckets[p.Bucket].inRegion); err != nil {
 		return fmt.Errorf("s3payload: deleting %s: %w", describe(p), awserr.Explain("s3:DeleteObject", err))
 	}
 	return nil

@@ -260,7 +260,7 @@ func TestWrongSettingsAreErrorsUpFront(t *testing.T) {
 	_, err := s3payload.Handler(client, next, s3payload.Config{})
 	assert.ErrorContains(t, err, "no bucket is named")
 	_, err = s3payload.Handler(client, next, s3payload.Config{Buckets: []string{"payloads"}, MaxSize: -1})
-	assert.ErrorContains(t, err, "MaxSize")
+	assert.ErrorContains(t, err, "the size limit is -1")
 	_, err = s3payload.Handler(nil, next, s3payload.Config{Buckets: []string{"payloads"}})
 	assert.ErrorContains(t, err, "is nil")
 }

@@ -4,10 +4,12 @@
 package payload
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"strings"
+
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt/internal/jsonbody"
 )
 
 // Pointer says where an extended client has stored a message's real body.
@@ -16,10 +18,25 @@ type Pointer struct {
 	Key    string `json:"s3Key"`
 }
 
-// HasClass reports whether body starts as the pointers of AWS's own clients do: as
-// an array whose first element names a Java class. The rest may be damaged.
-func HasClass(body string) bool {
-	rest, isArray := strings.CutPrefix(trim(body), "[")
+// IsPointer reports whether m is marked as a pointer, by its body or by an attribute. The pointer may be damaged.
+func IsPointer(m *worker.Message) bool {
+	for name := range m.Attributes {
+		if IsSizeAttribute(name) {
+			return true
+		}
+	}
+	return hasClass(m.Body)
+}
+
+// IsSizeAttribute knows the attribute by which extended clients mark a pointer.
+func IsSizeAttribute(name string) bool {
+	return name == "ExtendedPayloadSize" || name == "SQSLargePayloadSize"
+}
+
+// hasClass reports whether body starts as the pointers of AWS's own clients do: as
+// an array whose first element names a Java class.
+func hasClass(body string) bool {
+	rest, isArray := strings.CutPrefix(jsonbody.Trim(body), "[")
 	rest = strings.TrimSpace(rest)
 	return isArray && (strings.HasPrefix(rest, `"software.amazon.payloadoffloading.PayloadS3Pointer"`) ||
 		strings.HasPrefix(rest, `"com.amazon.sqs.javamessaging.MessageS3Pointer"`))
@@ -29,10 +46,10 @@ func HasClass(body string) bool {
 func Parse(body string) (Pointer, error) {
 	var p Pointer
 	var err error
-	if text := trim(body); strings.HasPrefix(text, "[") {
-		err = json.Unmarshal([]byte(text), &[2]any{new(string), &p})
+	if strings.HasPrefix(jsonbody.Trim(body), "[") {
+		err = jsonbody.Decode(body, &[2]any{new(string), &p})
 	} else {
-		err = json.Unmarshal([]byte(text), &p)
+		err = jsonbody.Decode(body, &p)
 	}
 	if err != nil {
 		return Pointer{}, fmt.Errorf("it does not decode: %w", err)
@@ -42,5 +59,3 @@ func Parse(body string) (Pointer, error) {
 	}
 	return p, nil
 }
-
-func trim(body string) string { return strings.TrimSpace(strings.TrimPrefix(body, "\uFEFF")) }

@@ -5,8 +5,13 @@ import (
 	"io"
 )
 
-// Stream returns a new reader of a payload, from its first byte.
-type Stream func() *io.SectionReader
+// Stream is a payload that stays in S3 while its job runs.
+type Stream interface {
+	// Open returns a new reader of the payload, from its first byte.
+	Open() *io.SectionReader
+	// OutlastCancellation lets reads go on after the job is cancelled, until its handler returns.
+	OutlastCancellation()
+}
 
 type streamKey struct{}
 
