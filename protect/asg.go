@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math"
 	"strings"
 	"time"
 
@@ -18,8 +17,6 @@ import (
 )
 
 const (
-	// forever is the length of instance protection, which has no expiry.
-	forever time.Duration = math.MaxInt64 / 2
 	// poolInterval is the shortest visit to the warm pool that is sure to be noticed. A scale-out
 	// may follow a scale-in within seconds, and metadata is free to read.
 	poolInterval = 5 * time.Second

@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -38,6 +39,9 @@ type ecsTask struct {
 	meta       taskMetadata
 	client     *ecs.Client
 	identified bool // at the start
+
+	// inService is set once metadata or ECS has shown that the task belongs to a service, which it then always does.
+	inService atomic.Bool
 
 	// skipAgent sends protection calls straight to the API. Only syncFlag uses it.
 	skipAgent bool
@@ -93,6 +97,9 @@ func (t *ecsTask) identify(ctx context.Context) (err error) {
 	if t.meta, err = t.agent.metadata(ctx); err != nil {
 		return fmt.Errorf("reading ECS task metadata: %w", err)
 	}
+	if t.meta.ServiceName != "" || strings.HasPrefix(t.meta.Group, "service:") {
+		t.inService.Store(true)
+	}
 	t.client = ecs.NewFromConfig(t.awsCfg, func(o *ecs.Options) {
 		if task, err := arn.Parse(t.meta.TaskARN); err == nil {
 			o.Region = task.Region // awsCfg may be meant for a queue elsewhere
@@ -118,10 +125,13 @@ func (t *ecsTask) unprotect(ctx context.Context) error { return t.update(ctx, pr
 func (t *ecsTask) update(ctx context.Context, request protectionRequest) error {
 	err := awserr.Explain("ecs:UpdateTaskProtection", t.send(ctx, request))
 	if err == nil {
+		t.inService.Store(true)
 		return nil
 	}
 	// These reasons come as a failure under HTTP 200, but have been reported inside errors too.
 	switch text := err.Error(); {
+	case strings.Contains(text, "TASK_NOT_VALID") && t.inService.Load():
+		return &refusal{cause: err}
 	case strings.Contains(text, "TASK_NOT_VALID"):
 		return errStandalone
 	case strings.Contains(text, "TASK_STOPPING_OR_STOPPED"):

@@ -58,9 +58,20 @@ func (t *ecsTask) findService(ctx context.Context, opts []func(*ecs.Options)) er
 	if len(out.Tasks) == 0 {
 		return errors.New("ECS does not know this task")
 	}
-	t.service = strings.TrimPrefix(aws.ToString(out.Tasks[0].Group), "service:")
-	t.deployment = aws.ToString(out.Tasks[0].StartedBy)
+	service, ok := strings.CutPrefix(aws.ToString(out.Tasks[0].Group), "service:")
+	if !ok {
+		return fmt.Errorf("%w: the task's group names no service", errUnreadable)
+	}
+	t.service, t.deployment = service, aws.ToString(out.Tasks[0].StartedBy)
+	t.inService.Store(true)
 	return nil
+}
+
+// foundService reports whether ECS names a service for the task, which metadata may not have done.
+func (t *ecsTask) foundService(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, firstSurveyTimeout)
+	defer cancel()
+	return t.findService(ctx, nil) == nil
 }
 
 // serviceFleet reads a service from the viewpoint of a task in the given deployment.

@@ -1,146 +1,177 @@
 package protect
 
 import (
-	"context"
-	"fmt"
+	"cmp"
+	"math"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
 const (
-	// closeTimeout and the log's flush make the 10 s that Close promises. After a
-	// slow stop of the worker, that can run past ECS's default stopTimeout. No harm
-	// comes of it, since a task that ECS is stopping has no protection to clear.
-	closeTimeout = 9 * time.Second
-	// closeAttempts get past a throttle without holding up an exit in an outage.
-	closeAttempts = 3
+	// forever is the length of a grant that has no expiry.
+	forever time.Duration = math.MaxInt64 / 2
+	// maxGrant is ECS's limit.
+	maxGrant = 48 * time.Hour
+	// minSlack is the least by which a grant outlasts the deadline. It makes renewals rare for short jobs.
+	minSlack = 30 * time.Minute
+	// maxSlack reaches past the default MaxHold, so that a machine with long deadlines needs no renewal at all.
+	maxSlack = defaultMaxHold + minSlack
+	// renewAhead is enough of a grant to ride out an outage while renewing it.
+	renewAhead = 10 * time.Minute
+
+	// minCallTimeout outlasts the ECS agent's own 5 s, so that its answer is heard.
+	minCallTimeout = 6 * time.Second
+	// maxCallTimeout bounds how long a hung call delays the next, once an outage has ended.
+	maxCallTimeout = 30 * time.Second
+	// lateLanding is how long after it failed a call may still take effect. AWS gives no figure.
+	lateLanding = 15 * time.Second
 )
 
-// syncFlag sets and clears protection as the holders come and go. It is the only
-// goroutine that does, so a late "off" cannot overtake a newer "on".
-//
-// Calls are made under callCtx, which outlasts ctx: a call that Close cut short
-// could take effect after Close's own.
-func (g *Guard) syncFlag(ctx, callCtx context.Context) {
-	timer := time.NewTimer(0)
-	defer timer.Stop()
-	for ctx.Err() == nil {
-		c, due, wait := g.plan()
-		if due {
-			err := g.send(callCtx, c)
-			if isExemption(err) {
-				g.exempt(err)
-				return
-			}
-			g.report(c, err)
-			continue
-		}
-		timer.Reset(wait)
-		select {
-		case <-ctx.Done():
-		case <-timer.C:
-		case <-g.wakeup:
-		}
-	}
+// flagValue is the machine's protection, as far as the guard knows it.
+type flagValue int
+
+const (
+	unknown flagValue = iota
+	off
+	on
+)
+
+// flagState is what the guard knows of the machine's flag, and decides which call
+// gives it the wanted value. It knows nothing of holders, fleets or yields.
+type flagState struct {
+	value     flagValue
+	grantedAt time.Time
+	expires   time.Time // of the grant, while the flag is on
+	onSince   time.Time // zero from a confirmed "off" to the next grant
+	offSince  time.Time
+
+	// A call that timed out may still take effect, even after the opposite call that
+	// followed it. lateOn and lateOff are when that danger ends for each kind of call.
+	// repeatAt is when to repeat the call that it may have undone.
+	lateOn, lateOff, repeatAt time.Time
+	// repeatGrant asks for the current grant again, since the flag cannot be read to check it.
+	repeatGrant bool
+	callTime    time.Duration // how long the last successful call took, or a longer failed one since
+
+	setErr            error // of the last request for protection
+	refused           bool  // there has been a refusal since the last grant
+	outOfService      bool
+	setting, clearing retry
+
+	fault      error     // of the last call, unless it succeeded or met an ordinary refusal
+	faultSince time.Time // when the first call in this run of faults was sent
 }
 
-// plan returns the call that is due, or how long nothing will be.
-func (g *Guard) plan() (c call, due bool, wait time.Duration) {
-	g.mu.Lock()
-	s, now := &g.state, time.Now()
-	before := s.yield.cause
-	s.updateYield(now)
-	after := s.yield.cause
-	if after != before {
-		g.broadcast()
-	}
-	if c, due = s.due(now); due && c.grant == 0 {
-		s.flag = unknown // from here on nobody may be admitted on the old grant
-	}
-	g.wakeAt = s.nextChange(now)
-	wait = g.wakeAt.Sub(now)
-	g.mu.Unlock()
-
-	if before == "" && after != "" {
-		g.log.Info("protect: yielding: taking no new work, so that this machine can be stopped", "cause", string(after))
-	} else if before != "" && after == "" {
-		g.log.Info("protect: this machine was not stopped, and takes work again")
-	}
-	return c, due, wait
+type retry struct {
+	failures int
+	at       time.Time
 }
 
-// send makes a call and records its result.
-func (g *Guard) send(ctx context.Context, c call) (err error) {
-	g.mu.Lock()
-	timeout := g.state.callTimeout()
-	g.mu.Unlock()
-	ctx, cancel := context.WithTimeout(ctx, timeout)
-	defer cancel()
-	began := time.Now()
-	var lasts time.Duration
-	if c.grant > 0 {
-		lasts, err = g.platform.protect(ctx, c.grant)
-	} else {
-		err = g.platform.unprotect(ctx)
-	}
-	g.update(func(s *state) { s.record(c, began, time.Now(), lasts, err) })
-	return err
+func (r retry) afterFailure(now time.Time, limit time.Duration) retry {
+	return retry{r.failures + 1, now.Add(backoff.Delay(r.failures+1, limit))}
 }
 
-// report logs a call that failed and will be tried again.
-func (g *Guard) report(c call, err error) {
-	g.mu.Lock()
-	awaited := g.state.inReady+g.state.inAcquire > 0
-	g.mu.Unlock()
+// call is a request to the platform: for protection that lasts for grant, or for none if that is 0.
+type call struct {
+	grant time.Duration
+	// precaution means that the call only repeats a grant, which stands even if it fails.
+	precaution bool
+}
+
+// reply is how a call ended.
+type reply struct {
+	sent, received time.Time
+	lasts          time.Duration // the grant's length
+	err            error
+}
+
+func (f *flagState) covers(t time.Time) bool { return f.value == on && f.expires.After(t) }
+
+// callToClear returns the call that is due, if any, while the flag should be off.
+func (f *flagState) callToClear(now time.Time) (_ call, due bool) {
+	return call{}, (f.value != off || reached(now, f.repeatAt)) && !now.Before(f.clearing.at)
+}
+
+// callToSet returns the call that is due, if any, while the flag should be on up
+// to until. A new grant also covers a next job of the given length.
+func (f *flagState) callToSet(now, until time.Time, jobLength time.Duration) (_ call, due bool) {
+	until = later(until, now.Add(renewAhead))
 	switch {
-	case err == nil, c.changesNothing(err), isOutOfService(err) && !awaited:
-	case c.grant > 0 && isRefusal(err):
-		g.log.Warn("protect: protection was refused; taking no new work until it is granted", "error", err)
+	case now.Before(f.setting.at):
+		return call{}, false
+	case f.covers(until) && !reached(now, f.repeatAt):
+		return call{grant: min(f.expires.Sub(now), maxGrant), precaution: true}, f.repeatGrant
+	}
+	// ECS may refuse a renewal, so the slack is generous.
+	needed := max(until.Sub(now), jobLength)
+	slack := min(max(needed, minSlack), maxSlack)
+	return call{grant: min(needed+slack, maxGrant)}, true
+}
+
+// changes returns the times at which a call may fall due.
+func (f *flagState) changes() []time.Time {
+	return []time.Time{f.expires.Add(-renewAhead), f.setting.at, f.clearing.at, f.repeatAt}
+}
+
+// callTimeout is twice what calls have lately taken, so a slow API still gets to answer.
+func (f *flagState) callTimeout() time.Duration {
+	return min(max(2*f.callTime, minCallTimeout), maxCallTimeout)
+}
+
+// record takes in the reply to a call. After a failure, the next call waits for up to maxWait.
+func (f *flagState) record(c call, r reply, maxWait time.Duration) {
+	if took := r.received.Sub(r.sent); r.err == nil || took > f.callTime {
+		f.callTime = took
+	}
+	f.repeatGrant = false
+	f.noteLateLanding(c, r)
+	if c.changesNothing(r.err) {
+		return
+	}
+	f.noteFault(r)
+	f.outOfService = r.err != nil && (f.outOfService || isOutOfService(r.err))
+	switch {
+	case c.grant > 0 && r.err == nil:
+		f.value, f.grantedAt, f.expires = on, r.received, r.sent.Add(r.lasts)
+		f.onSince = cmp.Or(f.onSince, r.received)
+		f.setErr, f.refused, f.setting, f.clearing = nil, false, retry{}, retry{}
 	case c.grant > 0:
-		g.log.Warn("protect: setting protection failed; will retry", "error", err)
-	case !isOutOfService(err):
-		g.log.Warn("protect: clearing protection failed; will retry", "error", err)
+		if !isRefusal(r.err) || f.value != off {
+			f.value = unknown
+		}
+		f.setErr, f.refused = r.err, f.refused || isRefusal(r.err)
+		f.setting = f.setting.afterFailure(r.received, maxWait)
+	case r.err == nil:
+		f.value, f.offSince, f.onSince, f.clearing = off, r.received, time.Time{}, retry{}
 	default:
-		g.log.Info("protect: taking no work until this machine is in service", "reason", err)
+		f.clearing = f.clearing.afterFailure(r.received, maxWait)
 	}
 }
 
-// markUnknown makes syncFlag set or clear the flag again.
-func (g *Guard) markUnknown() { g.update(func(s *state) { s.flag = unknown }) }
-
-// exempt turns the guard into one that does nothing.
-func (g *Guard) exempt(reason error) {
-	g.log.Info("protect: running without scale-in protection", "reason", reason)
-	g.update(func(s *state) {
-		g.kind, s.flag, s.ignoredFault, s.refused, s.yield = KindNone, off, nil, false, yield{}
-	})
+// changesNothing reports whether the call's failure leaves the flag as the guard knew it.
+func (c call) changesNothing(err error) bool {
+	return isExemption(err) || c.precaution && err != nil && !isOutOfService(err)
 }
 
-func (g *Guard) shutDown() error {
-	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
-	defer cancel()
-	defer g.flushLog()
-	g.update(func(*state) { g.closed = true })
-	g.stop()
-	defer time.AfterFunc(minCallTimeout, g.abortCall).Stop()
-	g.loops.Wait()
+// noteLateLanding records whether a call may still take effect, or may be undone by one that does.
+func (f *flagState) noteLateLanding(c call, r reply) {
+	own, opposite := &f.lateOff, f.lateOn
+	if c.grant > 0 {
+		own, opposite = &f.lateOn, f.lateOff
+	}
+	f.repeatAt = time.Time{}
+	if r.err == nil && r.sent.Before(opposite) {
+		f.repeatAt = opposite
+	} else if r.err != nil && !isRefusal(r.err) {
+		*own = r.received.Add(lateLanding)
+	}
+}
 
-	var settled bool
-	g.update(func(s *state) {
-		settled, s.flag = s.flag == off && s.repeatAt.IsZero(), unknown
-	})
-	if settled {
-		return nil
+func (f *flagState) noteFault(r reply) {
+	if r.err == nil || isOutOfService(r.err) || isDeploymentBlocked(r.err) {
+		f.fault, f.faultSince = nil, time.Time{}
+		return
 	}
-	for attempt := 1; ; attempt++ {
-		err := g.send(ctx, call{})
-		if err == nil || isOutOfService(err) || isExemption(err) {
-			return nil
-		}
-		if attempt == closeAttempts || awserr.Denied(err) || !backoff.Sleep(ctx, backoff.Delay(attempt, retryLimit)) {
-			return fmt.Errorf("protect: this machine may still be protected: %w", err)
-		}
-	}
+	f.fault, f.faultSince = r.err, cmp.Or(f.faultSince, r.sent)
 }

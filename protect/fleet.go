@@ -27,20 +27,20 @@ type fleet struct {
 
 	// Only a group reports these, since it lists each instance's flag.
 	oldIsFree bool // some old machine is unprotected
-	newIsBusy bool // some new machine is protected, so the release takes work
+	newIsBusy bool // some new machine is protected, so the new program takes work
 }
 
 // stoppable returns how many machines of this one's deployment the scheduler would
 // stop if they were unprotected, and out of how many peers.
-func (f fleet) stoppable(releaseWorks bool) (n, peers int) {
+func (f fleet) stoppable(rolloutWorks bool) (n, peers int) {
 	if !f.superseded {
 		return max(0, f.current-f.desired), f.current
 	}
 	old := max(1, f.old)
 	switch {
-	case releaseWorks && f.replaced():
+	case rolloutWorks && f.replaced():
 		return old, old
-	case !releaseWorks || f.bakes:
+	case !rolloutWorks || f.bakes:
 		return max(0, old-f.minHealthy), old
 	}
 	// Where the bounds allow a second fleet, and all that fits has started or waits

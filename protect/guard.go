@@ -5,15 +5,16 @@ import (
 	"fmt"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
-// Guard counts the holders of one machine's protection. AWS keeps a single flag
-// for a task or an instance, so everything on it must share one Guard. It is
+// Guard counts the holders of one machine's protection. A task, a pod or an
+// instance has a single flag, so everything on it must share one Guard. It is
 // safe for concurrent use.
 type Guard struct {
 	id       string
-	platform platform
+	setter   flagSetter
 	log      *slog.Logger
 	flushLog func()
 
@@ -22,6 +23,9 @@ type Guard struct {
 	loops     sync.WaitGroup
 	close     func() error
 	wakeup    chan struct{} // wakes syncFlag
+
+	// normal is a copy of state.normal, which spares each job most of its turns at mu. It may lag in becoming true.
+	normal atomic.Bool
 
 	mu      sync.Mutex
 	kind    Kind
@@ -36,6 +40,9 @@ type Guard struct {
 // protection, and on ECS during a deployment, it also waits for a grant.
 // It fails only if ctx ends or the guard is closed.
 func (g *Guard) Ready(ctx context.Context) error {
+	if g.normal.Load() {
+		return nil
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	g.state.retryAfterLaunch()
@@ -51,33 +58,40 @@ func (g *Guard) Ready(ctx context.Context) error {
 // serves a yielding machine too, since the work is already in hand. release does
 // not block and may be called twice.
 func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), err error) {
+	now := time.Now()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	s := &g.state
-	until = s.ask(time.Now(), until)
-	if err := g.await(ctx, &s.inAcquire, func() bool { return s.admits(time.Now(), until) }); err != nil {
-		return nil, err
-	}
-	began := time.Now()
-	if s.hold(began, until); s.ignoredFault != nil && s.holders.count() == 1 {
-		g.wake()
-	}
-
-	held := true
-	return func() {
-		g.mu.Lock()
-		defer g.mu.Unlock()
-		if held {
-			held = false
-			if s.release(began, time.Now()) || s.holders.count() == 0 && s.clearAt().Before(g.wakeAt) {
-				g.wake()
+	until = s.noteDeadline(now, until)
+	if g.closed || !s.flag.covers(until) {
+		covered := func() bool { return s.flag.covers(later(time.Now(), until)) }
+		if err := g.await(ctx, &s.inAcquire, func() bool { return covered() || s.mayRunUnprotected() }); err != nil {
+			return nil, err
+		}
+		now, s.protectUntil = time.Now(), later(s.protectUntil, until)
+		if !covered() && s.flag.setErr != nil {
+			s.ignoredFault = s.flag.setErr
+			if s.holders.count() == 0 {
+				g.wake() // to go on asking while the job runs
 			}
 		}
-	}, nil
+	}
+	id, began := s.holders.add(now), now
+	return func() { g.release(id, began) }, nil
+}
+
+func (g *Guard) release(id holderID, began time.Time) {
+	took := time.Since(began) // which reads one clock, where time.Now reads two
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	s := &g.state
+	if s.release(id, began.Add(took), took) || s.holders.count() == 0 && s.clearAt().Before(g.wakeAt) {
+		g.wake()
+	}
 }
 
 // Close clears protection, even if it is still held, and stops the guard. It
-// takes one call, and at most 10 s when AWS does not answer. Later calls return the same result.
+// takes one call, and at most 10 s when that gets no answer. Later calls return the same result.
 func (g *Guard) Close() error { return g.close() }
 
 // await returns once done reports true, and counts its caller in waiting
@@ -89,8 +103,8 @@ func (g *Guard) await(ctx context.Context, waiting *int, done func() bool) error
 			return ErrClosed
 		case g.kind == KindNone || done():
 			return nil
-		case ctx.Err() != nil && g.state.failure != nil:
-			return fmt.Errorf("protect: %w; the last attempt failed: %w", ctx.Err(), g.state.failure)
+		case ctx.Err() != nil && g.state.flag.setErr != nil:
+			return fmt.Errorf("protect: %w; the last attempt failed: %w", ctx.Err(), g.state.flag.setErr)
 		case ctx.Err() != nil:
 			return ctx.Err()
 		}
@@ -118,6 +132,7 @@ func (g *Guard) update(change func(s *state)) {
 }
 
 func (g *Guard) broadcast() {
+	g.normal.Store(!g.closed && g.state.normal())
 	close(g.changed)
 	g.changed = make(chan struct{})
 }

@@ -298,19 +298,3 @@ func TestHoldersAreProtectedWhateverFails(t *testing.T) {
 }
 
 var _ worker.Protector = (*protect.Guard)(nil)
-
-func BenchmarkJobUnderAStandingGrant(b *testing.B) {
-	cloud := emulator.New()
-	defer cloud.Close()
-	g, err := protect.ECS(b.Context(), serviceTask(cloud).Config(), protect.Config{})
-	require.NoError(b, err)
-	defer g.Close()
-	until := time.Now().Add(12 * time.Hour)
-	b.ReportAllocs()
-	for b.Loop() {
-		_ = g.Ready(b.Context())
-		release, _ := g.Acquire(b.Context(), until)
-		_ = g.Unprotected()
-		release()
-	}
-}

@@ -4,18 +4,23 @@ import (
 	"context"
 	"errors"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/kube"
 )
 
-// platform is what differs between ECS and Auto Scaling. Each group of methods
-// is called from one goroutine: syncFlag's, recheck's and the surveyor's.
-type platform interface {
+// flagSetter is how a platform protects one machine. Only syncFlag calls protect
+// and unprotect, and only recheck calls isProtected.
+type flagSetter interface {
 	// protect asks for protection for d, and returns how long the grant lasts.
 	protect(ctx context.Context, d time.Duration) (time.Duration, error)
 	unprotect(ctx context.Context) error
-
 	// isProtected reads the flag.
 	isProtected(ctx context.Context) (bool, error)
+}
 
+// fleetReader is how a platform that must be polled shows its fleet. Only the surveyor calls it.
+type fleetReader interface {
 	// survey reads the state of the service or group.
 	survey(ctx context.Context) (fleet, error)
 	// peers lists the machines of this one's deployment, as of the last survey, in the
@@ -25,7 +30,7 @@ type platform interface {
 	surveySpacing() time.Duration
 }
 
-// refusal is an answer from AWS that it will not protect this machine now.
+// refusal is the platform's answer that it will not protect this machine now.
 // Any other error is a fault: a throttle, a timeout or an outage.
 type refusal struct {
 	cause error
@@ -53,7 +58,10 @@ func isDeploymentBlocked(err error) bool {
 	return ok && r.deploymentBlocked
 }
 
-// exemption says why nothing scales this machine in.
+// isDenied reports whether IAM or Kubernetes refused the caller.
+func isDenied(err error) bool { return awserr.Denied(err) || kube.Forbidden(err) }
+
+// exemption says why this machine needs no guard, or has not been set up for one.
 type exemption string
 
 func (e exemption) Error() string { return string(e) }

@@ -1,13 +1,14 @@
 // Package protect keeps scale-in and deployments from stopping a machine while
-// it works: an ECS task by task protection, or an instance in an EC2 Auto
-// Scaling group by instance protection.
+// it works: an ECS task by task protection, an instance in an EC2 Auto Scaling
+// group by instance protection, or a Kubernetes pod by a label that the policies in
+// examples/kubernetes/holdfast.yaml enforce.
 //
 // Make one [Guard] for the machine with [Detect]. Call [Guard.Ready] before
 // taking a piece of work, and hold [Guard.Acquire] while doing it. Package
 // worker does both when it is given the guard.
 //
 // A machine that is always busy would be protected for ever, so the guard
-// yields: when the machine is surplus or superseded, and after
+// yields: when the machine is surplus, superseded or on a draining node, and after
 // [Config.MaxHold], Ready blocks until the work in hand has ended and the
 // scheduler has had time to take the machine.
 //
@@ -60,17 +61,18 @@ type Kind string
 
 // The kinds of guard.
 const (
-	KindNone Kind = "none" // nothing scales this machine in, so the guard does nothing
+	KindNone Kind = "none" // the guard does nothing, and has logged why
 	KindECS  Kind = "ecs"  // a task of an ECS service
+	KindPod  Kind = "pod"  // a Kubernetes pod
 	KindASG  Kind = "asg"  // an instance in an EC2 Auto Scaling group
 )
 
 // Status describes a guard at one moment. Later versions may add fields.
 type Status struct {
 	Kind Kind
-	// ID is the task's or the instance's id, if it is known.
+	// ID is the task's or the instance's id, or the pod's name, if it is known.
 	ID string
-	// Protected reports that AWS has confirmed protection, and that no call has failed since.
+	// Protected reports that protection was confirmed, and that no call has failed since.
 	// If something else clears it, the guard restores it within 10 minutes.
 	Protected bool
 	// Yielding reports that the guard admits no new work, so that the machine can be taken.

@@ -2,6 +2,7 @@ package protect
 
 import (
 	"cmp"
+	"slices"
 	"time"
 )
 
@@ -12,15 +13,8 @@ const (
 	longPoll = 20 * time.Second
 	// pollTime is how long after Ready returned a caller may still receive a message.
 	pollTime = longPoll + 5*time.Second
-
 	// defaultDeadline applies to a holder that gives no deadline. It is SQS's limit on a job.
 	defaultDeadline = 12 * time.Hour
-	// maxGrant is ECS's limit.
-	maxGrant = 48 * time.Hour
-	// minSlack is the least by which a grant outlasts the deadline. It makes renewals rare for short jobs.
-	minSlack = 30 * time.Minute
-	// renewAhead is enough of a grant to ride out an outage while renewing it.
-	renewAhead = 10 * time.Minute
 
 	// retryLimit is the longest wait between attempts in a small fleet.
 	retryLimit = 30 * time.Second
@@ -28,165 +22,185 @@ const (
 	callSpacing = time.Second / 40
 )
 
-// flag is the machine's protection, as far as the guard knows it.
-type flag int
-
-const (
-	unknown flag = iota
-	off
-	on
-)
-
-// state is all that a guard decides from. Its methods do no I/O and read no clock.
+// state is all that a guard decides from. It has two halves that never look at each
+// other: flag decides how to set the flag, and yield whether to take work. state
+// joins them to the callers. No method of the three does I/O or reads a clock.
 type state struct {
-	cfg Config
+	flag  flagState
+	yield yieldState
 
-	flag           flag
-	grantedAt      time.Time
-	expires        time.Time // of the grant, while flag is on
-	protectedSince time.Time // zero from a confirmed "off" to the next grant
-	offSince       time.Time
-
-	// A call that timed out may still take effect, even after the opposite call that
-	// followed it. lateOn and lateOff are when that danger ends for each kind of call.
-	// repeatAt is when to repeat the call that it may have undone.
-	lateOn, lateOff, repeatAt time.Time
-	// repeatGrant asks for the current grant again, since the flag cannot be read to check it.
-	repeatGrant bool
-	callTime    time.Duration // how long the last successful call took, or a longer failed one since
+	linger     time.Duration
+	bestEffort bool
+	// unanswered makes the guard best-effort until the platform first answers, since it may never.
+	unanswered bool
+	// yieldGrace is how long into a yield an idle machine keeps its flag for a poll that is still open.
+	yieldGrace time.Duration
 
 	holders            holders
 	inReady, inAcquire int           // callers that are blocked in Ready and in Acquire
 	protectUntil       time.Time     // the latest deadline of a holder or a blocked caller
-	askedFor           time.Duration // how far ahead the last caller's deadline lay
+	jobLength          time.Duration // how far ahead the last caller's deadline lay
 	idleSince          time.Time
 	pollEnds           time.Time // keep protection until the poll that Ready allowed has ended
 
-	failure       error // of the last request for protection
-	refused       bool  // there has been a refusal since the last grant
 	expectRefusal bool  // the last survey made a refusal likely, and there has been no grant since
-	outOfService  bool
 	readyCalled   bool  // since the machine was found to be out of service
-	ignoredFault  error // the failure despite which BestEffort admitted the holders
-	setting       retry
-	clearing      retry
-
-	fault      error     // of the last call, unless it succeeded or met an ordinary refusal
-	faultSince time.Time // when the first call in this run of faults was sent
-
-	fleetState     fleetState
-	yield          yield
-	cooldown       cooldown
-	holdJitter     float64 // the share of MaxHold by which the first yield for it comes early
-	nextMaxHoldTry time.Time
+	ignoredFault  error // the failure despite which the holders were admitted
 }
 
-type retry struct {
-	failures int
-	at       time.Time
-}
-
-func (s *state) covers(t time.Time) bool { return s.flag == on && s.expires.After(t) }
+func (s *state) isBestEffort() bool { return s.bestEffort || s.unanswered }
 
 func (s *state) mayRunUnprotected() bool {
-	return s.cfg.BestEffort && s.failure != nil && !s.refused && !s.outOfService
+	return s.isBestEffort() && s.flag.setErr != nil && !s.flag.refused && !s.flag.outOfService
 }
 
 func (s *state) ready() bool {
 	// While the flag cannot be cleared a yield achieves nothing.
-	futile := s.cfg.BestEffort && s.clearing.failures > 0
-	return (s.yield.cause == "" || futile) && !s.outOfService && !s.needsGrantFirst()
+	futile := s.isBestEffort() && s.flag.clearing.failures > 0
+	return (!s.yield.active() || futile) && !s.flag.outOfService && !s.needsGrantFirst()
+}
+
+// normal reports the usual case, in which the machine is ready and nothing has failed.
+func (s *state) normal() bool {
+	return s.ready() && s.flag.setErr == nil && s.ignoredFault == nil
 }
 
 // needsGrantFirst reports whether Ready waits for a grant. A refusal after
 // a message was received costs it a receive, and a refusal before the poll costs nothing.
 func (s *state) needsGrantFirst() bool {
-	return (s.failure != nil || s.expectRefusal) && !s.mayRunUnprotected()
+	return (s.flag.setErr != nil || s.expectRefusal) && !s.mayRunUnprotected()
 }
 
 // applySurvey records a survey. Where a refusal is likely, Ready then waits for one
 // grant. Asking before every poll instead would keep an idle machine protected.
-func (s *state) applySurvey(o fleetState) {
-	s.fleetState, s.expectRefusal = o, o.refusalLikely && s.flag != on
+func (s *state) applySurvey(view fleetView) {
+	s.yield.fleet, s.expectRefusal = view, view.refusalLikely && s.flag.value != on
+}
+
+// usage is what the choice to yield needs to know of the flag and the holders.
+func (s *state) usage() usage {
+	return usage{
+		holders: &s.holders, protectedSince: s.flag.onSince, unprotectedSince: s.flag.offSince,
+		free: s.flag.value == off && s.holders.count() == 0,
+	}
 }
 
 // retryAfterLaunch drops the backoff at the first call to Ready while out of service.
 // That call usually means that the launch hook has just been completed.
 func (s *state) retryAfterLaunch() {
-	if s.outOfService && !s.readyCalled {
-		s.clearing = retry{}
+	if s.flag.outOfService && !s.readyCalled {
+		s.flag.clearing, s.readyCalled = retry{}, true
 	}
-	s.readyCalled = s.outOfService
 }
 
-// ask records a caller's deadline, and returns it within what one grant can cover.
-func (s *state) ask(now, until time.Time) time.Time {
-	s.askedFor = defaultDeadline
+// noteDeadline records a caller's deadline, and returns it within what one grant can cover.
+func (s *state) noteDeadline(now, until time.Time) time.Time {
+	s.jobLength = defaultDeadline
 	if !until.IsZero() {
-		s.askedFor = min(max(until.Sub(now), renewAhead), maxGrant-minSlack)
+		s.jobLength = min(max(until.Sub(now), renewAhead), maxGrant-minSlack)
 	}
-	until = now.Add(s.askedFor)
+	until = now.Add(s.jobLength)
 	if s.holders.count()+s.inAcquire == 0 || until.After(s.protectUntil) {
 		s.protectUntil = until
 	}
 	return until
 }
 
-func (s *state) admits(now, until time.Time) bool {
-	return s.covers(later(now, until)) || s.mayRunUnprotected()
-}
-
-func (s *state) hold(now, until time.Time) {
-	s.holders.add(now)
-	s.protectUntil = later(s.protectUntil, until)
-	if !s.covers(later(now, until)) {
-		s.ignoredFault = s.failure
-	}
-}
-
 // release ends a hold, and reports whether that may change a decision about yielding.
-func (s *state) release(began, now time.Time) (endsLongJob bool) {
-	s.yield.busy += now.Sub(cmp.Or(s.yield.began, now))
-	if s.holders.remove(began, now); s.holders.count() == 0 {
+func (s *state) release(id holderID, now time.Time, took time.Duration) (endsLongJob bool) {
+	if !s.holders.remove(id, took) {
+		return false
+	}
+	s.yield.noteJobEnd(now)
+	if s.holders.count() == 0 {
 		s.idleSince, s.ignoredFault = now, nil
 	}
-	return now.Sub(began) >= minLongJob && reached(now, s.maxHoldEnds())
+	return took >= minLongJob && reached(now, s.yield.maxHoldEnds(s.usage()))
 }
 
 // clearAt is when a machine without holders gives up its protection.
 func (s *state) clearAt() time.Time {
-	if s.refused {
+	if s.flag.refused {
 		return s.idleSince // this flag may be the very one that blocks the service
 	}
-	// At worst every machine makes two calls in each linger.
-	linger := cmp.Or(s.cfg.Linger, defaultLinger)
-	linger = min(max(linger, 2*callSpacing*time.Duration(s.fleetState.size)), linger+longPoll)
+	linger := cmp.Or(s.linger, defaultLinger)
+	linger = min(max(linger, s.fleetSpacing()), linger+longPoll)
 	at := later(s.idleSince.Add(linger), s.pollEnds)
-	if lastPoll := s.yield.began.Add(pollTime); s.yield.cause != "" && lastPoll.Before(at) {
-		return lastPoll
+	if s.yield.active() {
+		return earlier(at, s.yield.current.began.Add(s.yieldGrace))
 	}
 	return at
 }
 
-// wanted returns the flag that the machine should have.
-func (s *state) wanted(now time.Time) flag {
+// fleetSpacing is the time in which each machine may make two calls, for the fleet to stay inside its rate limit.
+func (s *state) fleetSpacing() time.Duration {
+	return 2 * callSpacing * time.Duration(s.yield.fleet.size)
+}
+
+// wantsFlag reports whether the machine should be protected.
+func (s *state) wantsFlag(now time.Time) bool {
 	switch {
 	case s.holders.count() > 0:
-		return on
-	case s.refused && s.flag != off:
-		return off
-	case s.inAcquire > 0:
-		return on
-	case s.inReady > 0 && s.needsGrantFirst() && s.yield.cause == "":
-		return on
-	case (s.flag == on || s.mayRunUnprotected()) && now.Before(s.clearAt()):
-		return on
+		return true
+	case s.flag.refused && s.flag.value != off:
+		return false
+	case s.inAcquire > 0, s.inReady > 0 && s.needsGrantFirst() && !s.yield.active():
+		return true
 	}
-	return off
+	return (s.flag.value == on || s.mayRunUnprotected()) && now.Before(s.clearAt())
 }
+
+// nextCall returns the call to make now, if any.
+func (s *state) nextCall(now time.Time) (_ call, due bool) {
+	switch {
+	case !s.wantsFlag(now):
+		return s.flag.callToClear(now)
+	case s.holders.count()+s.inAcquire > 0:
+		return s.flag.callToSet(now, s.protectUntil, s.jobLength)
+	}
+	return s.flag.callToSet(now, now, s.jobLength)
+}
+
+// nextChange returns when time alone may next alter a decision.
+func (s *state) nextChange(now time.Time) time.Time {
+	next := now.Add(maxGrant)
+	for _, t := range slices.Concat(s.flag.changes(), s.yield.changes(s.usage()), []time.Time{s.clearAt()}) {
+		if t.After(now) {
+			next = earlier(next, t)
+		}
+	}
+	return next
+}
+
+// record takes in the reply to a call.
+func (s *state) record(c call, r reply) {
+	switch {
+	case r.err != nil:
+	case c.grant > 0:
+		// An old machine gives the grant back at once, since holding it may get others refused.
+		if s.inReady > 0 && (s.flag.setErr != nil || s.expectRefusal) && !s.yield.fleet.superseded {
+			s.pollEnds = r.received.Add(pollTime)
+		}
+		s.expectRefusal, s.ignoredFault = false, nil
+	case s.mayRunUnprotected():
+		s.flag.setErr, s.flag.setting = nil, retry{} // the service is back, so the next holder can wait for it
+	}
+	s.flag.record(c, r, max(retryLimit, s.fleetSpacing()))
+	s.unanswered = s.unanswered && r.err != nil && !isRefusal(r.err)
+	s.readyCalled = s.readyCalled && s.flag.outOfService
+}
+
+func reached(now, t time.Time) bool { return !t.IsZero() && !now.Before(t) }
 
 func later(a, b time.Time) time.Time {
 	if a.After(b) {
+		return a
+	}
+	return b
+}
+
+func earlier(a, b time.Time) time.Time {
+	if a.Before(b) {
 		return a
 	}
 	return b

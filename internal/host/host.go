@@ -7,13 +7,23 @@
 package host
 
 import (
+	"cmp"
+	"crypto/tls"
+	"crypto/x509"
 	"io/fs"
 	"net/http"
 	"os"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+)
+
+const (
+	serviceAccountDir = "/var/run/secrets/kubernetes.io/serviceaccount"
+	// pingTimeout is ample for a loaded API server, and replaces a dead connection within half a minute.
+	pingTimeout = 15 * time.Second
 )
 
 // Env is one machine.
@@ -25,6 +35,10 @@ type Env struct {
 	Local aws.HTTPClient
 	// Sys is the machine's /sys. An emulated machine has none.
 	Sys fs.FS
+	// ServiceAccount is the folder in which Kubernetes puts a pod's token. An emulated machine has none.
+	ServiceAccount fs.FS
+	// Cluster returns a way to the Kubernetes API server that trusts only the given authority.
+	Cluster func(authority *x509.CertPool) http.RoundTripper
 }
 
 // Of returns the machine that cfg was made for.
@@ -37,7 +51,19 @@ func Of(cfg aws.Config) Env {
 	// These calls are seconds apart and cross no network, so a kept connection
 	// would save nothing, and would be stale after a hibernation.
 	direct := &http.Transport{DisableKeepAlives: true}
-	return Env{Getenv: os.Getenv, Local: &http.Client{Transport: direct}, Sys: os.DirFS("/sys")}
+	return Env{
+		Getenv: os.Getenv, Local: &http.Client{Transport: direct}, Sys: os.DirFS("/sys"), Cluster: clusterTransport,
+		ServiceAccount: os.DirFS(cmp.Or(strings.TrimSpace(os.Getenv("HOLDFAST_SERVICE_ACCOUNT_DIR")), serviceAccountDir)),
+	}
+}
+
+// clusterTransport uses no proxy, since only the cluster can reach its own addresses. All
+// calls and watches share one connection, and pings find out when that has silently died.
+func clusterTransport(authority *x509.CertPool) http.RoundTripper {
+	return &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: authority}, TLSHandshakeTimeout: 2 * pingTimeout,
+		ForceAttemptHTTP2: true, HTTP2: &http.HTTP2Config{SendPingTimeout: pingTimeout, PingTimeout: pingTimeout},
+	}
 }
 
 // ExpectsMetadata reports whether instance metadata ought to answer, given that it

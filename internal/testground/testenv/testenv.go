@@ -1,4 +1,4 @@
-// Package testenv keeps tests away from real AWS and from instance metadata.
+// Package testenv keeps tests away from real AWS, instance metadata and Kubernetes.
 // Every package whose tests use the SDK calls [Main] from its TestMain.
 package testenv
 
@@ -38,6 +38,7 @@ func Seal() {
 		"AWS_REGION":                        "us-east-1",
 		"AWS_CONFIG_FILE":                   os.DevNull,
 		"AWS_SHARED_CREDENTIALS_FILE":       os.DevNull,
+		"HOLDFAST_SERVICE_ACCOUNT_DIR":      os.DevNull, // in which no token can be found
 	} {
 		must(os.Setenv(name, value))
 	}

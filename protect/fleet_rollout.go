@@ -6,15 +6,15 @@ import (
 )
 
 const (
-	// crashLoopWindow is how long a release must run without a crash before
-	// old machines yield to it again.
+	// crashLoopWindow is how long the new machines must run without a crash before
+	// old machines yield to them again.
 	crashLoopWindow = 10 * time.Minute
 	// afterWarmUp is how long a refresh gets to notice that a new instance is warm.
 	afterWarmUp = 30 * time.Second
 )
 
-// release is what the surveys of one deployment have shown about its new machines.
-type release struct {
+// rollout is what the surveys of one deployment have shown about its new machines.
+type rollout struct {
 	deployment string
 	failed     bool      // ECS says so
 	peak       int       // the most new machines seen running at once
@@ -28,11 +28,11 @@ type release struct {
 
 // observe takes in a survey, given the number of peers at the last one. It reports
 // whether this is the first to show a new machine running, or one with work.
-func (r *release) observe(now time.Time, f fleet, lastPeers int) (firstSign bool) {
+func (r *rollout) observe(now time.Time, f fleet, lastPeers int) (firstSign bool) {
 	// A refresh stops counting an instance as old a moment before it leaves service, so it can pass for a new one.
 	departed := max(0, lastPeers-f.old)
 	if f.deployment != r.deployment {
-		*r = release{deployment: f.deployment}
+		*r = rollout{deployment: f.deployment}
 	} else if departed > 0 {
 		r.oldLeft = true
 	}
@@ -58,18 +58,18 @@ func (r *release) observe(now time.Time, f fleet, lastPeers int) (firstSign bool
 	return firstSign
 }
 
-// works is false for a release that has failed, or has crashed lately.
-func (r *release) works(now time.Time) bool {
+// works is false for a rollout that has failed, or has crashed lately.
+func (r *rollout) works(now time.Time) bool {
 	return !r.failed && now.Sub(r.crashed) >= crashLoopWindow
 }
 
-// inDoubt reports whether this old machine has yet to learn if the release can replace it.
-func (r *release) inDoubt(f fleet) bool { return f.superseded && !r.newWorked && !r.oldLeft }
+// inDoubt reports whether this old machine has yet to learn if the rollout can replace it.
+func (r *rollout) inDoubt(f fleet) bool { return f.superseded && !r.newWorked && !r.oldLeft }
 
 // stalled is how a crash loop shows in a group, whose instances stay in service
 // while their program crashes: the new ones are warm and have taken no work, and
 // the refresh has left an unprotected old one running.
-func (r *release) stalled(now time.Time, f fleet) bool {
+func (r *rollout) stalled(now time.Time, f fleet) bool {
 	return r.inDoubt(f) && !r.newSince.IsZero() && !r.freeSince.IsZero() &&
 		now.Sub(r.newSince) >= cmp.Or(f.warmUp, usualWarmUp)+afterWarmUp && now.Sub(r.freeSince) >= schedulerTime
 }

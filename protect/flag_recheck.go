@@ -5,7 +5,6 @@ import (
 	"math/rand/v2"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
 )
 
@@ -28,15 +27,15 @@ func (g *Guard) recheck(ctx context.Context) {
 	var readErr error
 	for ctx.Err() == nil {
 		g.mu.Lock()
-		isOn, grantedAt := g.state.flag == on, g.state.grantedAt
+		isOn, grantedAt := g.state.flag.value == on, g.state.flag.grantedAt
 		g.mu.Unlock()
 		switch {
 		case !isOn || time.Since(grantedAt) < recentGrant:
 		case readErr == nil:
 			readErr = g.readFlag(ctx, grantedAt)
 		default:
-			g.update(func(s *state) { s.repeatGrant = true })
-			if !awserr.Denied(readErr) {
+			g.update(func(s *state) { s.flag.repeatGrant = true })
+			if !isDenied(readErr) {
 				readErr = nil // the next read may work
 			}
 		}
@@ -47,17 +46,17 @@ func (g *Guard) recheck(ctx context.Context) {
 	}
 }
 
-// readFlag asks AWS whether the grant that was made at grantedAt still stands.
+// readFlag asks whether the grant that was made at grantedAt still stands.
 func (g *Guard) readFlag(ctx context.Context, grantedAt time.Time) error {
 	ctx, cancel := context.WithTimeout(ctx, maxCallTimeout)
 	defer cancel()
-	protected, err := g.platform.isProtected(ctx)
+	protected, err := g.setter.isProtected(ctx)
 	if err != nil || protected {
 		return err
 	}
 	g.update(func(s *state) {
-		if s.flag == on && s.grantedAt.Equal(grantedAt) { // or else the guard itself changed it meanwhile
-			s.flag = unknown
+		if s.flag.value == on && s.flag.grantedAt.Equal(grantedAt) { // or else the guard itself changed it meanwhile
+			s.flag.value = unknown
 			g.log.Warn("protect: something else cleared this machine's protection, most likely another process on it that has a guard; restoring it")
 		}
 	})

@@ -24,7 +24,7 @@ const (
 // Machines cannot talk to one another, so each applies the same rule to the
 // same survey: the first in [yieldOrder] go, or, where ids are not known, a random draw decides.
 type chooser struct {
-	release release
+	rollout rollout
 
 	current, desired, peers int // as of the last survey
 
@@ -32,15 +32,15 @@ type chooser struct {
 	progressed time.Time // when the deployment or scale-in was last seen to advance
 	waiting    time.Time // since when some machine could have been stopped, and none was
 
-	drawn time.Time // when lot was drawn
-	lot   float64   // this machine is chosen if that is below the odds
-	won   bool
+	drawn  time.Time // when ticket was drawn
+	ticket float64   // this machine is chosen if that is below the odds
+	won    bool
 }
 
 // choose returns the reason to yield that a survey gives, if any. It calls list only if the choice depends on it.
 func (c *chooser) choose(now time.Time, f fleet, list func() []string) reason {
-	firstSign := c.release.observe(now, f, c.peers)
-	works := c.release.works(now)
+	firstSign := c.rollout.observe(now, f, c.peers)
+	works := c.rollout.works(now)
 	n, peers := f.stoppable(works)
 	// A scheduler that is chasing a rising desired count cannot spare an old machine yet.
 	scalingOut := f.superseded && f.desired > c.desired && f.current > c.current
@@ -90,9 +90,9 @@ func (c *chooser) isChosen(now time.Time, self string, n, peers int, list func()
 // draw draws a random number once in each redrawInterval. A win stands, since the odds fall as other winners leave.
 func (c *chooser) draw(now time.Time, odds float64) bool {
 	if now.Sub(c.drawn) >= redrawInterval {
-		c.drawn, c.lot = now, rand.Float64()
+		c.drawn, c.ticket = now, rand.Float64()
 	}
-	c.won = c.won || c.lot < odds
+	c.won = c.won || c.ticket < odds
 	return c.won
 }
 

@@ -135,36 +135,36 @@ func TestAYieldLastsWhileReplacementsKeepArriving(t *testing.T) {
 
 func TestAFreeMachineWaitsItsTurnWhileTheReleaseGrows(t *testing.T) {
 	var c chooser
-	s := state{flag: off}
+	s := state{flag: flagState{value: off}}
 	for minute := range 15 {
 		now, current := noon.Add(time.Duration(minute)*time.Minute), 1+minute
 		desired := 1 + 2*minute // which stays ahead, so the scheduler cannot spare the old machine
 		why := c.choose(now, rolling(desired, 1, current, desired, 2*desired), unlisted)
-		s.applySurvey(fleetState{reason: why, progressed: c.progressed})
-		s.updateYield(now)
-		assert.Equal(t, noon, s.yield.began, "minute %d", minute)
+		s.applySurvey(fleetView{reason: why, progressed: c.progressed})
+		s.yield.update(now, s.usage())
+		assert.Equal(t, noon, s.yield.current.began, "minute %d", minute)
 	}
 }
 
 func TestAMachineThatIsNotTakenRestsLongerEachTime(t *testing.T) {
-	s := state{flag: off, fleetState: fleetState{reason: reason{surplus, "5"}}}
+	s := state{flag: flagState{value: off}, yield: yieldState{fleet: fleetView{reason: reason{surplus, "5"}}}}
 	var began []time.Duration
 	for elapsed := time.Duration(0); elapsed < 2*time.Hour; elapsed += time.Minute {
 		now := noon.Add(elapsed)
-		if s.updateYield(now); s.yield.began.Equal(now) {
+		if s.yield.update(now, s.usage()); s.yield.current.began.Equal(now) {
 			began = append(began, elapsed/time.Minute)
 		}
 	}
 	assert.Equal(t, []time.Duration{0, 12, 34, 66, 108}, began)
 
-	s.fleetState.reason = reason{superseded, "a fix"}
-	s.updateYield(noon.Add(2 * time.Hour))
+	s.yield.fleet.reason = reason{superseded, "a fix"}
+	s.yield.update(noon.Add(2*time.Hour), s.usage())
 	assert.False(t, s.ready(), "a new reason does not wait for the rest to end")
 }
 
 func TestALargeFleetLingersLongerButWithinOnePoll(t *testing.T) {
 	for size, want := range map[int]time.Duration{0: 30, 600: 30, 800: 40, 1000: 50, 10_000: 50} {
-		s := state{idleSince: noon, fleetState: fleetState{size: size}}
+		s := state{idleSince: noon, yield: yieldState{fleet: fleetView{size: size}}}
 		assert.Equal(t, want*time.Second, s.clearAt().Sub(noon), size)
 	}
 }
@@ -259,7 +259,7 @@ func TestARefreshIsStalledOnlyIfItsWarmInstancesTakeNoWork(t *testing.T) {
 	stalledAfter := func(d time.Duration, change func(*fleet)) bool {
 		f := rolling(10, 10, 1, 10, 20)
 		f.warmUp, f.oldIsFree = 5*time.Minute, true
-		var r release
+		var r rollout
 		r.observe(noon, f, 10)
 		change(&f)
 		r.observe(noon.Add(d), f, 10)

@@ -37,6 +37,7 @@ var errUnreadable = errors.New("the service's deployments cannot be followed")
 // surveyor surveys the fleet for reasons to yield.
 type surveyor struct {
 	*Guard
+	reader   fleetReader
 	chooser  chooser
 	interval time.Duration // 0 until a survey has ended
 	failures int
@@ -87,39 +88,36 @@ func (sv *surveyor) needsSurvey(last time.Time) bool {
 	sv.mu.Lock()
 	defer sv.mu.Unlock()
 	s := &sv.state
-	switch {
-	case sv.kind == KindNone:
-		return false
-	case sv.kind == KindECS && !s.fleetState.unreadable:
+	if sv.kind == KindECS && !s.yield.fleet.unreadable {
 		return true
 	}
-	return s.holders.count()+s.inAcquire+s.inReady > 0 || s.idleSince.After(last) || s.fleetState.reason.cause != ""
+	return s.holders.count()+s.inAcquire+s.inReady > 0 || s.idleSince.After(last) || s.yield.fleet.reason.cause != ""
 }
 
 func (sv *surveyor) survey(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, readTimeout)
 	defer cancel()
-	f, err := sv.platform.survey(ctx)
+	f, err := sv.reader.survey(ctx)
 	if err != nil {
 		return err
 	}
 	now := time.Now()
 	why := sv.chooser.choose(now, f, func() []string {
-		ids, err := sv.platform.peers(ctx)
+		ids, err := sv.reader.peers(ctx)
 		if err != nil {
 			sv.log.Warn("protect: cannot list the fleet, so more machines may yield than need to", "error", err)
 		}
 		return ids
 	})
 	interval := surveyInterval
-	if sv.chooser.release.inDoubt(f) && f.current < f.desired {
+	if sv.chooser.rollout.inDoubt(f) && f.current < f.desired {
 		interval = closeSurveyInterval
 	}
-	sv.interval, sv.failures = max(interval, time.Duration(f.size)*sv.platform.surveySpacing()), 0
+	sv.interval, sv.failures = max(interval, time.Duration(f.size)*sv.reader.surveySpacing()), 0
 	sv.update(func(s *state) {
-		s.applySurvey(fleetState{
+		s.applySurvey(fleetView{
 			size: f.size, refusalLikely: f.refusalLikely, superseded: f.superseded, warmUp: f.warmUp,
-			reason: why, progressed: sv.chooser.progressed, stalled: sv.chooser.release.stalled(now, f),
+			reason: why, progressed: sv.chooser.progressed, stalled: sv.chooser.rollout.stalled(now, f),
 		})
 	})
 	return nil
@@ -128,7 +126,7 @@ func (sv *surveyor) survey(ctx context.Context) error {
 func (sv *surveyor) markUnreadable(err error) {
 	sv.interval = unreadableInterval
 	sv.log.Warn("protect: cannot read the fleet's state, so deployments and scale-in will wait for MaxHold", "error", err)
-	sv.update(func(s *state) { s.applySurvey(fleetState{size: s.fleetState.size, unreadable: true}) })
+	sv.update(func(s *state) { s.applySurvey(fleetView{size: s.yield.fleet.size, unreadable: true}) })
 }
 
 func isPermanent(err error) bool { return awserr.Denied(err) || errors.Is(err, errUnreadable) }
