@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/flags"
@@ -53,7 +54,8 @@ func TestARecordThatWasForwardedToAnotherMessageIsNotBelieved(t *testing.T) {
 			assert.Equal(t, []string{ids[i], ""}, []string{l.ID, l.Reason})
 		}
 		assert.Equal(t, "Sent 2 messages back to jobs.\n", w.ok("dead redrive -queue jobs -all"))
-		assert.Equal(t, otherBody.Attributes, w.queue.Fates()[2].Attributes)
+		fates := w.queue.Fates()
+		assert.ElementsMatch(t, []attribute.Map{otherBody.Attributes, otherQueue.Attributes}, []attribute.Map{fates[2].Attributes, fates[3].Attributes})
 	})
 }
 
