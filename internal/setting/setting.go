@@ -1,10 +1,9 @@
-// Package setting reads the values of flags and variables as people type them,
-// so that holdfast-run and holdfast-scale take the same text.
+// Package setting reads times and lists of queues as people type them. It stands apart from package flags
+// because scaling's check reads them too, in a task definition, and a library must not link a flag parser.
 package setting
 
 import (
 	"errors"
-	"log/slog"
 	"regexp"
 	"strings"
 	"time"
@@ -67,29 +66,4 @@ func durationOf(number, unit string) (d time.Duration, ok bool) {
 	}
 	d, err := time.ParseDuration(number + unit)
 	return d * times, err == nil && d <= maxDuration
-}
-
-// otherLevels has the names that other languages' loggers use.
-var otherLevels = map[string]slog.Level{
-	"trace": slog.LevelDebug, "information": slog.LevelInfo, "notice": slog.LevelInfo, "warning": slog.LevelWarn,
-	"err": slog.LevelError, "critical": slog.LevelError, "fatal": slog.LevelError,
-}
-
-// Level reads a log level in any letter case, by slog's name or another common one, such as "warning".
-func Level(text string) (slog.Level, error) {
-	text = strings.ToLower(Clean(text))
-	level, known := otherLevels[text]
-	if !known && level.UnmarshalText([]byte(text)) != nil {
-		return 0, errors.New("want one of debug, info, warn, error")
-	}
-	return level, nil
-}
-
-// DurationsAsText is a [slog.HandlerOptions.ReplaceAttr] that writes a duration
-// with its unit. A JSON log would otherwise have bare nanoseconds.
-func DurationsAsText(_ []string, a slog.Attr) slog.Attr {
-	if a.Value.Kind() == slog.KindDuration {
-		a.Value = slog.StringValue(a.Value.Duration().String())
-	}
-	return a
 }

@@ -2,7 +2,6 @@ package setting_test
 
 import (
 	"fmt"
-	"log/slog"
 	"testing"
 	"time"
 
@@ -14,12 +13,10 @@ import (
 
 func Example() {
 	fmt.Println(setting.Duration(`"1 day 5min"`))
-	fmt.Println(setting.Level("WARNING"))
-	fmt.Println(setting.Nearest("concurency", []string{"content-type", "concurrency"}))
+	fmt.Println(setting.Queues("urgent,priority=1 bulk"))
 	// Output:
 	// 24h5m0s <nil>
-	// WARN <nil>
-	// concurrency
+	// [{urgent map[priority:1]} {bulk map[]}] <nil>
 }
 
 func TestCleanRemovesOnlyAPairOfQuotes(t *testing.T) {
@@ -53,25 +50,6 @@ func FuzzDuration(f *testing.F) {
 			assert.Equal(t, d, again)
 		}
 	})
-}
-
-func TestLevelsByTheirCommonNames(t *testing.T) {
-	for text, want := range map[string]slog.Level{"Debug": slog.LevelDebug, `"warning"`: slog.LevelWarn, "CRITICAL": slog.LevelError, "info+2": 2} {
-		got, err := setting.Level(text)
-		require.NoError(t, err, text)
-		assert.Equal(t, want, got, text)
-	}
-	_, err := setting.Level("loud")
-	assert.ErrorContains(t, err, "want one of debug")
-}
-
-func TestNearestAllowsForSlipsAndShortForms(t *testing.T) {
-	known := []string{"queue", "concurrency", "job-timeout", "shutdown-grace", "log-level", "post"}
-	for typed, want := range map[string]string{
-		"qeue": "queue", "QUEUES": "queue", "queue-url": "queue", "jobtimeout": "job-timeout", "grace": "shutdown-grace", "level": "log-level",
-	} {
-		assert.Equal(t, want, setting.Nearest(typed, known), typed)
-	}
 }
 
 func TestEachOptionBelongsToTheQueueBeforeIt(t *testing.T) {
