@@ -21,8 +21,8 @@ import (
 )
 
 var (
-	listedFlag  = regexp.MustCompile(`(?m)^  -([a-z][a-z0-9-]*)`)
-	jobVariable = regexp.MustCompile(`(?m)^(HOLDFAST_\w+)=`)
+	mentionedFlag = regexp.MustCompile(`\s--?([a-z][a-z0-9-]+)`)
+	jobVariable   = regexp.MustCompile(`(?m)^(HOLDFAST_\w+)=`)
 )
 
 // command is a command or a subcommand, with settings that make it stop before it calls AWS.
@@ -37,26 +37,53 @@ var commands = []command{
 	{name: "holdfast-scale policy"}, {name: "holdfast-scale run"}, {name: "holdfast-scale check"},
 }
 
-// commandSurface builds the commands in a source tree, and finds out by running
-// them which flags and variables they have. Each is one sentence.
-func commandSurface(t *testing.T, source string) (features []string) {
+// feature is a flag or a variable, with the start of a sentence that ends in its name.
+type feature struct{ use, name string }
+
+// buildCommands returns the folder of the programs that it built from a source tree.
+func buildCommands(t *testing.T, source string) string {
 	bin := t.TempDir()
 	run(t, source, "go", "build", "-buildvcs=false", "-o", bin, "./examples/holdfast-run", "./examples/holdfast-scale")
+	return bin
+}
+
+// flagsInHelp returns, by command, every word of its help that looks like a flag, whatever the layout.
+func flagsInHelp(t *testing.T, bin string) map[string][]string {
+	flags := map[string][]string{}
+	for _, c := range commands {
+		for _, match := range mentionedFlag.FindAllStringSubmatch(c.output(t, bin, nil, "-h"), -1) {
+			if !slices.Contains(flags[c.name], match[1]) {
+				flags[c.name] = append(flags[c.name], match[1])
+			}
+		}
+	}
+	return flags
+}
+
+// commandSurface runs the commands to find out which of the flags they take, and which variables they have.
+func commandSurface(t *testing.T, bin string, flags map[string][]string) (features []feature) {
+	const unknown = "no-such-flag"
 	for _, c := range commands {
 		plain := c.output(t, bin, nil)
-		for _, match := range listedFlag.FindAllStringSubmatch(c.output(t, bin, nil, "-h"), -1) {
-			flag, variable := "-"+match[1], "HOLDFAST_"+strings.ToUpper(strings.ReplaceAll(match[1], "-", "_"))
-			features = append(features, c.name+" takes "+flag)
+		refusal, _, named := strings.Cut(c.output(t, bin, nil, "-"+unknown+"=?"), unknown)
+		require.True(t, named, "%s did not name a flag that it lacks", c.name)
+		for _, name := range flags[c.name] {
+			flag, variable := "-"+name, "HOLDFAST_"+strings.ToUpper(strings.ReplaceAll(name, "-", "_"))
+			byFlag := c.output(t, bin, nil, flag+"=?")
+			if strings.HasPrefix(byFlag, refusal+name) {
+				continue
+			}
+			features = append(features, feature{c.name + " takes", flag})
 
 			// A variable is read if a bad value in it draws the same complaint as in its flag.
 			byVariable := c.output(t, bin, []string{variable + "=?"})
-			if byVariable != plain && strings.ReplaceAll(byVariable, variable, flag) == c.output(t, bin, nil, flag+"=?") {
-				features = append(features, c.name+" reads "+variable)
+			if byVariable != plain && strings.ReplaceAll(byVariable, variable, flag) == byFlag {
+				features = append(features, feature{c.name + " reads", variable})
 			}
 		}
 	}
 	for _, match := range jobVariable.FindAllStringSubmatch(jobEnvironment(t, bin), -1) {
-		features = append(features, "holdfast-run gives its program "+match[1])
+		features = append(features, feature{"holdfast-run gives its program", match[1]})
 	}
 	return features
 }
@@ -93,8 +120,4 @@ func jobEnvironment(t *testing.T, bin string) string {
 	env, err := os.ReadFile(file)
 	require.NoError(t, err)
 	return string(env)
-}
-
-func without(all, some []string) []string {
-	return slices.DeleteFunc(slices.Clone(all), func(s string) bool { return slices.Contains(some, s) })
 }

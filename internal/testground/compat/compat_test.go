@@ -7,13 +7,14 @@ import (
 	"os/exec"
 	"path"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/internal/testground/release"
 )
 
 const (
@@ -24,47 +25,47 @@ const (
 // publicModules are the directories of the modules that users can import.
 var publicModules = []string{".", "worker/otelworker"}
 
-func TestMain(m *testing.M) { testenv.Main(m) }
-
-func TestTheAPIHasOnlyGrown(t *testing.T) {
-	forEachRelease(t, func(t *testing.T, release string) {
-		for _, dir := range publicModules {
-			name, released := path.Join(module, dir), filepath.Join(t.TempDir(), "api")
-			run(t, filepath.Join(release, dir), "apidiff", "-m", "-w", released, name)
-			if changes := run(t, filepath.Join(root, dir), "apidiff", "-m", "-incompatible", released, name); changes != "" {
-				t.Errorf("%s has incompatible changes:\n%s", name, changes)
+func TestTheChangelogNamesEachBreakOfTheAPI(t *testing.T) {
+	source := release.Source(t)
+	for _, dir := range publicModules {
+		name, released := path.Join(module, dir), filepath.Join(t.TempDir(), "api")
+		run(t, filepath.Join(source, dir), "apidiff", "-m", "-w", released, name)
+		for line := range strings.Lines(run(t, filepath.Join(root, dir), "apidiff", "-m", "-incompatible", released, name)) {
+			change, subject := strings.TrimSpace(line), changedName(line)
+			if dir != "." { // apidiff does not qualify the names in a module's own root
+				subject = path.Base(dir) + "." + subject
 			}
+			checkNamed(t, subject, change)
 		}
-	})
+	}
 }
 
-func TestTheCommandsHaveLostNoFlagAndNoVariable(t *testing.T) {
-	current := commandSurface(t, root)
-	forEachRelease(t, func(t *testing.T, release string) {
-		released := commandSurface(t, release)
-		// One of each kind, in case a probe has stopped finding anything.
-		assert.Subset(t, released, []string{
-			"holdfast-run takes -queue", "holdfast-scale check takes -strict",
-			"holdfast-run reads HOLDFAST_WARMUP", "holdfast-run gives its program HOLDFAST_MESSAGE_ID",
-		})
-		for _, feature := range without(released, current) {
-			t.Errorf("no longer true: %s", feature)
-		}
-		t.Logf("checked %d flags and variables", len(released))
+func TestTheChangelogNamesEachLostFlagAndVariable(t *testing.T) {
+	releasedBin := buildCommands(t, release.Source(t))
+	flags := flagsInHelp(t, releasedBin)
+	released, current := commandSurface(t, releasedBin, flags), commandSurface(t, buildCommands(t, root), flags)
+	// One of each kind, in case a probe has stopped finding anything.
+	assert.Subset(t, released, []feature{
+		{"holdfast-run takes", "-queue"}, {"holdfast-scale check takes", "-strict"},
+		{"holdfast-run reads", "HOLDFAST_WARMUP"}, {"holdfast-run gives its program", "HOLDFAST_MESSAGE_ID"},
 	})
+	for _, f := range released {
+		if !slices.Contains(current, f) {
+			checkNamed(t, f.name, "no longer true: "+f.use+" "+f.name)
+		}
+	}
+	t.Logf("checked %d flags and variables", len(released))
 }
 
-// forEachRelease calls check with a directory that holds the release's source.
-func forEachRelease(t *testing.T, check func(t *testing.T, dir string)) {
-	archives, err := filepath.Glob("releases/*.tar.gz")
+// checkNamed fails the test for a break, unless the changelog has its name.
+func checkNamed(t *testing.T, name, change string) {
+	t.Helper()
+	changelog, err := os.ReadFile(root + "/docs/changelog.md")
 	require.NoError(t, err)
-	require.NotEmpty(t, archives)
-	for _, archive := range archives {
-		t.Run(strings.TrimSuffix(filepath.Base(archive), ".tar.gz"), func(t *testing.T) {
-			dir := t.TempDir()
-			run(t, ".", "tar", "-xzf", archive, "-C", dir)
-			check(t, dir)
-		})
+	if names(string(changelog), name) {
+		t.Logf("in the changelog: %s", change)
+	} else {
+		t.Errorf("%s\nUndo it, or name `%s` in docs/changelog.md with the upgrade step.", change, name)
 	}
 }
 

@@ -1,8 +1,7 @@
-// Package compat checks that a program written against any release still works:
-// that neither public module's API has changed incompatibly, and that the commands
-// have lost no flag and no variable. `make compat` runs it.
+// Package compat compares this source with the last release, which it takes from git.
+// `make compat` runs it.
 //
-// The releases are the files in the releases directory, and are listed nowhere
-// else. Each is the source of one commit, so that the check needs no git history.
-// `make release COMMIT=abc1234` adds one.
+// An incompatible change to a public module's API, or a command's lost flag or
+// variable, passes only if docs/changelog.md names it. A copy of a message must
+// resume in both directions, and nothing excuses that.
 package compat
