@@ -39,6 +39,7 @@ func statements(t *testing.T, module string, policies ...string) (all []json.Raw
 			"service":    `"arn:aws:ecs:REGION:ACCOUNT:service/CLUSTER/SERVICE"`,
 			"tasks":      `"arn:aws:ecs:REGION:ACCOUNT:task/CLUSTER/*"`,
 			"group":      `"arn:aws:autoscaling:REGION:ACCOUNT:autoScalingGroup:*:autoScalingGroupName/GROUP"`,
+			"table":      `"arn:aws:dynamodb:REGION:ACCOUNT:table/TABLE"`,
 			"keys":       `"arn:aws:kms:REGION:ACCOUNT:key/KEY_ID"`,
 			"buckets":    `"arn:aws:s3:::BUCKET"`,
 			"objects":    `"arn:aws:s3:::BUCKET/*"`,
@@ -88,7 +89,7 @@ func actionsIn(t *testing.T, dirs ...string) []string {
 		files, err := filepath.Glob("../../" + dir + "/*.go")
 		require.NoError(t, err)
 		for _, file := range slices.DeleteFunc(files, func(f string) bool { return strings.HasSuffix(f, "_test.go") }) {
-			for _, input := range matches(read(t, file), `\b((?:sqs|s3|ecs|[a-z]*autoscaling)\.\w+)Input\b`) {
+			for _, input := range matches(read(t, file), `\b((?:sqs|s3|ecs|dynamodb|[a-z]*autoscaling)\.\w+)Input\b`) {
 				calls = append(calls, toAction.Replace(input))
 			}
 		}
@@ -120,51 +121,64 @@ func TestEachStackAllowsExactlyWhatItsWorkersCall(t *testing.T) {
 }
 
 func TestEachPolicyAllowsExactlyTheCallsInItsPackage(t *testing.T) {
-	forCopies := func(action string) bool { return slices.Contains(allowedBy(t, "copies"), action) }
-	assert.Equal(t, slices.DeleteFunc(actionsIn(t, "worker", "internal/queueref"), forCopies), allowedBy(t, "worker"))
+	assert.Equal(t, actionsIn(t, "worker", "worker/internal/*", "internal/queueref"), allowedBy(t, "worker", "copies"))
+	assert.Equal(t, actionsIn(t, "worker/track/dynamostore"), actionsOf(t, statements(t, "tracker", "tracker")))
 	assert.Equal(t, actionsIn(t, "lifecycle", "internal/instance"), allowedBy(t, "lifecycle"))
 	// S3 asks for ListBucket before it will say that an object is missing.
 	assert.Equal(t, set(append(actionsIn(t, "worker/adapt/s3payload"), "s3:ListBucket")), allowedBy(t, "read-payloads", "delete-payloads"))
 	// The run on each stack shows which platform needs which.
-	assert.Equal(t, actionsIn(t, "protect", "internal/instance"), allowedBy(t, "protect-ecs", "protect-asg"))
+	assert.Equal(t, actionsIn(t, "protect", "protect/internal/*", "internal/instance"), allowedBy(t, "protect-ecs", "protect-asg"))
 }
 
-// section returns what docs/iam.md says under a heading, and the actions in its table.
-func section(t *testing.T, heading string) (text string, actions []string) {
-	text = find(t, read(t, "../../docs/iam.md")+"\n## ", `(?ms)^## `+heading+`$(.*?)^## `)
-	return text, matches(text, "(?m)^\\| `([\\w-]+:\\w+)` \\|")
+// section returns what docs/iam.md says under a heading.
+func section(t *testing.T, heading string) string {
+	return find(t, read(t, "../../docs/iam.md")+"\n## ", `(?ms)^## `+heading+`$(.*?)^## `)
 }
 
-func TestTheDocsGiveTheStacksPolicies(t *testing.T) {
+// statementsUnder returns a section's statements, as a JSON list.
+func statementsUnder(t *testing.T, heading string) string {
+	return "[" + find(t, section(t, heading), "(?s)```json\n(.*?)```") + "]"
+}
+
+func actionsNamed(text string) []string { return set(matches(text, `([a-z3-]+:[A-Z]\w+)`)) }
+
+// scalingNeeds returns what the docs say that a part of scaling needs on a platform.
+func scalingNeeds(t *testing.T, part, platform string) []string {
+	cells := strings.Split(find(t, section(t, "scaling"), `(?m)^\| `+part+` \|(.*)`), "|")
+	return actionsNamed(cells[0] + cells[map[string]int{"ecs": 1, "asg": 2}[platform]])
+}
+
+func TestTheDocsGiveTheModulesPolicies(t *testing.T) {
+	want := map[string][]json.RawMessage{"The tracker": statements(t, "tracker", "tracker")}
 	for heading, policies := range sections {
-		text, table := section(t, heading)
-		assert.ElementsMatch(t, allowedBy(t, policies...), table, "the table under %q", heading)
-		want, err := json.Marshal(map[string]any{"Version": "2012-10-17", "Statement": statements(t, "permissions", policies...)})
+		want[heading] = statements(t, "permissions", policies...)
+	}
+	for heading, statements := range want {
+		text, err := json.Marshal(statements)
 		require.NoError(t, err)
-		assert.JSONEq(t, string(want), find(t, text, "(?s)```json\n(.*?)```"), "the policy under %q", heading)
+		assert.JSONEq(t, string(text), statementsUnder(t, heading), "the statements under %q", heading)
 	}
 }
 
+func TestTheDocsListEveryCallOfTheProducerAndTheCommand(t *testing.T) {
+	assert.Equal(t, actionsIn(t, "worker/producer", "internal/queueref"), actionsNamed(statementsUnder(t, "The producer")))
+	calls := actionsIn(t, "examples/holdfast", "examples/holdfast/internal/*", "worker/producer", "worker/track/dynamostore", "internal/fleet", "internal/queue[ir]*")
+	assert.Equal(t, calls, actionsNamed(section(t, "The holdfast command")))
+}
+
 func TestTheDocsListEveryCallOfPackageScaling(t *testing.T) {
-	_, table := section(t, "scaling")
-	assert.ElementsMatch(t, actionsIn(t, "worker/scaling", "internal/queueref"), table)
+	assert.Subset(t, actionsNamed(section(t, "scaling")), actionsIn(t, "worker/scaling", "internal/queue[ir]*"))
 }
 
 func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
-	text, _ := section(t, "scaling")
-	rows := regexp.MustCompile("(?m)^\\| `(\\S+)` \\| (.*?) \\| (.*?) \\|").FindAllStringSubmatch(text, -1)
+	// The stacks have no capacity provider, and here no deployment.
+	uncalled := map[string]string{"check": "ecs:DescribeCapacityProviders", "scaler": "autoscaling:DescribeInstanceRefreshes"}
 	onEachStack(t, func(t *testing.T, s *stack) {
 		assertNeeds := func(part string, run func() error) {
-			var listed []string
-			for _, row := range rows {
-				action, fleets, parts := row[1], row[2], row[3]
-				if (fleets == "any" || strings.EqualFold(fleets, s.platform())) && strings.Contains(parts, part) {
-					listed = append(listed, action)
-				}
-			}
+			listed := slices.DeleteFunc(scalingNeeds(t, part, s.platform()), func(action string) bool { return action == uncalled[part] })
 			before := s.Calls()
 			require.NoError(t, run(), part)
-			assert.ElementsMatch(t, listed, s.actionsSince(before), part)
+			assert.Equal(t, listed, s.actionsSince(before), part)
 		}
 		s.config.Logger = discard
 		scaler, err := scaling.NewScaler(s.Config(), s.config)
@@ -186,9 +200,7 @@ func TestTheDocsSayWhichPartOfScalingNeedsWhichAction(t *testing.T) {
 }
 
 func TestTheScalersFunctionMayDoWhatTheDocsSayItNeeds(t *testing.T) {
-	text, _ := section(t, "scaling")
 	for _, platform := range []string{"ecs", "asg"} {
-		listed := matches(text, "(?mi)^\\| `(\\S+)` \\| (?:any|"+platform+")[^|]*\\|[^|]*scaler")
-		assert.ElementsMatch(t, listed, actionsOf(t, statements(t, "scaler", platform)), platform)
+		assert.Equal(t, scalingNeeds(t, "scaler", platform), actionsOf(t, statements(t, "scaler", platform)), platform)
 	}
 }

@@ -8,6 +8,9 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -32,6 +35,7 @@ const patience = 2 * time.Minute
 type account struct {
 	t      *testing.T
 	url    string
+	proxy  string // for plain HTTP to any host but loopback
 	config aws.Config
 	dir    string
 }
@@ -41,7 +45,7 @@ func newAccount(t *testing.T) *account {
 	l, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(t, err)
 	require.NoError(t, l.Close())
-	a := &account{t: t, url: "http://" + l.Addr().String(), dir: t.TempDir()}
+	a := &account{t: t, url: "http://" + l.Addr().String(), proxy: testenv.Nowhere, dir: t.TempDir()}
 	require.NoError(t, os.CopyFS(filepath.Join(a.dir, "modules"), os.DirFS("modules")))
 
 	a.start(nil, "moto_server", "-H", "127.0.0.1", "-p", strconv.Itoa(l.Addr().(*net.TCPAddr).Port))
@@ -56,11 +60,31 @@ func newAccount(t *testing.T) *account {
 	return a
 }
 
-// command prepares a program that can reach only loopback: any other host goes to a proxy that is not there.
+// answerTagCalls puts a proxy before moto, for two calls that list tags. Moto lacks the one for a scalable
+// target, and the one for a bucket goes to ACCOUNT.127.0.0.1, which is no host. All else goes to moto and nowhere else.
+func (a *account) answerTagCalls() {
+	moto, err := url.Parse(a.url)
+	require.NoError(a.t, err)
+	rest := httputil.NewSingleHostReverseProxy(moto)
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		switch {
+		case r.Header.Get("X-Amz-Target") == "AnyScaleFrontendService.ListTagsForResource":
+			_, _ = io.WriteString(w, "{}")
+		case strings.HasPrefix(r.URL.Path, "/v20180820/tags/"):
+			_, _ = io.WriteString(w, "<ListTagsForResourceResult/>")
+		default:
+			rest.ServeHTTP(w, r)
+		}
+	}))
+	a.t.Cleanup(proxy.Close)
+	a.url, a.proxy = proxy.URL, proxy.URL
+}
+
+// command prepares a program that can reach only loopback: any other host goes to a proxy that is not there, or that knows only moto.
 func (a *account) command(env map[string]string, name string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(a.t.Context(), name, args...)
 	cmd.Dir = a.dir
-	cmd.Env = append(os.Environ(), "AWS_ENDPOINT_URL="+a.url, "HTTP_PROXY="+testenv.Nowhere, "HTTPS_PROXY="+testenv.Nowhere, "NO_PROXY=", "no_proxy=")
+	cmd.Env = append(os.Environ(), "AWS_ENDPOINT_URL="+a.url, "HTTP_PROXY="+a.proxy, "HTTPS_PROXY="+testenv.Nowhere, "NO_PROXY=", "no_proxy=")
 	for name, value := range env {
 		cmd.Env = append(cmd.Env, name+"="+value)
 	}

@@ -70,7 +70,7 @@ func (in inputs) config() scaling.Config {
 		queues = append(queues, scaling.QueueConfig{Queue: name, Wait: duration(own["wait_seconds"]), Job: duration(own["job_seconds"]), Groups: int(own["fifo_groups"])})
 	}
 	if queues != nil {
-		cfg.Queues = &queues
+		cfg.Queues = queues
 	}
 	if fleet := strings.ReplaceAll(in.Name, ".", "-"); in.Platform == "ecs" {
 		cfg.ECS = cmp.Or(in.ECS["cluster"], fleet) + "/" + cmp.Or(in.ECS["service"], fleet)

@@ -174,6 +174,7 @@ func TestTheDocsGiveEverySetting(t *testing.T) {
 		"modules/permissions/variables.tf": `variable "(\w+)"`,
 		"modules/policy/variables.tf":      `variable "(\w+)"`,
 		"modules/scaler/variables.tf":      `variable "(\w+)"`,
+		"modules/tracker/variables.tf":     `variable "(\w+)"`,
 		"modules/hooks/variables.tf":       `variable "(\w+)"`,
 		"modules/alarms/variables.tf":      `variable "(\w+)"`,
 	} {

@@ -3,7 +3,7 @@ module "policy" {
   count  = module.worker.settings.scaler_zip == null ? 1 : 0
 
   queues          = [module.worker.settings.name]
-  asg             = aws_autoscaling_group.this.name
+  asg             = aws_autoscaling_group.this.arn # unlike its name, this is unknown when the group is replaced, which replaces the policy
   job_seconds     = module.worker.settings.job_seconds
   wait_seconds    = module.worker.settings.wait_seconds
   fifo_groups     = module.worker.settings.fifo_groups
@@ -49,4 +49,9 @@ resource "aws_autoscaling_schedule" "floor" {
   # The provider sends 0 for these unless they are -1.
   max_size         = -1
   desired_capacity = -1
+
+  # AWS deletes a group's policies and schedules with it.
+  lifecycle {
+    replace_triggered_by = [aws_autoscaling_group.this.arn]
+  }
 }

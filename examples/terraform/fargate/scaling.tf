@@ -4,11 +4,16 @@ resource "aws_appautoscaling_target" "this" {
   resource_id        = "service/${aws_ecs_cluster.this.name}/${aws_ecs_service.this.name}"
   min_capacity       = module.worker.fleet.bounds.min
   max_capacity       = module.worker.fleet.bounds.max
+
+  # AWS deletes the target with the service, and the policy and schedules with the target.
+  lifecycle {
+    replace_triggered_by = [aws_ecs_service.this.arn]
+  }
 }
 
 locals {
   # Named through the target, so that the policy and the scaler wait for it.
-  service = { cluster = aws_ecs_cluster.this.name, service = basename(aws_appautoscaling_target.this.resource_id) }
+  cluster = split("/", aws_appautoscaling_target.this.resource_id)[1]
 }
 
 module "policy" {
@@ -16,7 +21,7 @@ module "policy" {
   count  = module.worker.settings.scaler_zip == null ? 1 : 0
 
   queues          = [module.worker.settings.name]
-  ecs             = local.service
+  ecs             = { cluster = local.cluster, service = aws_ecs_service.this.arn } # unlike its name, this is unknown when the service is replaced, which replaces the policy
   job_seconds     = module.worker.settings.job_seconds
   wait_seconds    = module.worker.settings.wait_seconds
   fifo_groups     = module.worker.settings.fifo_groups
@@ -31,7 +36,7 @@ module "scaler" {
   zip           = module.worker.settings.scaler_zip
   architecture  = module.worker.settings.architecture
   queues        = [module.worker.settings.name]
-  ecs           = local.service
+  ecs           = { cluster = local.cluster, service = aws_ecs_service.this.name }
   job_seconds   = module.worker.settings.job_seconds
   wait_seconds  = module.worker.settings.wait_seconds
   fifo_groups   = module.worker.settings.fifo_groups
@@ -59,6 +64,10 @@ resource "aws_appautoscaling_scheduled_action" "raise" {
     min_capacity = module.worker.fleet.schedules[0].workers
   }
 
+  lifecycle {
+    replace_triggered_by = [aws_appautoscaling_target.this.id]
+  }
+
   depends_on = [module.policy] # a target takes one change at a time
 }
 
@@ -74,6 +83,10 @@ resource "aws_appautoscaling_scheduled_action" "lower" {
 
   scalable_target_action {
     min_capacity = module.worker.fleet.bounds.min
+  }
+
+  lifecycle {
+    replace_triggered_by = [aws_appautoscaling_target.this.id]
   }
 
   depends_on = [aws_appautoscaling_scheduled_action.raise]

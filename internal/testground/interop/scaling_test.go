@@ -209,7 +209,8 @@ func motoGroup(t *testing.T, awsCfg aws.Config, cfg *scaling.Config) motoFleet {
 	require.NoError(t, err)
 
 	return motoFleet{
-		findings: []scaling.Kind{scaling.KindNoDeadLetterQueue, scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindTerminationHook},
+		findings: []scaling.Kind{scaling.KindNoDeadLetterQueue, scaling.KindAtMaximum, scaling.KindNoWorkerCount, scaling.KindTerminationHook,
+			scaling.KindCallFailed}, // a note: moto lacks DescribeInstanceRefreshes
 		desired: func() int32 {
 			out, err := client.DescribeAutoScalingGroups(t.Context(), &autoscaling.DescribeAutoScalingGroupsInput{AutoScalingGroupNames: []string{*name}})
 			require.NoError(t, err)

@@ -8,6 +8,9 @@ mock_provider "aws" {
   mock_data "aws_caller_identity" {
     defaults = { account_id = "123456789012" }
   }
+  mock_resource "aws_ecs_service" {
+    defaults = { arn = "arn:aws:ecs:us-east-1:123456789012:service/jobs/jobs" }
+  }
   mock_resource "aws_iam_role" {
     defaults = { arn = "arn:aws:iam::123456789012:role/jobs" }
   }

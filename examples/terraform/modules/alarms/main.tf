@@ -11,15 +11,15 @@ locals {
 
   alarms = {
     dead-letters = {
-      description = "${local.dead_letter_queue} holds messages whose jobs failed. The workers' log gives each one's id and cause."
+      description = "${local.dead_letter_queue} holds messages whose jobs failed. holdfast dead list -queue ${local.queue} gives each one's cause."
       queue       = local.dead_letter_queue
-      metric      = "ApproximateNumberOfMessagesVisible"
+      metrics     = ["ApproximateNumberOfMessagesVisible", "ApproximateNumberOfMessagesNotVisible"] # whoever looks at a message hides it
       threshold   = 0
     }
     oldest-message = {
       description = "A message in ${local.queue} is over ${var.oldest_message_seconds} s old. holdfast-scale check says why the fleet is not keeping up."
       queue       = local.queue
-      metric      = "ApproximateAgeOfOldestMessage"
+      metrics     = ["ApproximateAgeOfOldestMessage"]
       threshold   = var.oldest_message_seconds
     }
   }
@@ -33,15 +33,30 @@ resource "aws_cloudwatch_metric_alarm" "this" {
   alarm_actions     = var.alarm_actions
   ok_actions        = var.alarm_actions
 
-  namespace           = "AWS/SQS"
-  metric_name         = each.value.metric
-  dimensions          = { QueueName = each.value.queue }
-  statistic           = "Maximum"
-  period              = 60
   evaluation_periods  = 1
   comparison_operator = "GreaterThanThreshold"
   threshold           = each.value.threshold
   treat_missing_data  = "notBreaching" # SQS publishes nothing for a queue that has been empty and idle for 6 hours
+
+  metric_query {
+    id          = "total"
+    expression  = "SUM(METRICS())"
+    return_data = true
+  }
+
+  dynamic "metric_query" {
+    for_each = each.value.metrics
+    content {
+      id = "m${metric_query.key}"
+      metric {
+        namespace   = "AWS/SQS"
+        metric_name = metric_query.value
+        dimensions  = { QueueName = each.value.queue }
+        stat        = "Maximum"
+        period      = 60
+      }
+    }
+  }
 
   lifecycle {
     precondition {

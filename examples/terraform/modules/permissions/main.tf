@@ -43,6 +43,8 @@ locals {
   })
 }
 
+# A key can be used only through SQS and S3. Their names in kms:ViaService end in .amazonaws.com in every partition:
+# https://docs.aws.amazon.com/kms/latest/developerguide/conditions-kms.html#conditions-kms-via-service
 resource "aws_iam_role_policy" "this" {
   for_each = toset([for name, needed in local.needed : name if needed])
 

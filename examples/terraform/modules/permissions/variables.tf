@@ -33,14 +33,14 @@ variable "asg" {
 }
 
 variable "copies" {
-  description = "Lets workers send to the queues and their dead-letter queues, which checkpoints and DeadLetter need."
+  description = "Lets workers send to the queues and their dead-letter queues, which retries, checkpoints, Defer and DeadLetter need."
   type        = bool
-  default     = false
+  default     = true
   nullable    = false
 }
 
 variable "dead_letter_queues" {
-  description = "The queues' dead-letter queues, each by name, URL or ARN. Only copies uses them."
+  description = "The queues' dead-letter queues, each by name, URL or ARN. Without them, a job's DeadLetter is an ordinary failure."
   type        = list(string)
   default     = []
   nullable    = false

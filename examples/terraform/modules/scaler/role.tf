@@ -7,6 +7,8 @@ resource "aws_iam_role" "this" {
   })
 }
 
+# On ECS, the role may not call UpdateService with a task definition, and so cannot change what the service runs:
+# https://docs.aws.amazon.com/AmazonECS/latest/developerguide/security_iam_service-with-iam.html#security_iam_service-with-iam-id-based-policies-conditionkeys
 resource "aws_iam_role_policy" "scale" {
   name = "scale"
   role = aws_iam_role.this.name

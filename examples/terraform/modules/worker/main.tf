@@ -40,10 +40,14 @@ locals {
   holdfast_run = coalesce(var.settings.holdfast_run, length(var.settings.arguments) > 0)
   holdfast_run_environment = merge(
     { HOLDFAST_QUEUE = aws_sqs_queue.jobs.url, HOLDFAST_CONCURRENCY = tostring(var.settings.concurrency) },
-    var.settings.copies ? { HOLDFAST_COPIES = "true" } : {},
+    var.settings.copies ? {} : { HOLDFAST_COPIES = "false" },
     length(var.settings.payload_buckets) > 0 ? { HOLDFAST_PAYLOAD_BUCKET = join(",", var.settings.payload_buckets) } : {},
     var.settings.delete_payloads ? { HOLDFAST_PAYLOAD_DELETE = "true" } : {},
   )
+
+  # ECS may assume the role only for this account's tasks. AWS documents no such condition for EC2:
+  # https://docs.aws.amazon.com/AmazonECS/latest/developerguide/task-iam-roles.html
+  trust_condition = var.platform == "ecs" ? { Condition = { StringEquals = { "aws:SourceAccount" = local.scope.account } } } : {}
 
   fifo = endswith(var.settings.name, ".fifo")
   day  = 24 * 60 * 60
@@ -82,7 +86,7 @@ resource "aws_iam_role" "worker" {
 
   assume_role_policy = jsonencode({
     Version   = "2012-10-17"
-    Statement = [{ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = local.platform.principal } }]
+    Statement = [merge({ Effect = "Allow", Action = "sts:AssumeRole", Principal = { Service = local.platform.principal } }, local.trust_condition)]
   })
 }
 
@@ -112,7 +116,7 @@ module "alarms" {
   dead_letter_queue = aws_sqs_queue.dead.name
   alarm_actions     = var.settings.alarm_actions
 
-  # The hour covers a fleet that wakes from zero, and a few retries.
+  # The hour covers a fleet that wakes from zero, and the retries of a message that cannot be copied.
   oldest_message_seconds = coalesce(var.settings.oldest_message_seconds, var.settings.wait_seconds + 2 * var.settings.job_seconds + 3600)
 }
 

@@ -54,8 +54,8 @@ variable "settings" {
     environment = optional(map(string), {})
     # Managed policies for what the handler itself calls.
     policy_arns = optional(list(string), [])
-    # Lets workers send to both queues, which checkpoints and DeadLetter need.
-    copies = optional(bool, false)
+    # Lets workers send to both queues, which retries, checkpoints, Defer and DeadLetter need.
+    copies = optional(bool, true)
     # The S3 buckets from which workers read large payloads, and whether they may delete those.
     payload_buckets = optional(list(string), [])
     delete_payloads = optional(bool, false)
@@ -68,7 +68,7 @@ variable "settings" {
 
   validation {
     condition     = contains(range(3, 1001), var.settings.max_receive_count)
-    error_message = "max_receive_count must be a whole number from 3 to 1000. A stop or a refusal of protection costs a receive, so with fewer a job can be dead-lettered without having run."
+    error_message = "max_receive_count must be a whole number from 3 to 1000. A crash, a lost reply or a stop that cannot send a copy costs a receive, so with fewer a job can be dead-lettered without having run."
   }
 
   validation {

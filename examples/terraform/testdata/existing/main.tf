@@ -44,10 +44,15 @@ module "group_permissions" {
   role            = local.later.role
   queues          = [local.later.arn, "orders.fifo"]
   asg             = local.later.group
-  copies          = true
   kms_key_arns    = [local.later.key]
   payload_buckets = [local.later.bucket]
   delete_payloads = true
+}
+
+module "tracker" {
+  source = "../modules/tracker"
+  name   = "office-jobs"
+  roles  = { worker = local.later.role, api = "video-task" }
 }
 
 module "service_scaler" {

@@ -21,9 +21,9 @@ run "watches_dead_letters_and_the_oldest_message" {
   command = plan
 
   assert {
-    condition = [for a in aws_cloudwatch_metric_alarm.this : [a.alarm_name, a.metric_name, a.dimensions.QueueName, a.threshold, one(a.alarm_actions)]] == [
-      ["holdfast-jobs-dead-letters", "ApproximateNumberOfMessagesVisible", "failed", 0, var.alarm_actions[0]],
-      ["holdfast-jobs-oldest-message", "ApproximateAgeOfOldestMessage", "jobs", 7200, var.alarm_actions[0]],
+    condition = [for a in aws_cloudwatch_metric_alarm.this : [a.alarm_name, { for m in flatten(a.metric_query[*].metric) : m.metric_name => m.dimensions.QueueName }, a.threshold, one(a.alarm_actions)]] == [
+      ["holdfast-jobs-dead-letters", { ApproximateNumberOfMessagesVisible = "failed", ApproximateNumberOfMessagesNotVisible = "failed" }, 0, var.alarm_actions[0]],
+      ["holdfast-jobs-oldest-message", { ApproximateAgeOfOldestMessage = "jobs" }, 7200, var.alarm_actions[0]],
     ]
     error_message = "The alarms are wrong."
   }

@@ -19,6 +19,10 @@ locals {
   location  = "${data.aws_region.current.region}:${data.aws_caller_identity.current.account_id}"
   given     = local.platform == "ecs" ? values(var.ecs) : [var.asg]
 
+  # An older service can have a short ARN, without its cluster. IAM knows it by that, and its tasks may have short ones too.
+  short_arn  = local.platform == "ecs" ? can(regex(":service/[^/]+$", var.ecs.service)) : false
+  in_cluster = local.platform == "ecs" ? (local.short_arn ? "" : "${local.ecs.cluster}/") : null
+
   # IAM reads *, ? and $ in a group's name as text only when each is written as a variable, such as ${*}.
   group_in_iam = local.platform == "asg" ? replace(local.asg, "/[*?$]/", format("%s{$0}", "$$")) : null
 }

@@ -28,8 +28,8 @@ output "resources" {
   description = "What IAM policies call the fleet: its cluster, service and tasks, or its group."
   value = local.platform == "ecs" ? tomap({
     cluster = "arn:${local.partition}:ecs:${local.location}:cluster/${local.ecs.cluster}"
-    service = "arn:${local.partition}:ecs:${local.location}:service/${local.ecs.cluster}/${local.ecs.service}"
-    tasks   = "arn:${local.partition}:ecs:${local.location}:task/${local.ecs.cluster}/*"
+    service = "arn:${local.partition}:ecs:${local.location}:service/${local.in_cluster}${local.ecs.service}"
+    tasks   = "arn:${local.partition}:ecs:${local.location}:task/${local.in_cluster}*"
     }) : tomap({
     group = "arn:${local.partition}:autoscaling:${local.location}:autoScalingGroup:*:autoScalingGroupName/${local.group_in_iam}"
   })

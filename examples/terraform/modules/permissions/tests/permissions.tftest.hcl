@@ -16,11 +16,11 @@ variables {
   asg    = "workers"
 }
 
-run "grants_nothing_optional_by_default" {
+run "grants_copies_and_nothing_optional_by_default" {
   command = plan
 
   assert {
-    condition     = keys(output.policies) == ["holdfast-lifecycle", "holdfast-protect-asg", "holdfast-worker"]
+    condition     = keys(output.policies) == ["holdfast-copies", "holdfast-lifecycle", "holdfast-protect-asg", "holdfast-worker"]
     error_message = "The policies are ${join(", ", keys(output.policies))}."
   }
   assert {
@@ -61,6 +61,19 @@ run "reads_names_urls_and_arns" {
   }
 }
 
+run "a_short_arn_is_granted_as_iam_knows_it" {
+  command = plan
+  variables {
+    asg = null
+    ecs = { cluster = "prod", service = "arn:aws:ecs:us-east-1:123456789012:service/video" }
+  }
+
+  assert {
+    condition     = jsondecode(output.policies.holdfast-protect-ecs).Statement[*].Resource == ["arn:aws:ecs:us-east-1:123456789012:task/*", "arn:aws:ecs:us-east-1:123456789012:service/video", "*"]
+    error_message = "The policy is ${output.policies.holdfast-protect-ecs}."
+  }
+}
+
 run "a_groups_name_stays_text" {
   command = plan
   variables {
@@ -73,10 +86,9 @@ run "a_groups_name_stays_text" {
   }
 }
 
-run "grants_copies_keys_and_payloads_on_request" {
+run "grants_keys_and_payloads_on_request" {
   command = plan
   variables {
-    copies             = true
     dead_letter_queues = ["dead"]
     kms_key_arns       = ["arn:aws:kms:us-east-1:123456789012:key/0a1b"]
     payload_buckets    = ["big", "arn:aws:s3:::bigger"]
@@ -98,9 +110,10 @@ run "grants_copies_keys_and_payloads_on_request" {
   }
 }
 
-run "a_key_or_a_bucket_alone_is_read_only" {
+run "without_copies_a_key_or_a_bucket_is_read_only" {
   command = plan
   variables {
+    copies          = false
     kms_key_arns    = ["arn:aws:kms:us-east-1:123456789012:key/0a1b"]
     payload_buckets = ["big"]
   }

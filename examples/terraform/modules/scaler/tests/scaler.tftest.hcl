@@ -46,7 +46,7 @@ run "gives_the_function_each_queues_settings" {
     error_message = "The variables are ${jsonencode(aws_lambda_function.this.environment[0].variables)}."
   }
   assert {
-    condition     = jsondecode(aws_iam_role_policy.scale.policy).Statement[1].Resource == "arn:aws:ecs:us-east-1:123456789012:service/prod/video"
+    condition     = jsondecode(aws_iam_role_policy.scale.policy).Statement[2] == { Effect = "Allow", Action = ["ecs:UpdateService"], Resource = "arn:aws:ecs:us-east-1:123456789012:service/prod/video", Condition = { Null = { "ecs:task-definition" = "true" } } }
     error_message = "The function must be able to change this service alone."
   }
 }

@@ -40,16 +40,40 @@ run "a_fifo_queue_has_a_fifo_dead_letter_queue" {
 run "a_users_own_holdfast_variables_win" {
   command = plan
   variables {
-    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, concurrency = 4, holdfast_run = true, copies = true, payload_buckets = ["big", "bigger"], environment = { HOLDFAST_QUEUE = "jobs,cap=2" } }
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, concurrency = 4, holdfast_run = true, payload_buckets = ["big", "bigger"], environment = { HOLDFAST_QUEUE = "jobs,cap=2" } }
   }
 
   assert {
-    condition     = { for name, value in output.environment : name => value if startswith(name, "HOLDFAST_") } == { HOLDFAST_QUEUE = "jobs,cap=2", HOLDFAST_CONCURRENCY = "4", HOLDFAST_COPIES = "true", HOLDFAST_PAYLOAD_BUCKET = "big,bigger" }
+    condition     = { for name, value in output.environment : name => value if startswith(name, "HOLDFAST_") } == { HOLDFAST_QUEUE = "jobs,cap=2", HOLDFAST_CONCURRENCY = "4", HOLDFAST_PAYLOAD_BUCKET = "big,bigger" }
     error_message = "The variables are ${jsonencode(output.environment)}."
   }
   assert {
     condition     = jsondecode(module.permissions.policies.holdfast-copies).Statement[0].Resource == [for name in ["jobs", "jobs-dead"] : "arn:aws:sqs:us-east-1:123456789012:${name}"]
     error_message = "Copies go to both queues."
+  }
+}
+
+run "the_variable_is_set_only_to_turn_copies_off" {
+  command = plan
+  variables {
+    settings = { name = "jobs", subnet_ids = ["subnet-0a"], job_seconds = 60, holdfast_run = true, copies = false }
+  }
+
+  assert {
+    condition     = output.environment.HOLDFAST_COPIES == "false" && !contains(keys(module.permissions.policies), "holdfast-copies")
+    error_message = "Copies must be off in the program and in the role alike."
+  }
+}
+
+run "ecs_may_assume_the_role_only_for_this_account" {
+  command = plan
+  variables {
+    platform = "ecs"
+  }
+
+  assert {
+    condition     = jsondecode(output.role.trust).Statement[0].Condition == { StringEquals = { "aws:SourceAccount" = "123456789012" } }
+    error_message = "The trust policy is ${output.role.trust}."
   }
 }
 
