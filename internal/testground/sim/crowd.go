@@ -92,13 +92,13 @@ func (c Crowd) feed(ctx context.Context, w *world) {
 	if c.Trickle {
 		time.Sleep(w.cfg.Startup)
 		for backoff.Sleep(ctx, time.Duration(random.ExpFloat64()*float64(trickleGap)/float64(c.Workers))) {
-			w.send(shortJob)
+			w.send(Job{Length: shortJob})
 		}
 		return
 	}
 	for backoff.Sleep(ctx, checkInterval) {
 		for range c.Workers - w.queue.Depth().Visible {
-			w.send(between(random, jobs.Shortest, jobs.Longest))
+			w.send(Job{Length: between(random, jobs.Shortest, jobs.Longest)})
 		}
 	}
 }

@@ -13,11 +13,15 @@ import (
 	"github.com/holdfast/holdfast/worker"
 )
 
-// send queues a job. Its body is the time that it takes and a serial number. The
-// body names the job in every record, since a copy of a message has a new id.
-func (w *world) send(length time.Duration) {
+// send queues a job. Its body is the time that it takes, a serial number, and a mark if it
+// is bad. The body names the job in every record, since a copy of a message has a new id.
+func (w *world) send(job Job) {
 	w.sent++
-	w.queue.Send(fmt.Sprint(length, " #", w.sent))
+	body := fmt.Sprint(job.Length, " #", w.sent)
+	if job.Bad {
+		body += badMark
+	}
+	w.queue.Send(body)
 }
 
 func lengthOf(job string) (time.Duration, error) {
@@ -31,12 +35,15 @@ func (w *world) work(ctx context.Context, p *emulator.Process, job string) error
 	if err != nil {
 		return err
 	}
-	return w.ledger.Work(ctx, p, job, length)
+	return w.trouble.run(ctx, job, func(ctx context.Context) error { return w.ledger.Work(ctx, p, job, length) })
 }
 
 // handler is Holdfast's. A job's checkpoint is the time that it has worked.
 func (w *world) handler(p *emulator.Process) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
+		if wait := time.Until(m.SentAt.Add(w.trouble.deferral)); w.trouble.deferral > 0 && wait > 0 {
+			return worker.Defer(wait)
+		}
 		if w.cfg.Checkpoint == 0 {
 			return w.work(ctx, p, m.Body)
 		}
@@ -48,10 +55,11 @@ func (w *world) handler(p *emulator.Process) worker.Handler {
 		if err != nil {
 			return err
 		}
-		return w.ledger.Resume(ctx, p, m.Body, length, ledger.Checkpoints{
+		checkpoints := ledger.Checkpoints{
 			From: from, Every: w.cfg.Checkpoint,
 			Save: func(progress time.Duration) error { return worker.Checkpoint(ctx, []byte(progress.String())) },
-		})
+		}
+		return w.trouble.run(ctx, m.Body, func(ctx context.Context) error { return w.ledger.Resume(ctx, p, m.Body, length, checkpoints) })
 	}
 }
 

@@ -12,7 +12,14 @@ import (
 // Result is what became of a scenario. Times of day count from its start.
 type Result struct {
 	Scenario Scenario
+	// Tally is of the healthy jobs, and leaves out the runs that an outage ended.
 	ledger.Tally
+	// Bad counts the jobs that always fail, and BadDeadLettered those that SQS dead-lettered.
+	// SlowestBad is the longest that one took from its first receive until then.
+	Bad, BadDeadLettered int
+	SlowestBad           time.Duration
+	// Starts counts the machines that were launched.
+	Starts int
 	// Exhausted counts the dead-lettered jobs that were cut short, and wasted no
 	// receive but the one that a machine's stop may cost.
 	Exhausted int
@@ -63,7 +70,7 @@ type Sample struct {
 func (d *day) result() Result {
 	machines, fates, runs := d.fleet.machines(), d.queue.Fates(), d.ledger.Runs()
 	r := Result{
-		Scenario: d.scenario, Tally: d.tally(),
+		Scenario: d.scenario, Tally: d.tally(), Starts: len(machines),
 		Stuck: d.queue.Depth().Unsettled(), Left: d.census().Workers, Deploying: d.fleet.Deploying(), Crash: d.crash(),
 		Paid: paid(machines), ToZero: longestToZero(fates, machines, time.Now()), Calls: map[string]int{},
 		Redone: ledger.Redone(runs) / time.Duration(d.cfg.Concurrency), Deployments: d.deployments, Timeline: d.timeline,
@@ -75,11 +82,17 @@ func (d *day) result() Result {
 	}
 	jobs := records(fates, runs)
 	for _, run := range runs {
-		if run.Killed() {
+		switch {
+		case d.trouble.ended(run):
+			r.Killed, r.Repeated = r.Killed-1, r.Repeated-1
+		case run.Killed():
 			r.Kills = append(r.Kills, d.kill(run, jobs[run.Job]))
 		}
 	}
-	for _, job := range jobs {
+	for body, job := range jobs {
+		if isBad(body) {
+			r.countBad(job)
+		}
 		if job.exhausted(machines) {
 			r.Exhausted++
 		}
@@ -95,6 +108,17 @@ func (d *day) result() Result {
 		}
 	}
 	return r
+}
+
+// countBad takes a bad job out of the tally of healthy ones.
+func (r *Result) countBad(job *record) {
+	r.Bad++
+	for _, m := range job.messages {
+		if m.State == sqsemu.DeadLettered {
+			r.DeadLettered, r.BadDeadLettered = r.DeadLettered-1, r.BadDeadLettered+1
+			r.SlowestBad = max(r.SlowestBad, m.SettledAt.Sub(job.messages[0].Receives[0].At))
+		}
+	}
 }
 
 // record is one job's history: its message and any copies, and its runs, each in order.

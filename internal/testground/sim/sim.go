@@ -122,6 +122,7 @@ func Run(t *testing.T, s Scenario) (r Result, err error) {
 	synctest.Test(t, func(*testing.T) {
 		d := &day{world: newWorld(s.Fleet), scenario: s, plan: s.Plan(s.Seed), notices: map[string]time.Time{}}
 		defer d.Close()
+		d.trouble = trouble{outage: d.began.Add(d.plan.Outage), outageLength: s.Outage, deferral: s.Defer}
 		if err = d.scale(s.MeanJob()); err == nil {
 			d.play()
 			r, err = d.result(), d.scalerFault()
@@ -152,7 +153,7 @@ func (d *day) play() {
 	}
 	for _, job := range d.plan.Jobs {
 		time.Sleep(job.At - d.now())
-		d.send(job.Length)
+		d.send(job)
 	}
 	time.Sleep(d.scenario.Span - d.now())
 	d.windDown()
@@ -164,7 +165,7 @@ func (d *day) play() {
 // windDown waits for an empty queue, the last deployment and a fleet at zero, for as long as there is progress.
 func (d *day) windDown() {
 	left, progressed := -1, time.Now()
-	for time.Since(progressed) < d.scenario.Longest+d.scenario.Startup+d.scenario.Bake+patience {
+	for time.Since(progressed) < d.scenario.Longest+d.scenario.Startup+d.scenario.Bake+d.scenario.Defer+patience {
 		time.Sleep(time.Minute)
 		if n := d.queue.Depth().Unsettled() + d.scenario.Deployments - int(d.deployed.Load()); n != left {
 			left, progressed = n, time.Now()

@@ -80,6 +80,23 @@ func TestJobsThatCheckpointMoveInsteadOfDelayingADeployment(t *testing.T) {
 	}
 }
 
+func TestAnOutageDeadLettersOnlyTheBadJobsAndTheFleetReturnsToZero(t *testing.T) {
+	for i, s := range []sim.Scenario{small(sim.ECS, sim.Scaler, 8), small(sim.ASG, sim.Policy, 1)} {
+		t.Run(string(s.Platform), func(t *testing.T) {
+			if i > 0 {
+				testenv.Slow(t)
+			}
+			s.Outage, s.BadShare = 30*time.Minute, 2.0/smallJobs
+			r := play(t, s)
+			assert.Equal(t, ledger.Tally{Finished: smallJobs - 2}, r.Tally)
+			assert.Equal(t, 2, r.BadDeadLettered)
+			assert.Greater(t, r.SlowestBad, time.Hour)
+			assert.Positive(t, r.DoneTwice(), "the outage ended running jobs")
+			assert.Empty(t, r.Broken())
+		})
+	}
+}
+
 func TestWithoutProtectionTheSameJobsAreKilled(t *testing.T) {
 	for _, platform := range []sim.Platform{sim.ECS, sim.ASG} {
 		r := play(t, small(platform, sim.Unprotected, 1))

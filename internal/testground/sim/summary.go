@@ -22,6 +22,12 @@ type Summary struct {
 	ToZero              time.Duration // the longest
 	Calls               int           // the mean
 
+	Starts float64 // the mean
+	Left   int     // machines that never stopped, summed
+
+	Bad, BadDeadLettered int           // summed
+	SlowestBad           time.Duration // the longest
+
 	Reclaimed   int           // the kills that were Spot's
 	SlowestBack time.Duration // the longest [Kill.Back]
 }
@@ -39,6 +45,8 @@ func Summarize(results []Result) Summary {
 		s.Repeated += r.Repeated
 		s.Lost += r.Lost
 		s.DeadLettered += r.DeadLettered
+		s.Starts, s.Left = s.Starts+float64(r.Starts)/float64(n), s.Left+r.Left
+		s.Bad, s.BadDeadLettered, s.SlowestBad = s.Bad+r.Bad, s.BadDeadLettered+r.BadDeadLettered, max(s.SlowestBad, r.SlowestBad)
 		s.Paid, meanUseful = s.Paid+r.Paid/time.Duration(n), meanUseful+r.Useful/time.Duration(n)
 		meanRedone += r.Redone / time.Duration(n)
 		s.WorstCost, s.ToZero = max(s.WorstCost, r.Cost()), max(s.ToZero, r.ToZero)

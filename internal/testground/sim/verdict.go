@@ -53,6 +53,7 @@ func (r Result) Broken() []string {
 	f.unless(r.Repeated <= reclaimed, "jobs repeated, other than for Spot: %d", r.Repeated-reclaimed)
 	f.unless(r.Lost == 0, "jobs lost: %d", r.Lost)
 	f.unless(r.DeadLettered <= r.Exhausted, "jobs dead-lettered with an attempt wasted: %d", r.DeadLettered-r.Exhausted)
+	f.unless(r.BadDeadLettered == r.Bad, "%d bad jobs left %d dead letters", r.Bad, r.BadDeadLettered)
 	f.unless(late == 0, "jobs still hidden when Spot took their machine: %d", late)
 	f.unless(r.Stuck == 0, "jobs never done: %d", r.Stuck)
 	f.unless(r.Left == 0, "machines never stopped: %d", r.Left)

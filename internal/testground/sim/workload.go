@@ -2,6 +2,7 @@ package sim
 
 import (
 	"cmp"
+	"math"
 	"math/rand/v2"
 	"slices"
 	"time"
@@ -20,6 +21,7 @@ const (
 	jobStream
 	deploymentStream
 	spotStream
+	badStream
 )
 
 // Workload is what happens to a fleet.
@@ -30,6 +32,10 @@ type Workload struct {
 	Bursts            int           // with none, jobs arrive at a steady rate
 	Deployments       int
 	SpotEvery         time.Duration // the time between Spot reclaims; 0 for none
+
+	Outage   time.Duration // for which every job fails, from the height of a burst; 0 for none
+	BadShare float64       // of the jobs, which always fail
+	Defer    time.Duration // after its sending, until which every job asks to be deferred
 
 	trace *[]Job // in place of drawn jobs; a pointer keeps a Workload comparable
 }
@@ -54,10 +60,14 @@ type Plan struct {
 	Jobs        []Job
 	Bursts      []time.Duration
 	Deployments []time.Duration
+	Outage      time.Duration // its start, if there is one
 }
 
 // Job is one message.
-type Job struct{ At, Length time.Duration }
+type Job struct {
+	At, Length time.Duration
+	Bad        bool // it always fails
+}
 
 // Plan draws the workload. One seed always gives the same plan.
 func (w Workload) Plan(seed uint64) Plan {
@@ -68,6 +78,14 @@ func (w Workload) Plan(seed uint64) Plan {
 	}
 
 	p.Jobs = w.jobs(seed, p.Bursts)
+	random = rand.New(rand.NewPCG(seed, badStream))
+	for _, i := range random.Perm(len(p.Jobs))[:int(math.Ceil(w.BadShare*float64(len(p.Jobs))))] {
+		p.Jobs[i].Bad = true
+	}
+	p.Outage = w.Span / 2
+	if w.Bursts > 0 { // as its last job arrives, when most are running or waiting
+		p.Outage = p.Bursts[w.Bursts/2] + burstLength
+	}
 
 	// Two deployments in three come at the worst time: as a burst arrives, or just after.
 	random = rand.New(rand.NewPCG(seed, deploymentStream))
@@ -85,7 +103,7 @@ func (w Workload) Plan(seed uint64) Plan {
 
 func (w Workload) jobs(seed uint64, bursts []time.Duration) (jobs []Job) {
 	if w.trace != nil {
-		return *w.trace
+		return slices.Clone(*w.trace)
 	}
 	random := rand.New(rand.NewPCG(seed, jobStream))
 	for k := range w.Jobs {
@@ -93,7 +111,7 @@ func (w Workload) jobs(seed uint64, bursts []time.Duration) (jobs []Job) {
 		if w.Bursts > 0 && k%trickleEvery != 0 {
 			at = min(bursts[random.IntN(w.Bursts)]+between(random, 0, burstLength), w.Span)
 		}
-		jobs = append(jobs, Job{at, between(random, w.Shortest, w.Longest)})
+		jobs = append(jobs, Job{At: at, Length: between(random, w.Shortest, w.Longest)})
 	}
 	slices.SortFunc(jobs, func(a, b Job) int { return cmp.Compare(a.At, b.At) })
 	return jobs

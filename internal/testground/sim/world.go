@@ -41,6 +41,7 @@ type world struct {
 	metrics *scalingemu.Service
 	fleet   fleet
 	ledger  ledger.Ledger
+	trouble trouble
 	sent    int // jobs so far
 
 	mu      sync.Mutex
@@ -107,16 +108,15 @@ func (w *world) program(ctx context.Context, p *emulator.Process) error {
 	return err
 }
 
-// holdfast is the README's program, with a Sender and otherwise every default.
+// holdfast is the README's program, with every default.
 func (w *world) holdfast(ctx context.Context, p *emulator.Process) error {
 	guard, err := protect.Detect(ctx, p.Config(), protect.Config{Logger: silent})
 	if err != nil {
 		return err
 	}
 	defer guard.Close()
-	client := w.sqs.Client(p)
-	jobs, err := worker.New(client, w.handler(p), worker.Config{
-		Queue: w.queue.Name, Concurrency: w.cfg.Concurrency, Protector: guard, Sender: client, Logger: silent,
+	jobs, err := worker.New(w.sqs.Client(p), w.handler(p), worker.Config{
+		Queue: w.queue.Name, Concurrency: w.cfg.Concurrency, Protector: guard, Logger: silent,
 	})
 	if err != nil {
 		return err

@@ -47,7 +47,15 @@ func run(t *testing.T, args []string, stdout, stderr io.Writer) int {
 	var v verdict
 	if len(opts.crowds) > 0 {
 		runCrowds(t, *opts, &v, stdout, stderr)
-	} else if err := runDays(t, *opts, &v, stdout, stderr); err != nil {
+		return v.announce(stdout)
+	}
+	if opts.days {
+		err = runDays(t, *opts, &v, stdout, stderr)
+	}
+	if opts.trouble && err == nil {
+		err = runTrouble(t, *opts, &v, stdout, stderr)
+	}
+	if err != nil {
 		fmt.Fprintf(stderr, "sim: %v\n", err)
 		return exitBroken
 	}

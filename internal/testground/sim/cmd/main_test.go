@@ -40,6 +40,14 @@ func TestItPrintsARowForEachFleetAndDrawsTheDay(t *testing.T) {
 	assert.Contains(t, string(text), "Holdfast, its policy (ECS, simulated): 0 kills")
 }
 
+func TestItPrintsARowForEachKindOfTrouble(t *testing.T) {
+	code, stdout, stderr := command(t, strings.Fields("-trouble -jobs 4 -span 30m -bursts 1 -deployments 0 -platform ecs -setup policy -concurrency 1")...)
+	require.Zero(t, code, stdout+stderr)
+	assert.Regexp(t, `\| an outage, 1% bad +\| ecs +\| 1 +\| policy +\| 3 +\| 0 +\| 1 of 1 `, stdout)
+	assert.Regexp(t, `\| one bad message .*\| 0 +\| 0 +\| 1 of 1 `, stdout)
+	assert.Regexp(t, `\| one Defer of 3 days .*\| 1 +\| 0 +\| 0 of 0 `, stdout)
+}
+
 func TestItPrintsARowForEachCrowd(t *testing.T) {
 	code, stdout, stderr := command(t, "-crowd", "2", "-platform", "ecs")
 	require.Zero(t, code, stderr)
@@ -75,29 +83,31 @@ func TestWithNoFlagsItRunsTheReference(t *testing.T) {
 	require.NoError(t, err)
 	assert.Len(t, opts.scenarios(), 4*2*6)
 	assert.Contains(t, opts.scenarios(), sim.Reference())
+	assert.True(t, opts.days && opts.trouble)
 }
 
 func TestABadFlagIsRefusedWithItsCause(t *testing.T) {
 	for args, want := range map[string]string{
-		"-job 30":               `-job is "30": want a time with its unit`,
-		"-job 5-30m":            `-job is "5-30m": want a time with its unit`,
-		"-job 30m-5m":           `-job is "30m-5m": want the shorter time first`,
-		"-job 13h":              `-job is "13h": want a time from 1ms to 11h`,
-		"-jobs 1,000":           `-jobs is "1,000": want a whole number from 1 to 1000000, in digits alone`,
-		"-workers 0":            `-workers is "0": want a whole number from 1 to 5000`,
-		"-concurrency 1,":       `-concurrency is "1,": want a whole number`,
-		"-concurrency 1 8":      `unexpected argument "8"`,
-		"-rate 40":              `-rate is "40": want a number above zero and its unit`,
-		"-rate NaN/s":           `-rate is "NaN/s": want a number above zero`,
-		"-rate 100/s":           "-rate comes to 8640000 jobs",
-		"-rate 1/h -jobs 5":     "-jobs and -rate",
-		"-platform fargate":     "want one of ecs, ecs-strict, ecs-harsh, asg",
-		"-crowd 100 -job 1m":    "-job does not apply to -crowd",
-		"-svg nowhere/day.svg":  "there is no directory nowhere",
-		"-trace nowhere.csv":    "-trace: open nowhere.csv",
-		"-trace a.csv -job 1m":  "-job does not apply to -trace",
-		"-svg .":                "is a directory",
-		"-no-such-flag at-once": "not defined: -no-such-flag",
+		"-job 30":                   `-job is "30": want a time with its unit`,
+		"-job 5-30m":                `-job is "5-30m": want a time with its unit`,
+		"-job 30m-5m":               `-job is "30m-5m": want the shorter time first`,
+		"-job 13h":                  `-job is "13h": want a time from 1ms to 11h`,
+		"-jobs 1,000":               `-jobs is "1,000": want a whole number from 1 to 1000000, in digits alone`,
+		"-workers 0":                `-workers is "0": want a whole number from 1 to 5000`,
+		"-concurrency 1,":           `-concurrency is "1,": want a whole number`,
+		"-concurrency 1 8":          `unexpected argument "8"`,
+		"-rate 40":                  `-rate is "40": want a number above zero and its unit`,
+		"-rate NaN/s":               `-rate is "NaN/s": want a number above zero`,
+		"-rate 100/s":               "-rate comes to 8640000 jobs",
+		"-rate 1/h -jobs 5":         "-jobs and -rate",
+		"-platform fargate":         "want one of ecs, ecs-strict, ecs-harsh, asg",
+		"-crowd 100 -job 1m":        "-job does not apply to -crowd",
+		"-svg nowhere/day.svg":      "there is no directory nowhere",
+		"-trace nowhere.csv":        "-trace: open nowhere.csv",
+		"-trace a.csv -job 1m":      "-job does not apply to -trace",
+		"-trouble -setup when-idle": "-trouble tries only Holdfast",
+		"-svg .":                    "is a directory",
+		"-no-such-flag at-once":     "not defined: -no-such-flag",
 	} {
 		code, stdout, stderr := command(t, strings.Fields(args)...)
 		assert.Equal(t, exitUsage, code, args)

@@ -38,6 +38,7 @@ type options struct {
 	setups        []sim.Setup
 	concurrencies []int
 	crowds        []int
+	days, trouble bool // which tables to print
 	trace, svg    string
 }
 
@@ -83,6 +84,7 @@ func (o *options) flags() []cli.Flag {
 		list("setup", &o.setups, flags.OneOf(o.setups...), "a `list` of set-ups; the last two are Holdfast"),
 		flags.Value("seed", &o.seed, whole(0, math.MaxInt32), "the first seed's `number`"),
 		flags.Value("seeds", &o.seeds, whole(1, maxSeeds), "the `number` of seeds"),
+		flags.Switch("trouble", &o.trouble, "in place of a plain day, try Holdfast on an outage, bad messages and a long Defer; a run with no flags does both"),
 		list("crowd", &o.crowds, whole(2, maxWorkers), "in place of a day, try the account's throttles on a `list` of fleet sizes, such as 100,1000"),
 		flags.Value("svg", &o.svg, flags.Text, "the `file` in which to draw the first day, for the first set-up and the last"),
 	}
@@ -92,6 +94,10 @@ func (o *options) flags() []cli.Flag {
 func (o *options) complete(given []string) error {
 	s := &o.base
 	s.Seed, s.Shortest, s.Longest = uint64(o.seed), o.job.shortest, o.job.longest
+	o.days = !o.trouble
+	if !slices.ContainsFunc(given, func(name string) bool { return name != "svg" }) {
+		o.trouble = true
+	}
 	if o.rate > 0 {
 		jobs := math.Round(o.rate * s.Span.Hours())
 		if jobs < 1 || jobs > maxJobs {
@@ -125,6 +131,9 @@ func (o *options) conflict(given []string) error {
 		if o.trace != "" && slices.Contains([]string{"jobs", "rate", "job", "span", "bursts"}, name) {
 			return fmt.Errorf("-%s does not apply to -trace, whose file says what the jobs are", name)
 		}
+	}
+	if o.trouble && !slices.ContainsFunc(o.setups, sim.Setup.Holdfast) {
+		return errors.New("-trouble tries only Holdfast: give -setup policy or scaler")
 	}
 	if o.svg == "" {
 		return nil
