@@ -140,7 +140,7 @@ func statementsUnder(t *testing.T, heading string) string {
 	return "[" + find(t, section(t, heading), "(?s)```json\n(.*?)```") + "]"
 }
 
-func actionsNamed(text string) []string { return set(matches(text, `([a-z3-]+:[A-Z]\w+)`)) }
+func actionsNamed(text string) []string { return set(matches(text, `([a-z3-]+:[A-Z][a-z]\w+)`)) }
 
 // scalingNeeds returns what the docs say that a part of scaling needs on a platform.
 func scalingNeeds(t *testing.T, part, platform string) []string {

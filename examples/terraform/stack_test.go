@@ -166,7 +166,7 @@ func TestTheHooksModuleMakesTheStacksHooks(t *testing.T) {
 }
 
 func TestTheDocsGiveEverySetting(t *testing.T) {
-	documented := matches(read(t, "../../docs/deploy.md"), "`(\\w+)`")
+	documented := matches(read(t, "../../docs/deploy.md"), "`(\\w+)(?: = \\w+)?`")
 	for path, pattern := range map[string]string{
 		"modules/worker/variables.tf":      `(?m)^ +(\w+) += (?:optional|number|string|list)\b`,
 		"fargate/variables.tf":             `variable "(\w+)"`,
