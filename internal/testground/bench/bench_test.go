@@ -18,7 +18,9 @@ func TestEveryConsumerEmptiesAQueue(t *testing.T) {
 	var out strings.Builder
 	small := scenario{name: "small", consumers: everyone, messages: 60, concurrency: 12, job: ms, latency: ms}
 	shared := scenario{name: "shared", consumers: alone, messages: 60, concurrency: 6, job: ms, latency: ms, queues: 3, batch: 20}
-	require.NoError(t, run(t.Context(), &out, []scenario{small, shared}, 1))
+	send := scenario{name: sendScenario, messages: 30, latency: ms}
+	require.NoError(t, run(t.Context(), &out, []scenario{small, shared, send}, 1))
+	assert.Equal(t, len(senders), strings.Count(out.String(), "| send "))
 	assert.Contains(t, out.String(), "| shared ")
 	assert.Equal(t, len(everyone), strings.Count(out.String(), "| small "))
 }

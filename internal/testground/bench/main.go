@@ -1,5 +1,6 @@
 // Command bench measures Holdfast beside three other SQS consumers. Each is a
-// process of its own that empties a queue of the emulator, over loopback.
+// process of its own that empties a queue of the emulator, over loopback. It also
+// measures the producer beside a loop of SendMessage.
 //
 // It takes the names of the scenarios to run, or runs them all. It needs Linux.
 package main
@@ -64,6 +65,12 @@ func run(ctx context.Context, out io.Writer, chosen []scenario, rounds int) erro
 
 	printHeader(out)
 	for _, s := range chosen {
+		if s.name == sendScenario {
+			if err := compareSenders(ctx, out, s, rounds); err != nil {
+				return err
+			}
+			continue
+		}
 		results := map[consumer][]result{}
 		for round := 0; round < rounds && (round == 0 || !s.once); round++ {
 			for _, c := range s.consumers { // in turn, so that a machine that drifts slows them all alike
@@ -75,7 +82,7 @@ func run(ctx context.Context, out io.Writer, chosen []scenario, rounds int) erro
 			}
 		}
 		for _, c := range s.consumers {
-			printRow(out, s, c, results[c])
+			printRow(out, s, c.name, results[c])
 		}
 	}
 	return nil

@@ -14,6 +14,7 @@ var columns = []struct {
 	{"msg/s", "%.0f", func(r result) float64 { return r.rate }},
 	{"% of limit", "%.1f", func(r result) float64 { return 100 * r.ofLimit }},
 	{"requests/msg", "%.3f", func(r result) float64 { return r.requests }},
+	{"store calls/msg", "%.3f", func(r result) float64 { return r.storeCalls }},
 	{"CPU µs/msg", "%.0f", func(r result) float64 { return r.cpu }},
 	{"peak MiB", "%.0f", func(r result) float64 { return r.memory }},
 	{"peak held", "%.0f", func(r result) float64 { return r.held }},
@@ -31,8 +32,8 @@ func printHeader(w io.Writer) {
 }
 
 // printRow prints the median of each column. A dash stands for a figure that does not apply, or is zero.
-func printRow(w io.Writer, s scenario, who consumer, results []result) {
-	fmt.Fprintf(w, "| %-11s | %-18s |", s.name, who.name)
+func printRow(w io.Writer, s scenario, who string, results []result) {
+	fmt.Fprintf(w, "| %-11s | %-18s |", s.name, who)
 	for _, c := range columns {
 		values := make([]float64, len(results))
 		for i, r := range results {

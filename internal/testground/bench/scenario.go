@@ -13,20 +13,20 @@ type consumer struct {
 	name    string
 	program string // its folder under consumer/
 	guarded bool
-	sender  bool
+	tracked bool // in the emulator's DynamoDB
 }
 
 var (
 	holdfast  = consumer{name: "Holdfast", program: "holdfast"}
 	guarded   = consumer{name: "Holdfast, guard on", program: "holdfast", guarded: true}
-	sending   = consumer{name: "Holdfast, Sender", program: "holdfast", sender: true}
+	tracked   = consumer{name: "Holdfast, tracked", program: "holdfast", tracked: true}
 	gocloud   = consumer{name: "gocloud", program: "gocloud"}
 	batchLoop = consumer{name: "batching loop", program: "batchloop"}
 	loop      = consumer{name: "plain loop", program: "loop"}
 
 	alone    = []consumer{holdfast}
 	four     = []consumer{holdfast, gocloud, batchLoop, loop}
-	everyone = []consumer{holdfast, guarded, sending, gocloud, batchLoop, loop}
+	everyone = []consumer{holdfast, guarded, tracked, gocloud, batchLoop, loop}
 )
 
 // scenario is a queue full of jobs, and who is to empty it.
@@ -49,6 +49,9 @@ const (
 	mib = 1 << 20
 )
 
+// sendScenario is the name of the one scenario that fills a queue.
+const sendScenario = "send"
+
 var scenarios = []scenario{
 	{name: "fast", consumers: everyone, messages: 30_000, concurrency: 256},
 	{name: "fast-1ms", consumers: four, messages: 30_000, concurrency: 256, latency: ms},
@@ -65,6 +68,7 @@ var scenarios = []scenario{
 	{name: "large-16", consumers: alone, messages: 600, concurrency: 16, job: ms, bodySize: mib, once: true},
 	{name: "large-64", consumers: alone, messages: 600, concurrency: 64, job: 900 * ms, bodySize: mib, once: true},
 	{name: "large-256", consumers: alone, messages: 1000, concurrency: 256, job: 4 * time.Second, bodySize: mib, once: true},
+	{name: sendScenario, messages: 1000},
 }
 
 // lengths returns the time of each job. A heavy tail is log-normal: at a mean

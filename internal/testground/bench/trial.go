@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/dynamoemu"
 	"github.com/holdfast/holdfast/internal/emulator/ecsemu"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/bench/job"
@@ -22,6 +23,7 @@ import (
 type result struct {
 	rate, ofLimit float64 // messages a second, and that as a share of the most there could be
 	requests      float64 // to SQS, for each message
+	storeCalls    float64 // to the tracker's store, for each message
 	cpu           float64 // µs for each message
 	memory        float64 // the peak resident set, in MiB
 	held          float64 // the most messages in flight at once
@@ -34,6 +36,7 @@ func trial(ctx context.Context, dir string, s scenario, c consumer) (result, err
 	cloud := emulator.New()
 	defer cloud.Close()
 	service, cluster := sqsemu.New(cloud), ecsemu.New(cloud, ecsemu.Options{})
+	dynamoemu.New(cloud)
 	if err := cloud.Listen(); err != nil {
 		return result{}, err
 	}
@@ -47,7 +50,7 @@ func trial(ctx context.Context, dir string, s scenario, c consumer) (result, err
 
 	cmd := exec.Command(filepath.Join(dir, c.program), "-queue", strings.Join(urls, ","), "-concurrency", strconv.Itoa(s.concurrency))
 	if c.program == holdfast.program {
-		cmd.Args = append(cmd.Args, "-batch", strconv.Itoa(s.batch), "-sender="+strconv.FormatBool(c.sender))
+		cmd.Args = append(cmd.Args, "-batch", strconv.Itoa(s.batch), "-track="+strconv.FormatBool(c.tracked))
 	}
 	cmd.Env, cmd.Stderr = append(os.Environ(), "AWS_ENDPOINT_URL="+cloud.URL()), os.Stderr
 	var task string
@@ -69,6 +72,7 @@ func trial(ctx context.Context, dir string, s scenario, c consumer) (result, err
 		cpu: float64((cmd.ProcessState.UserTime() + cmd.ProcessState.SystemTime()).Microseconds()) / n,
 	}
 	calls := cloud.Calls()
+	r.storeCalls = float64(calls["dynamodb:GetItem"]+calls["dynamodb:PutItem"]) / n
 	for action, count := range calls {
 		if strings.HasPrefix(action, "sqs:") {
 			r.requests += float64(count) / n

@@ -9,21 +9,32 @@ import (
 	"os"
 	"strings"
 
+	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/testground/bench/job"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/track"
+	"github.com/holdfast/holdfast/worker/track/dynamostore"
 )
 
 func main() {
 	batch := flag.Int("batch", 0, "the size of a batch, whose job is that of its first message; 0 for no batches")
-	sender := flag.Bool("sender", false, "set Config.Sender")
+	tracked := flag.Bool("track", false, "track each job in DynamoDB")
 	ctx, setup := context.Background(), job.Load()
 	client := sqs.NewFromConfig(setup.AWS)
 	cfg := worker.Config{Slots: worker.NewSlots(setup.Concurrency)}
-	if *sender {
-		cfg.Sender = client
+	handle := worker.Handler(func(_ context.Context, m *worker.Message) error {
+		job.Do(m.Body)
+		return nil
+	})
+	if *tracked {
+		tracker, err := track.New(dynamostore.New(dynamodb.NewFromConfig(setup.AWS), "jobs"), track.Config{Name: "bench"})
+		if err != nil {
+			log.Fatal(err)
+		}
+		handle = tracker.Handler(handle)
 	}
 	if os.Getenv("ECS_AGENT_URI") != "" {
 		guard, err := protect.ECS(ctx, setup.AWS, protect.Config{})
@@ -35,7 +46,7 @@ func main() {
 	ended := make(chan error)
 	for url := range strings.SplitSeq(setup.QueueURL, ",") {
 		cfg.Queue = url
-		w, err := newWorker(client, cfg, *batch)
+		w, err := newWorker(client, handle, cfg, *batch)
 		if err != nil {
 			log.Fatal(err)
 		}
@@ -44,15 +55,12 @@ func main() {
 	log.Fatal(<-ended)
 }
 
-func newWorker(client *sqs.Client, cfg worker.Config, batch int) (*worker.Worker, error) {
+func newWorker(client *sqs.Client, handle worker.Handler, cfg worker.Config, batch int) (*worker.Worker, error) {
 	if batch > 0 {
 		return worker.NewBatch(client, func(_ context.Context, messages []*worker.Message) error {
 			job.Do(messages[0].Body)
 			return nil
 		}, cfg, worker.BatchConfig{Size: batch})
 	}
-	return worker.New(client, func(_ context.Context, m *worker.Message) error {
-		job.Do(m.Body)
-		return nil
-	}, cfg)
+	return worker.New(client, handle, cfg)
 }
