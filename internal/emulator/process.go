@@ -9,6 +9,8 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+
+	"github.com/holdfast/holdfast/internal/host"
 )
 
 // Program is the main function of a process. The end of ctx is its SIGTERM.
@@ -38,7 +40,7 @@ type Process struct {
 func (c *Cloud) Start(id string, vars map[string]string, program Program) *Process {
 	p := &Process{ID: id, cloud: c, vars: vars, exited: make(chan struct{})}
 	p.alive, p.kill = context.WithCancel(c.ctx)
-	ctx, sigterm := context.WithCancel(p.alive)
+	ctx, sigterm := context.WithCancel(host.WithDeath(p.alive, p.alive.Done()))
 	p.sigterm = sigterm
 	c.Go(func(context.Context) {
 		p.err = program(ctx, p)

@@ -18,6 +18,11 @@
 //
 // Spot and crashes kill jobs through no fault of the service. The [Report] lists those.
 //
+// # Tracked services
+//
+// The account has as much of DynamoDB as a tracker's store uses, and any table exists.
+// In place of another store, give every machine the same track.Memory.
+//
 // # Limits
 //
 // The service runs in a [testing/synctest] bubble, where real signals, sockets and

@@ -16,11 +16,12 @@ import (
 
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/dynamoemu"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
 const (
-	// stuckAfter outlasts the longest pause that a healthy worker makes, which is the breaker's hour.
+	// stuckAfter outlasts the longest that a healthy worker hides a message by default, which is RetryFor's hour.
 	stuckAfter = 2 * time.Hour
 	// longestWait ends a wait in which there is always some progress, as when every job sends another.
 	longestWait = 7 * 24 * time.Hour
@@ -59,6 +60,7 @@ type queue struct{ main, dead *sqsemu.Queue }
 func (f *Fleet) open(t *testing.T) {
 	f.t, f.cloud, f.desired = t, emulator.New(), f.cfg.Machines
 	f.platform = newPlatform(f.cloud, f.cfg)
+	dynamoemu.New(f.cloud)
 	service := sqsemu.New(f.cloud)
 	for _, text := range f.cfg.Queues {
 		name := queueName(text)
@@ -111,6 +113,10 @@ func (f *Fleet) Scale(machines int) time.Duration {
 	f.waitFor("the fleet did not reach "+strconv.Itoa(machines)+" machines", f.steady)
 	return time.Since(start)
 }
+
+// AWSConfig reaches the fleet's account from outside the fleet. A scenario makes a
+// producer or a tracker from it, to send, follow and cancel jobs as a web server would.
+func (f *Fleet) AWSConfig() aws.Config { return f.cloud.Config() }
 
 // Send sends one message for each body, and does not wait. On a FIFO queue each
 // is in a message group of its own.
@@ -197,11 +203,11 @@ func (f *Fleet) depth() (sum sqsemu.Depth) {
 
 // waitFor passes time until done, and gives up if the fleet is stuck or the service is broken.
 func (f *Fleet) waitFor(complaint string, done func() bool) {
-	start, progressed, settled := time.Now(), time.Now(), 0
+	start, progressed, events := time.Now(), time.Now(), 0
 	for time.Sleep(time.Second); !done() && !f.broken(); time.Sleep(time.Second) {
 		depth := f.depth()
-		if f.working() || depth.Deleted != settled {
-			progressed, settled = time.Now(), depth.Deleted
+		if steps, working := f.activity(); working || steps+depth.Deleted != events {
+			progressed, events = time.Now(), steps+depth.Deleted
 		}
 		if time.Since(progressed) >= stuckAfter || time.Since(start) >= longestWait {
 			f.fail(stuck, "%s in %v under %s: %d messages are waiting and %d in flight, and the last job ran %v ago",

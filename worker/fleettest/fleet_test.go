@@ -83,11 +83,25 @@ func TestAJobThatCheckpointsMovesAndFinishesOnce(t *testing.T) {
 				}
 				return nil
 			}
-			f.Deploy(variant{sender: true}.run)
+			f.Deploy(run)
 			f.Send("jobs", "long", "hopeless")
 			time.Sleep(time.Minute)
-			assert.Less(t, f.Deploy(variant{sender: true}.run), 5*time.Minute)
+			assert.Less(t, f.Deploy(run), 5*time.Minute)
 			assert.Equal(t, fleettest.Report{Finished: []string{"long"}, DeadLettered: []string{"hopeless"}}, f.Wait(), cfg.Platform)
+		})
+	}
+}
+
+func TestAFailingJobIsRetriedForAsLongAsRetryForSays(t *testing.T) {
+	testenv.Slow(t)
+	for _, queue := range []string{"jobs", "jobs.fifo"} {
+		fleettest.Test(t, fleettest.Config{Queues: []string{queue}, Machines: 1, MaxReceives: 2}, func(t *testing.T, f *fleettest.Fleet) {
+			handle = byBody(f)
+			f.Deploy(variant{queue: queue, retryFor: 3 * time.Hour}.run)
+			f.Send(queue, "poison")
+			sent := time.Now()
+			assert.Equal(t, fleettest.Report{RanTwice: []string{"poison"}, DeadLettered: []string{"poison"}}, f.Wait(), queue)
+			assert.InDelta(t, 3, time.Since(sent).Hours(), 0.25, queue)
 		})
 	}
 }

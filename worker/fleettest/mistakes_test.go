@@ -25,18 +25,14 @@ type variant struct {
 	queue                                       string
 	grace                                       time.Duration
 	noGuard, noLifecycle, noStop, swallowErrors bool
-	sender                                      bool
+	retryFor                                    time.Duration
 }
 
 func (v variant) run(ctx context.Context, awsCfg aws.Config) error {
 	if v.noStop {
 		ctx = context.Background()
 	}
-	cfg := worker.Config{Queue: cmp.Or(v.queue, "jobs"), ShutdownGrace: v.grace}
-	client := sqs.NewFromConfig(awsCfg)
-	if v.sender {
-		cfg.Sender = client
-	}
+	cfg := worker.Config{Queue: cmp.Or(v.queue, "jobs"), ShutdownGrace: v.grace, RetryFor: v.retryFor}
 	if !v.noGuard {
 		guard, err := protect.Detect(ctx, awsCfg, protect.Config{})
 		if err != nil {
@@ -45,7 +41,7 @@ func (v variant) run(ctx context.Context, awsCfg aws.Config) error {
 		defer guard.Close()
 		cfg.Protector = guard
 	}
-	w, err := worker.New(client, func(ctx context.Context, m *worker.Message) error {
+	w, err := worker.New(sqs.NewFromConfig(awsCfg), func(ctx context.Context, m *worker.Message) error {
 		if err := handle(ctx, m); !v.swallowErrors {
 			return err
 		}

@@ -122,8 +122,9 @@ func (f *Fleet) pick(cause stopCause) *process {
 	return busiest
 }
 
-func (f *Fleet) working() bool {
+// activity returns how often Work has been called, and whether a call is under way.
+func (f *Fleet) activity() (steps int, working bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return slices.ContainsFunc(f.processes, func(p *process) bool { return p.running > 0 })
+	return len(f.steps), slices.ContainsFunc(f.processes, func(p *process) bool { return p.running > 0 })
 }

@@ -4,20 +4,22 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
 // Report says what became of the jobs. Each list holds message bodies, sorted, with one
 // entry for each job. A job may be in several. Later releases may add fields.
 type Report struct {
-	// Finished has the jobs whose handler succeeded, or discarded the message.
+	// Finished has the jobs whose handler succeeded, or discarded the message, as a tracker does
+	// with a duplicate and with a job that was cancelled.
 	Finished []string
 	// Killed has the jobs that were cut short during [Fleet.Work], at least once.
 	Killed []string
 	// RanTwice has the jobs that began again from their start, or from a checkpoint
 	// that they had resumed from before. A job that moves and carries on is not here.
 	RanTwice []string
-	// DeadLettered has the jobs in a dead-letter queue.
+	// DeadLettered has the jobs in a dead-letter queue. One that keeps failing gets there after [worker.Config.RetryFor].
 	DeadLettered []string
 }
 
@@ -64,7 +66,7 @@ func (q queue) count(finished map[string]int) (deadLettered []string) {
 			finished[fate.Body]++
 		}
 		// The attribute alone does not prove a copy, since handlers forward attributes.
-		if _, marked := fate.Attributes["holdfast"]; marked && seen[fate.Body] {
+		if _, marked := fate.Attributes[attribute.Copy]; marked && seen[fate.Body] {
 			finished[fate.Body]--
 		}
 		seen[fate.Body] = true

@@ -13,10 +13,11 @@ import (
 
 var errMachineGone = errors.New("fleettest: the machine has gone")
 
-// delivery is one receive of one message. A job that moves has several messages.
+// delivery is one try of a job. A job that moves or is parked has several messages.
 type delivery struct {
 	messageID string
-	receive   int
+	receive   int // as SQS counts
+	try       int // as the handler counts, which tells apart the retries of a message that a worker keeps
 }
 
 // step is one call of Work. Its fleet's mutex guards it.
@@ -80,7 +81,7 @@ func (f *Fleet) work(ctx context.Context, s *step, d time.Duration) error {
 // in ctx would not serve, since a service that ignores its stop drops that ctx.
 func (f *Fleet) beginStep(m *worker.Message) (*step, error) {
 	s := &step{job: m.ID, body: aws.ToString(m.Raw.Body), checkpoint: string(m.Checkpoint)}
-	s.messageID = aws.ToString(m.Raw.MessageId)
+	s.messageID, s.try = aws.ToString(m.Raw.MessageId), m.ReceiveCount
 	s.receive, _ = strconv.Atoi(m.Raw.Attributes["ApproximateReceiveCount"])
 
 	f.mu.Lock()

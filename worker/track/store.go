@@ -6,6 +6,8 @@ import (
 	"slices"
 	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/host"
 )
 
 // ErrConflict is what [Store.Save] returns, perhaps wrapped, if the record has changed since it was read.
@@ -32,6 +34,7 @@ type Record struct {
 }
 
 // Memory is a [Store] inside one process, for tests. The zero value is ready to use.
+// The machines of package fleettest may share one: a machine that crashes can no longer write to it.
 type Memory struct {
 	mu      sync.Mutex
 	records map[string]Record
@@ -54,6 +57,9 @@ func (m *Memory) Load(ctx context.Context, key string) (Record, error) {
 func (m *Memory) Save(ctx context.Context, key string, r Record) error {
 	if err := ctx.Err(); err != nil {
 		return err
+	}
+	if host.Dead(ctx) {
+		return errors.New("the emulated machine is dead")
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()

@@ -30,11 +30,12 @@ type item map[string]json.RawMessage
 type Service struct {
 	mu     sync.Mutex
 	tables map[string]map[string]item
+	open   bool // any table exists
 }
 
-// New mounts DynamoDB on cloud, with the given tables.
+// New mounts DynamoDB on cloud, with the given tables. If none is given, any table exists.
 func New(cloud *emulator.Cloud, tables ...string) *Service {
-	s := &Service{tables: map[string]map[string]item{}}
+	s := &Service{tables: map[string]map[string]item{}, open: len(tables) == 0}
 	for _, name := range tables {
 		s.tables[name] = map[string]item{}
 	}
@@ -89,8 +90,10 @@ func (s *Service) putItem(_ context.Context, in *putInput) (*struct{}, error) {
 
 // find returns a table by its name or ARN, and the id in key.
 func (s *Service) find(name string, key item) (table map[string]item, id string, _ error) {
-	table, ok := s.tables[path.Base(name)]
-	if !ok {
+	if name = path.Base(name); s.open && s.tables[name] == nil {
+		s.tables[name] = map[string]item{}
+	}
+	if table = s.tables[name]; table == nil {
 		return nil, "", emulator.Errorf(http.StatusBadRequest, "ResourceNotFoundException", "Requested resource not found")
 	}
 	var value struct{ S string }
