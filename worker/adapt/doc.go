@@ -10,4 +10,5 @@
 //
 // No adapter drops a message that it cannot pass on faithfully. It returns an
 // error that names the cause, so the message is retried and in the end dead-lettered.
+// Such an error names a field or a place, and none of the body's values.
 package adapt

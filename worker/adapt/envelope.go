@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/worker"
@@ -63,7 +64,7 @@ var (
 // formatOf returns the envelope that m's body is, or nil. It asks for more than a job would have by chance.
 func (e *envelope) formatOf(m *worker.Message) *format {
 	switch {
-	case payload.IsPointer(m):
+	case payload.IsPointer(m) && (e.mentions("s3BucketName") || e.mentions("S3BucketName")): // a fetcher of the user's own may leave the mark
 		return pointerFormat
 	case e.isSNS():
 		return snsFormat
@@ -77,6 +78,13 @@ func (e *envelope) formatOf(m *worker.Message) *format {
 		return s3Format
 	}
 	return nil
+}
+
+// mayHave reports whether keys, which an envelope lacks, are all ones that another of its format has.
+func (f *format) mayHave(keys []string) bool {
+	return !slices.ContainsFunc(keys, func(key string) bool {
+		return !slices.ContainsFunc(f.optional, func(k string) bool { return strings.EqualFold(k, key) })
+	})
 }
 
 // refuse returns the error of an adapter that wanted another kind of body than m's. It names no

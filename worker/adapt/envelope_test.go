@@ -183,6 +183,7 @@ func costlyBodies() map[string]string {
 		"good records in SNS":      fill(snsHead+`"Message":"{\"Records\":[`, `{\"s3\":{\"bucket\":{\"name\":\"b\"},\"object\":{\"key\":\"k\"}}},`, `0]}"}`),
 		"wrong types in SNS":       fill(snsHead+`"Message":"{\"Records\":[{`, `\"s3\":0,`, `\"s3\":0}]}"}`),
 		"many keys":                fill(`{"Records":0,`, `"#":0,`, `"":0}`),
+		"many keys in SNS":         fill(snsHead+`"Message":"x",`, `"#":0,`, `"":0}`),
 		"one key many times":       fill(`{"Records":0,`, `"id":0,`, `"":0}`),
 		"many attributes":          fill(snsHead+`"Message":"x","MessageAttributes":{`, `"#":{},`, `"":0}}`),
 		"one wrong attribute":      fill(snsHead+`"Message":"x","MessageAttributes":{"a":{`, `"type":0,`, `"":0}}}`),

@@ -46,7 +46,7 @@ func (f field) time() time.Time {
 	if text := strings.Replace(strings.TrimSpace(f.text()), " ", "T", 1); text != "" {
 		for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04:05Z0700"} {
 			if t, err := time.Parse(layout, text); err == nil {
-				return t
+				return t.UTC()
 			}
 		}
 	}

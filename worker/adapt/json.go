@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
-	"slices"
 	"strings"
 
 	"github.com/holdfast/holdfast/worker"
@@ -33,7 +32,7 @@ func JSON[T any](h func(ctx context.Context, v T) error) worker.Handler {
 		if err == nil {
 			err = checkShape(ctx, m.Body, typ, shape)
 		}
-		if err = checkEnvelope(m, shape.Keys(), err); err != nil {
+		if err = checkEnvelope(m, shape, err); err != nil {
 			return fmt.Errorf("adapt: the body is no %s: %w", typeName(typ), err)
 		}
 		return h(withMessage(ctx, m), v)
@@ -42,12 +41,11 @@ func JSON[T any](h func(ctx context.Context, v T) error) worker.Handler {
 
 // checkShape says why a body that has decoded as a typ was not written for one.
 func checkShape(ctx context.Context, body string, typ reflect.Type, shape *jsonbody.Shape) error {
-	body = jsonbody.Trim(body)
 	_, inEvent := FromEventBridge(ctx)
 	switch fits, keys := shape.Fits(body), shape.Keys(); {
-	case body == "null" && typ.Kind() != reflect.Slice: // Go and Java write a list that was never added to as null
+	case jsonbody.Trim(body) == "null" && typ.Kind() != reflect.Slice: // a nil slice encodes as null
 		return errors.New("it is null")
-	case inEvent && len(keys) > 0 && (!fits || jsonbody.Trim(body[1:]) == "}"):
+	case inEvent && len(keys) > 0 && (!fits || jsonbody.IsEmptyObject(body)):
 		return errors.New("the EventBridge event's detail sets no field: narrow the rule's pattern")
 	case !fits && len(keys) > 0:
 		return fmt.Errorf("it sets none of the fields %s", strings.Join(keys, ", "))
@@ -59,14 +57,13 @@ func checkShape(ctx context.Context, body string, typ reflect.Type, shape *jsonb
 
 // checkEnvelope refuses an envelope that lacks one of a struct's keys. Otherwise
 // it returns err, which is what else is wrong with the body, with any advice added.
-func checkEnvelope(m *worker.Message, keys []string, err error) error {
-	if err == nil && len(keys) == 0 {
+func checkEnvelope(m *worker.Message, shape *jsonbody.Shape, err error) error {
+	if err == nil && len(shape.Keys()) == 0 {
 		return nil
 	}
-	e := readEnvelope(m.Body)
-	switch f := e.formatOf(m); {
+	switch f := readEnvelope(m.Body).formatOf(m); {
 	case f == nil:
-	case !e.hasAll(f, keys):
+	case !f.mayHave(shape.Missing(m.Body)):
 		return fmt.Errorf("it is %s, which %s", f.name, f.opener)
 	case err != nil:
 		return fmt.Errorf("%w; it is %s, which %s", err, f.name, f.opener)
@@ -78,18 +75,4 @@ func checkEnvelope(m *worker.Message, keys []string, err error) error {
 func typeName(t reflect.Type) string {
 	name, _, _ := strings.Cut(t.String(), " {")
 	return name
-}
-
-// hasAll reports whether the envelope has each of keys, or may have it in its format f.
-func (e *envelope) hasAll(f *format, keys []string) bool {
-	drop := func(key string) {
-		keys = slices.DeleteFunc(keys, func(k string) bool { return strings.EqualFold(k, key) })
-	}
-	for _, key := range f.optional {
-		drop(key)
-	}
-	for key := range jsonbody.Members([]byte(jsonbody.Trim(e.body))) {
-		drop(key)
-	}
-	return len(keys) == 0
 }

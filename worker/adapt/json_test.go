@@ -96,10 +96,10 @@ func TestBodyThatWouldSetNothingIsRefusedAtAnyDepth(t *testing.T) {
 		Children []tree
 	}
 	for text, want := range map[string]bool{
-		`{}`: true, `{"parcel":{}}`: true, `{"children":[]}`: true, `{"children":null}`: true,
+		`{}`: true, `{"parcel":{}}`: true, `{"children":[]}`: true, `{"children":null}`: true, `{"parcel":null}`: true,
 		`{"parcel":{"new":1},"children":[{"parcel":{"weight":0}}]}`: true,
 
-		`{"new":1}`: false, `{"parcel":{"new":1}}`: false, `{"parcel":null,"new":1}`: false, `{"children":[{},{"new":1}]}`: false,
+		`{"new":1}`: false, `{"parcel":{"new":1}}`: false, `{"children":[{},{"new":1}]}`: false,
 	} {
 		assert.Equal(t, want, calls[tree](text), text)
 	}
@@ -173,5 +173,7 @@ func TestJobsThatResembleAnEnvelopeStillRun(t *testing.T) {
 	} {
 		assert.True(t, calls[parcel](text), text)
 	}
+	fetched := &worker.Message{Body: `{"id":7}`, Attributes: attributes{"ExtendedPayloadSize": text("8")}}
+	assert.NoError(t, adapt.JSON(collect(new([]order)))(t.Context(), fetched))
 	assert.True(t, calls[struct{ S3BucketName, S3Key string }](`{"S3Key":"k","S3BucketName":"b"}`))
 }

@@ -36,7 +36,7 @@ type (
 	Batch  struct{ Records []*parcel }
 	export struct {
 		Batch
-		Path string `json:"-,"`
+		Path string `json:"output-path"`
 	}
 )
 

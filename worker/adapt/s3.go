@@ -1,6 +1,7 @@
 package adapt
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
@@ -77,8 +78,9 @@ func S3(h func(ctx context.Context, e S3Event) error) worker.Handler {
 // isS3 knows a notification by its first record.
 func (e *envelope) isS3() bool {
 	for _, text := range jsonbody.Members(e.Records) {
-		var first s3Record
-		return json.Unmarshal(text, &first) == nil && first.S3.Bucket.Name != nil
+		var first struct{ S3 field }
+		var entity struct{ Bucket field }
+		return json.Unmarshal(text, &first) == nil && json.Unmarshal(first.S3, &entity) == nil && entity.Bucket.startsWith('{')
 	}
 	return e.isS3TestEvent()
 }
@@ -132,9 +134,11 @@ func parseRecords(list field) ([]S3Event, error) {
 	}
 	var events []S3Event
 	var r s3Record
-	for _, text := range jsonbody.Members(list) {
+	records := json.NewDecoder(bytes.NewReader(list))
+	_, _ = records.Token() // the bracket
+	for records.More() {
 		r = s3Record{}
-		err := json.Unmarshal(text, &r)
+		err := records.Decode(&r)
 		event := r.S3.event()
 		if err != nil || event.Bucket == "" || event.Key == "" {
 			return nil, fmt.Errorf("record %d has no s3.bucket.name or no s3.object.key", len(events)+1)

@@ -121,7 +121,7 @@ func TestS3JobNeedsOnlyItsBucketAndKey(t *testing.T) {
 	} {
 		var seen []adapt.S3Event
 		requireDone(t, adapt.S3(collect(&seen)), body(`{"Service":1,"Records":[{`+c.record+`"s3":{"bucket":{"name":"b"},"object":{`+c.object+`"key":"k"}}}]}`))
-		c.want.Bucket, c.want.Key, seen[0].Time = "b", "k", seen[0].Time.UTC()
+		c.want.Bucket, c.want.Key = "b", "k"
 		assert.Equal(t, []adapt.S3Event{c.want}, seen)
 	}
 }

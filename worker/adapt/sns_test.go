@@ -81,7 +81,7 @@ func TestBrokenEnvelopeIsDeadLetteredWithItsCause(t *testing.T) {
 	for cause, text := range map[string]string{
 		"no text in Message":        snsHead + `"Message": {"id": 1}}`,
 		"another Type":              strings.Replace(wrap("x", ""), "Notification", "Audit", 1),
-		`its Type is ""`:            strings.Replace(wrap("x", ""), `"Type" : "Notification",`, "", 1),
+		"want Notification":         strings.Replace(wrap("x", ""), `"Type" : "Notification",`, "", 1),
 		"MessageAttributes do not":  wrap("x", `"MessageAttributes": [],`),
 		`binary attribute "a\nb"`:   wrap("x", `"MessageAttributes": {"a\nb": {"Type":"Binary","Value":"%"}},`),
 		"SubscribeURL confirms the": strings.Replace(wrap("x", ""), "Notification", "SubscriptionConfirmation", 1),

@@ -68,8 +68,11 @@ func (f fetcher) handle(ctx context.Context, m *worker.Message) error {
 	if err != nil {
 		return fmt.Errorf("s3payload: the message is marked as a pointer to a payload in S3, but %w", err)
 	}
+	if !bucketName.MatchString(pointer.Bucket) { // and so is any text of the body, which no error may repeat
+		return errors.New("s3payload: the pointer's s3BucketName is not a bucket's name")
+	}
 	if f.buckets[pointer.Bucket] == nil {
-		return fmt.Errorf("s3payload: the payload is in the bucket %.256q, and only %s may be read", pointer.Bucket, strings.Join(f.cfg.Buckets, ", "))
+		return fmt.Errorf("s3payload: the payload is in the bucket %q, and only %s may be read", pointer.Bucket, strings.Join(f.cfg.Buckets, ", "))
 	}
 	fetched := *m
 	fetched.Body, fetched.Attributes = "", maps.Clone(m.Attributes)
@@ -114,10 +117,15 @@ func (f fetcher) load(ctx context.Context, d *download, m *worker.Message) error
 // stream keeps a handler that reads only m.Body from deleting a job that it never saw.
 func (f fetcher) stream(ctx context.Context, d *download, m *worker.Message) error {
 	err := f.next(payload.WithStream(ctx, d), m)
-	if d.opened.Load() || err != nil && (ctx.Err() != nil || putsOff(ctx, err)) {
+	switch {
+	case d.opened.Load():
+		return err
+	case err == nil:
+		return errors.New("s3payload: the handler returned without reading its streamed payload, which only adapt.Body gives")
+	case ctx.Err() != nil, putsOff(ctx, err):
 		return err
 	}
-	return errors.Join(err, errors.New("s3payload: the handler returned without reading its payload, which with Config.Stream only adapt.Body gives"))
+	return errors.Join(err, errors.New("s3payload: the streamed payload was not read")) // which turns a Discard into a retry
 }
 
 // putsOff reports whether err says that the job is for later, as that of [worker.Defer] does.

@@ -135,7 +135,7 @@ func TestPayloadThatCannotBeHadFailsWithoutACall(t *testing.T) {
 			requests    int
 		}{
 			{pointerTo("secrets", "k"), `the bucket "secrets", and only payloads may be read`, 0},
-			{pointerTo("payloads/../secrets", "k"), "only payloads may be read", 0},
+			{pointerTo("payloads/../secrets", "k"), "s3BucketName is not a bucket's name", 0},
 			{pointerTo("payloads", ""), "no s3BucketName or no s3Key", 0},
 			{"no pointer", "marked as a pointer to a payload in S3, but it does not decode", 0},
 			{pointerTo("payloads", "gone\n"), `"s3://payloads/gone\n": it is missing`, 1},

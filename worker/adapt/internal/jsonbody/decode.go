@@ -14,9 +14,6 @@ import (
 	"github.com/holdfast/holdfast/internal/redact"
 )
 
-// maxBlameDepth bounds the search for a field that does not decode, which reads the body again at each level.
-const maxBlameDepth = 8
-
 // Trim returns body without the space around it, and without the byte-order mark of a file saved on Windows.
 func Trim(body string) string { return strings.Trim(strings.TrimPrefix(body, "\uFEFF"), " \t\r\n") }
 
@@ -41,7 +38,7 @@ func Decode(body string, v any) error {
 		return redact.Error(fmt.Sprintf("%s has a JSON %s that does not fit %v", place(mismatch.Field), kind, mismatch.Type), err)
 	}
 	// A time, or another type that decodes itself, quotes the value and does not say where it was.
-	path, t := ShapeOf(reflect.TypeOf(v)).blame(text, maxBlameDepth)
+	path, t := ShapeOf(reflect.TypeOf(v)).blame(text, maxDepth)
 	return redact.Error(fmt.Sprintf("%s has a value that does not fit %v", place(strings.Join(path, ".")), t), err)
 }
 
@@ -65,9 +62,9 @@ func (s *Shape) blame(text []byte, depth int) (path []string, t reflect.Type) {
 			}
 		}
 	}
-	for key, value := range Members(text) {
+	for f, value := range s.values(text) {
 		// The value is tried inside its struct, so that options such as ",string" hold.
-		if f, ok := s.field(key); ok && fails(fmt.Appendf(nil, "{%q:%s}", f.name, value), s.typ) {
+		if value != nil && fails(fmt.Appendf(nil, "{%q:%s}", f.name, value), s.typ) {
 			path, t = f.shape.blame(value, depth-1)
 			return append([]string{f.name}, path...), t
 		}

@@ -19,17 +19,12 @@ func Members(text []byte) iter.Seq2[string, json.RawMessage] {
 		for d.More() {
 			var key string
 			if open == json.Delim('{') {
-				key = nextKey(d)
+				token, _ := d.Token()
+				key, _ = token.(string)
 			}
 			if d.Decode(&value) != nil || !yield(key, value) {
 				return
 			}
 		}
 	}
-}
-
-func nextKey(d *json.Decoder) string {
-	token, _ := d.Token()
-	key, _ := token.(string)
-	return key
 }

@@ -3,17 +3,23 @@ package jsonbody
 import (
 	"cmp"
 	"encoding/json"
+	"fmt"
+	"iter"
 	"reflect"
 	"slices"
 	"strings"
 )
 
-// Shape is the keys that the decoder matches in a type, at every depth. A type with
+// maxDepth bounds how far into a body a shape is followed, since each level reads its part again.
+const maxDepth = 8
+
+// Shape is the keys that the decoder matches in a type. A type with
 // neither fields nor elements, such as a map or one that decodes itself, takes any keys.
 type Shape struct {
 	typ      reflect.Type // without its pointers
 	nullable bool         // the type has a value that encodes as null
 	fields   []field      // of a struct
+	rawType  reflect.Type // a struct with the same keys, which keeps each value as text
 	element  *Shape       // of a slice or an array
 }
 
@@ -38,13 +44,14 @@ func (known shapes) of(t reflect.Type) *Shape {
 	case reflect.PointerTo(s.typ).Implements(reflect.TypeFor[json.Unmarshaler]()):
 	case kind == reflect.Struct:
 		s.fields = known.fieldsOf(s.typ)
+		s.rawType = rawTypeOf(s.fields)
 	case kind == reflect.Slice, kind == reflect.Array:
 		s.element = known.of(s.typ.Elem())
 	}
 	return s
 }
 
-// fieldsOf lists a struct's own fields before those that it embeds, which they hide.
+// fieldsOf lists a struct's own fields, and those of the structs that it embeds unless they are hidden.
 func (known shapes) fieldsOf(t reflect.Type) []field {
 	var fields []field
 	structs := []reflect.Type{t} // and those that it embeds, which may embed it in turn
@@ -56,13 +63,27 @@ func (known shapes) fieldsOf(t reflect.Type) []field {
 			switch embedded := f.Anonymous && inner.Kind() == reflect.Struct; {
 			case tag == "-" || !f.IsExported() && !embedded:
 			case !embedded || name != "":
-				fields = append(fields, field{cmp.Or(name, f.Name), known.of(f.Type)})
+				name = cmp.Or(name, f.Name)
+				if !slices.ContainsFunc(fields, func(f field) bool { return f.name == name }) {
+					fields = append(fields, field{name, known.of(f.Type)})
+				}
 			case !slices.Contains(structs, inner):
 				structs = append(structs, inner)
 			}
 		}
 	}
 	return fields
+}
+
+// rawTypeOf leaves the matching of keys to the decoder, which spends no memory on those that match nothing.
+func rawTypeOf(fields []field) reflect.Type {
+	raw := make([]reflect.StructField, len(fields))
+	for i, f := range fields {
+		raw[i] = reflect.StructField{
+			Name: fmt.Sprint("Field", i), Type: reflect.TypeFor[json.RawMessage](), Tag: reflect.StructTag(fmt.Sprintf("json:%q", f.name+",")),
+		}
+	}
+	return reflect.StructOf(raw)
 }
 
 func indirect(t reflect.Type) reflect.Type {
@@ -81,59 +102,61 @@ func (s *Shape) Keys() []string {
 	return keys
 }
 
-// field finds a key as the decoder does: as it is spelled, or else in any letter case.
-func (s *Shape) field(key string) (field, bool) {
-	i := slices.IndexFunc(s.fields, func(f field) bool { return f.name == key })
-	if i < 0 {
-		i = slices.IndexFunc(s.fields, func(f field) bool { return strings.EqualFold(f.name, key) })
+// values yields each of a struct's fields, and the value that the object in text has for it, or nil.
+func (s *Shape) values(text []byte) iter.Seq2[field, json.RawMessage] {
+	return func(yield func(field, json.RawMessage) bool) {
+		if len(s.fields) == 0 {
+			return
+		}
+		raw := reflect.New(s.rawType)
+		_ = json.Unmarshal(text, raw.Interface()) // what is no object has no values
+		for i, f := range s.fields {
+			if !yield(f, raw.Elem().Field(i).Bytes()) {
+				return
+			}
+		}
 	}
-	if i < 0 {
-		return field{}, false
+}
+
+// Missing returns those of [Shape.Keys] that body does not have.
+func (s *Shape) Missing(body string) []string {
+	var keys []string
+	for f, value := range s.values([]byte(Trim(body))) {
+		if value == nil {
+			keys = append(keys, f.name)
+		}
 	}
-	return s.fields[i], true
+	return keys
 }
 
 // Fits reports whether body, which [Decode] has accepted for the type, was written for it.
 // An object fits a struct if it is empty, or if the value of at least one key fits the field
-// of that name. A list fits if every element does. Whatever the type itself encodes to fits.
-func (s *Shape) Fits(body string) bool {
-	if s.takesAnyKeys() {
-		return true
+// of that name. A list fits if every element does, and none is null in place of a struct.
+// Whatever the type itself encodes to fits.
+func (s *Shape) Fits(body string) bool { return s.fits([]byte(Trim(body)), maxDepth) }
+
+func (s *Shape) fits(text []byte, depth int) bool {
+	switch {
+	case depth == 0, len(s.fields) == 0 && s.element == nil:
+	case text[0] == '[' && s.element != nil && (len(s.element.fields) > 0 || s.element.element != nil):
+		for _, element := range Members(text) {
+			if element[0] == 'n' && !s.element.nullable || !s.element.fits(element, depth-1) {
+				return false
+			}
+		}
+	case text[0] == '{' && !IsEmptyObject(string(text)):
+		for f, value := range s.values(text) {
+			if value != nil && f.shape.fits(value, depth-1) {
+				return true
+			}
+		}
+		return false
 	}
-	d := json.NewDecoder(strings.NewReader(Trim(body)))
-	d.UseNumber()
-	return s.fits(d)
+	return true
 }
 
-func (s *Shape) takesAnyKeys() bool { return s == nil || len(s.fields) == 0 && s.element == nil }
-
-// fits reads one value from d. It passes over the body once, however deep that is.
-func (s *Shape) fits(d *json.Decoder) bool {
-	if s.takesAnyKeys() {
-		return d.Decode(&skipped{}) == nil
-	}
-	token, err := d.Token()
-	fits := err == nil
-	switch token {
-	case nil:
-		return fits && s.nullable
-	case json.Delim('['):
-		for d.More() {
-			fits = s.element.fits(d) && fits
-		}
-	case json.Delim('{'):
-		for fits = !d.More(); d.More(); {
-			f, known := s.field(nextKey(d))
-			fits = f.shape.fits(d) && known || fits
-		}
-	default: // such as the text that stands for a []byte or an IP address
-		return fits
-	}
-	_, _ = d.Token() // which closes the list or the object
-	return fits
+// IsEmptyObject reports whether body is {}, however it is spaced.
+func IsEmptyObject(body string) bool {
+	rest, isObject := strings.CutPrefix(Trim(body), "{")
+	return isObject && Trim(rest) == "}"
 }
-
-// skipped decodes from any value, and keeps nothing.
-type skipped struct{}
-
-func (*skipped) UnmarshalJSON([]byte) error { return nil }
