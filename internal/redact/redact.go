@@ -41,11 +41,11 @@ func HTTPError(err error) error {
 		err = withURL.Err
 	}
 	text, _, _ := strings.Cut(err.Error(), `"`)
-	return Error(strings.TrimRight(text, ": "), err)
+	return WithText(strings.TrimRight(text, ": "), err)
 }
 
-// Error returns an error that says only text, and in which [errors.Is] and [errors.As] still find cause.
-func Error(text string, cause error) error { return &redacted{text, cause} }
+// WithText returns an error that says only text, and in which [errors.Is] and [errors.As] still find cause.
+func WithText(text string, cause error) error { return &redacted{text, cause} }
 
 type redacted struct {
 	text  string

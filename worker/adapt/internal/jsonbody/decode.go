@@ -31,15 +31,15 @@ func Decode(body string, v any) error {
 		return nil
 	}
 	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok && !json.Valid(text) {
-		return redact.Error(fmt.Sprintf("it is not valid JSON at byte %d of %d", syntax.Offset, len(text)), err)
+		return redact.WithText(fmt.Sprintf("it is not valid JSON at byte %d of %d", syntax.Offset, len(text)), err)
 	}
 	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
 		kind, _, _ := strings.Cut(mismatch.Value, " ") // a number follows its kind
-		return redact.Error(fmt.Sprintf("%s has a JSON %s that does not fit %v", place(mismatch.Field), kind, mismatch.Type), err)
+		return redact.WithText(fmt.Sprintf("%s has a JSON %s that does not fit %v", place(mismatch.Field), kind, mismatch.Type), err)
 	}
 	// A time, or another type that decodes itself, quotes the value and does not say where it was.
 	path, t := ShapeOf(reflect.TypeOf(v)).blame(text, maxDepth)
-	return redact.Error(fmt.Sprintf("%s has a value that does not fit %v", place(strings.Join(path, ".")), t), err)
+	return redact.WithText(fmt.Sprintf("%s has a value that does not fit %v", place(strings.Join(path, ".")), t), err)
 }
 
 func place(field string) string {
