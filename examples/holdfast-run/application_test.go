@@ -3,7 +3,6 @@
 package main
 
 import (
-	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -11,14 +10,11 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
-	"testing/synctest"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
-	"github.com/holdfast/holdfast/worker"
 )
 
 // standIn is supervised as the application, whose requests the test answers. Like a real one, it has a child.
@@ -51,7 +47,7 @@ func TestStopEndsTheApplicationAfterItsLastJob(t *testing.T) {
 	assert.Equal(t, sqsemu.Deleted, l.queue.Fate(id).State)
 }
 
-func TestApplicationThatIsKilledMidJobFailsItWithNoCopyAndLeavesNoProcess(t *testing.T) {
+func TestApplicationThatIsKilledMidJobFailsItAndLeavesNoProcess(t *testing.T) {
 	l := newLab(t).listen()
 	id := l.queue.Send("job")
 	p := l.supervised("-copies -shutdown-grace 0", func(_ http.ResponseWriter, r *http.Request) {
@@ -71,32 +67,8 @@ func TestApplicationThatIsKilledMidJobFailsItWithNoCopyAndLeavesNoProcess(t *tes
 
 	assert.Contains(t, l.stderr.String(), `msg="job failed"`)
 	assert.Contains(t, l.stderr.String(), "the application has exited: signal: killed")
-	assert.Len(t, l.queue.Fates(), 1, "no copy")
 	assert.Equal(t, 1, l.queue.Depth().Unsettled())
 	assert.Len(t, l.queue.Fate(id).Receives, 1)
-}
-
-// A stop with no grace that came sooner would turn the crash into an interruption, which spends no receive.
-func TestStopAfterACrashWaitsUntilTheWorkerHasTakenEachFailure(t *testing.T) {
-	for name, c := range map[string]struct{ workerTakes, wantWait time.Duration }{
-		"quick worker":        {time.Second, time.Second},
-		"SQS does not answer": {time.Hour, maxFailWait},
-	} {
-		t.Run(name, func(t *testing.T) {
-			synctest.Test(t, func(t *testing.T) {
-				a, err := newApplication([]string{"true"})
-				require.NoError(t, err)
-				job, concluded := context.WithTimeout(t.Context(), c.workerTakes)
-				defer concluded()
-				refused := a.watchJobs(func(context.Context, *worker.Message) error { return syscall.ECONNRESET })
-				require.ErrorIs(t, refused(job, &worker.Message{}), syscall.ECONNRESET)
-
-				began := time.Now()
-				a.failJobs()
-				assert.Equal(t, c.wantWait, time.Since(began))
-			})
-		})
-	}
 }
 
 func TestApplicationThatExitsWhileLoadingIsAnErrorEvenWithZero(t *testing.T) {

@@ -32,6 +32,7 @@ type flags struct {
 	queues   []queue
 	worker   worker.Config // but for what differs between queues. Concurrency is that of them all
 	copies   bool
+	track    string // may hold a password
 	envelope string
 	payload  s3payload.Config
 
@@ -71,6 +72,7 @@ func (f *flags) define() []cli.Flag {
 			cliflag.Value("retry-delay", &f.worker.Backoff, parseRetryDelay, "wait this `TIME` after a failure (default: 5s, doubling to 4m)"),
 			cliflag.Value("failure-threshold", &f.worker.FailureThreshold, parseFailureThreshold, "slow down after `N` failures in a row, or off (default: 10)"),
 			cliflag.Switch("copies", &f.copies, "send copies of messages, to move, retry, defer and dead-letter jobs"),
+			cliflag.Value("track", &f.track, cliflag.Text, "run each key once, and keep its progress, in this `STORE`: dynamodb:TABLE or postgres://..."),
 			cliflag.Value("shutdown-grace", &f.worker.ShutdownGrace, between(cliflag.Delay, 0, maxHidden), "let jobs go on for this `TIME` after SIGTERM (default: 20s)"),
 			cliflag.Value("min-lease", &f.worker.MinLease, parseLease, "the least `TIME` for which a message is hidden (default: 1m)"),
 			cliflag.Value("max-lease", &f.worker.MaxLease, parseLease, "the most `TIME` for which a message is hidden (default: 5m)"),

@@ -4,6 +4,7 @@ package main
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net/http"
@@ -26,6 +27,7 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker/adapt"
 )
 
 // patience bounds every wait. Only a failure takes this long.
@@ -170,6 +172,14 @@ func (l *lab) get(path string) (status int, body string) {
 	return send(l.t, http.MethodGet, "http://"+addresses[len(addresses)-1][1]+path, "")
 }
 
+// queueStatus returns the first queue of /status.
+func (l *lab) queueStatus() queueReport {
+	var report statusReport
+	_, text := l.get("/status")
+	require.NoError(l.t, json.Unmarshal([]byte(text), &report))
+	return report.Queues[0]
+}
+
 // send may be called on any goroutine.
 func send(t *testing.T, method, url, body string) (status int, reply string) {
 	t.Helper()
@@ -177,7 +187,7 @@ func send(t *testing.T, method, url, body string) (status int, reply string) {
 	if !assert.NoError(t, err) {
 		return 0, ""
 	}
-	response, err := newTransport().RoundTrip(request)
+	response, err := adapt.NewTransport().RoundTrip(request)
 	if !assert.NoError(t, err) {
 		return 0, ""
 	}

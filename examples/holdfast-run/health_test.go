@@ -83,7 +83,7 @@ func TestOutageFailsHealthAndNotLiveness(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := startRig(t, nil, worker.Config{}, succeed)
 		time.Sleep(time.Minute)
-		assert.Equal(t, queueReport{Name: "jobs", State: stateIdle, Healthy: true, Jobs: []jobReport{}}, r.queueStatus())
+		assert.Equal(t, queueReport{Name: "jobs", State: stateIdle, Healthy: true, Jobs: []jobReport{}, Waiting: []waitingReport{}}, r.queueStatus())
 		r.cloud.Fail(emulator.Fault{Err: &emulator.Error{Status: http.StatusServiceUnavailable, Code: "ServiceUnavailable"}})
 		time.Sleep(time.Minute)
 

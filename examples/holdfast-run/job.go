@@ -20,11 +20,15 @@ func (s *service) handler(q queue) (worker.Handler, error) {
 	if err != nil {
 		return nil, err
 	}
-	if h, err = s.unwrap(q, s.jobs.track(h)); err != nil {
+	if h, err = s.unwrap(q, s.jobs.withURL(h)); err != nil {
 		return nil, err
 	}
-	if s.app != nil {
-		h = s.app.watchJobs(h)
+	// The tracker comes after SNS, whose envelope holds the key, and before the rest, which need not keep the body whole.
+	if h, err = s.tracked(q, h); err != nil {
+		return nil, err
+	}
+	if s.envelope != "none" || len(s.payload.Buckets) > 0 {
+		h = adapt.SNS(h)
 	}
 	if s.logLevel <= slog.LevelDebug {
 		h = logJobs(q.ref.Name, h)
@@ -32,23 +36,43 @@ func (s *service) handler(q queue) (worker.Handler, error) {
 	if s.ready != nil {
 		h = s.ready.holdJobs(h)
 	}
+	if s.post != "" {
+		h = s.suspects.takeTurns(h)
+	}
 	return h, nil
 }
 
 // runner returns a handler that makes the POST or runs the program.
 func (s *service) runner(q queue) (worker.Handler, error) {
 	if s.post != "" {
-		cfg := s.http
-		cfg.Queue, cfg.Transport = q.text, jobTransport{newTransport()}
-		return adapt.Post(s.post, cfg)
+		return s.poster(q)
 	}
 	cfg := s.command
 	cfg.Kill, cfg.Env = s.kill, []string{"HOLDFAST_QUEUE_NAME=" + q.ref.Name}
-	cfg.JobEnv = func(ctx context.Context) []string { return []string{"HOLDFAST_JOB_URL=" + jobOf(ctx).url} }
+	cfg.JobEnv = func(ctx context.Context) []string {
+		job := jobOf(ctx)
+		return []string{"HOLDFAST_JOB_URL=" + job.url, "HOLDFAST_JOB_KEY=" + job.key}
+	}
 	return adapt.Command(s.program, cfg)
 }
 
-// unwrap returns a handler that gives h the job itself: fetched from S3, and out of its envelope.
+func (s *service) poster(q queue) (worker.Handler, error) {
+	cfg, transport := s.http, jobTransport{adapt.NewTransport(), context.Background()}
+	if s.app != nil {
+		transport.requests = s.app.requests
+	}
+	cfg.Queue, cfg.Transport = q.text, transport
+	h, err := adapt.Post(s.post, cfg)
+	if err != nil {
+		return nil, fmt.Errorf("-post: %w", err)
+	}
+	if h = s.suspects.markCrashes(h); s.app != nil {
+		h = s.app.watchJobs(h)
+	}
+	return h, nil
+}
+
+// unwrap returns a handler that gives h the job itself: fetched from S3, and out of S3's or EventBridge's envelope.
 func (s *service) unwrap(q queue, h worker.Handler) (worker.Handler, error) {
 	switch s.envelope {
 	case "s3":
@@ -58,17 +82,14 @@ func (s *service) unwrap(q queue, h worker.Handler) (worker.Handler, error) {
 	default:
 		s.payload.Stream = true // since only the job reads the body
 	}
-	switch {
-	case len(s.payload.Buckets) > 0: // which opens what SNS sent, too
-		client := s3.NewFromConfig(s.aws, func(o *s3.Options) {
-			o.Region = cmp.Or(o.Region, q.ref.Region)
-			o.UsePathStyle = o.BaseEndpoint != nil // a stand-in for S3 has no host name for each bucket
-		})
-		return s3payload.Handler(client, h, s.payload)
-	case s.envelope == "sns":
-		return adapt.SNS(h), nil
+	if len(s.payload.Buckets) == 0 {
+		return h, nil
 	}
-	return h, nil
+	client := s3.NewFromConfig(s.aws, func(o *s3.Options) {
+		o.Region = cmp.Or(o.Region, q.ref.Region)
+		o.UsePathStyle = o.BaseEndpoint != nil // a stand-in for S3 has no host name for each bucket
+	})
+	return s3payload.Handler(client, h, s.payload)
 }
 
 // eachObject calls h for each record of an S3 event notification, with the record's JSON as the body.

@@ -8,13 +8,16 @@ import (
 	"fmt"
 	"io"
 	"log/slog"
+	"mime"
 	"net"
 	"net/http"
 	"strconv"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/holdfast/holdfast/internal/asynclog"
+	"github.com/holdfast/holdfast/internal/jobkey"
 	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker"
 )
@@ -42,26 +45,26 @@ func newJobServer(address net.Addr) *jobServer {
 
 // runningJob is what one job has said through its URL.
 type runningJob struct {
-	ctx context.Context
-	url string
+	ctx      context.Context
+	url, key string
 
 	mu         sync.Mutex
 	ended      bool
 	checkpoint []byte
-	stop       error // why a checkpoint told it to stop: it is to move, or was cancelled
-	asked      error // the dead-lettering or the retry that it asked for
+	stop       error // why a reply told it to stop: it is to move, or was cancelled
+	asked      error // the dead-lettering, the retry or the deferral that it asked for
 }
 
 type jobKey struct{}
 
-// jobOf returns the job behind a context that [jobServer.track] has passed on.
+// jobOf returns the job behind a context that [jobServer.withURL] has passed on.
 func jobOf(ctx context.Context) *runningJob { return ctx.Value(jobKey{}).(*runningJob) }
 
-// track gives each job its URL for as long as next runs.
-func (s *jobServer) track(next worker.Handler) worker.Handler {
+// withURL gives each job its URL for as long as next runs.
+func (s *jobServer) withURL(next worker.Handler) worker.Handler {
 	return func(ctx context.Context, m *worker.Message) error {
 		token := rand.Text()
-		job := &runningJob{ctx: ctx, url: s.baseURL + "/" + token, checkpoint: m.Checkpoint}
+		job := &runningJob{ctx: ctx, url: s.baseURL + "/" + token, key: jobkey.Of(m.Attributes, m.ID), checkpoint: m.Checkpoint}
 		s.mu.Lock()
 		s.jobs[token] = job
 		s.mu.Unlock()
@@ -96,13 +99,14 @@ func (s *jobServer) routes() http.Handler {
 	mux := http.NewServeMux()
 	mux.Handle("GET /{token}/checkpoint", s.serve((*runningJob).readCheckpoint))
 	for path, c := range map[string]call{
-		"checkpoint": (*runningJob).saveCheckpoint, "dead-letter": (*runningJob).deadLetter, "retry-after": (*runningJob).retryAfter,
+		"checkpoint": (*runningJob).saveCheckpoint, "note": (*runningJob).note,
+		"defer": (*runningJob).deferRun, "retry-after": (*runningJob).retryAfter, "dead-letter": (*runningJob).deadLetter,
 	} {
 		mux.Handle("POST /{token}/"+path, s.serve(c))
 		mux.Handle("PUT /{token}/"+path, s.serve(c))
 	}
 	mux.HandleFunc("/", func(w http.ResponseWriter, _ *http.Request) {
-		http.Error(w, "GET or POST the job's URL with /checkpoint, or POST it with /dead-letter or /retry-after", http.StatusNotFound)
+		http.Error(w, "GET or POST the job's URL with /checkpoint, or POST it with /note, /defer, /retry-after or /dead-letter", http.StatusNotFound)
 	})
 	return mux
 }
@@ -169,27 +173,46 @@ func (j *runningJob) deadLetter(reason []byte) (int, []byte) {
 	return http.StatusNoContent, nil
 }
 
-// retryAfter takes a bare number as seconds, as HTTP's Retry-After does.
-func (j *runningJob) retryAfter(body []byte) (int, []byte) {
+func (j *runningJob) note(text []byte) (int, []byte) {
+	worker.Note(j.ctx, strings.TrimSpace(string(text)))
+	if j.ctx.Err() != nil {
+		j.stop = context.Cause(j.ctx)
+		return refusal(http.StatusGone, j.stop)
+	}
+	return http.StatusNoContent, nil
+}
+
+func (j *runningJob) deferRun(delay []byte) (int, []byte) { return j.askForDelay(delay, worker.Defer) }
+
+func (j *runningJob) retryAfter(delay []byte) (int, []byte) {
+	return j.askForDelay(delay, func(d time.Duration) error { return worker.RetryAfter(d, errors.New("the job asked for it")) })
+}
+
+// askForDelay takes a bare number as seconds, as HTTP's Retry-After does.
+func (j *runningJob) askForDelay(body []byte, result func(time.Duration) error) (int, []byte) {
 	text := setting.Clean(string(body))
 	if _, err := strconv.ParseFloat(text, 64); err == nil {
 		text += "s"
 	}
-	wait, err := setting.Duration(text)
-	if err != nil {
-		return refusal(http.StatusBadRequest, fmt.Errorf("the delay is %.100q: %w", body, err))
+	delay, err := setting.Duration(text)
+	if err != nil { // which is logged, and so does not quote the body
+		return refusal(http.StatusBadRequest, fmt.Errorf("the body is not a delay: %w, or a number of seconds", err))
 	}
-	j.asked = worker.RetryAfter(wait, errors.New("the job asked for it"))
+	j.asked = result(delay)
 	return http.StatusNoContent, nil
 }
 
-// jobTransport tells a web application its job's URL.
-type jobTransport struct{ http.RoundTripper }
+// jobTransport tells a web application its job's URL and key.
+type jobTransport struct {
+	http.RoundTripper
+	requests context.Context // whose end hangs up. A job's cancellation does not
+}
 
 func (t jobTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 	job := jobOf(r.Context())
-	r = r.Clone(r.Context())
+	r = r.Clone(t.requests)
 	r.Header.Set("X-Holdfast-Job-Url", job.url)
+	r.Header.Set("X-Holdfast-Job-Key", mime.BEncoding.Encode("utf-8", job.key))
 	reply, err := t.RoundTripper.RoundTrip(r)
 	if err != nil {
 		return nil, err
@@ -200,9 +223,4 @@ func (t jobTransport) RoundTrip(r *http.Request) (*http.Response, error) {
 		job.deadLetter([]byte(reasons[0]))
 	}
 	return reply, nil
-}
-
-// newTransport opens a connection for each request, since a kept one that the server is just closing would fail.
-func newTransport() http.RoundTripper {
-	return &http.Transport{Proxy: http.ProxyFromEnvironment, DisableKeepAlives: true}
 }

@@ -110,7 +110,7 @@ func TestCallsThatCannotWorkSayWhyAndChangeNothing(t *testing.T) {
 		{http.MethodPost, "/checkpoint", "", http.StatusNoContent, ""},
 		{http.MethodPost, "/checkpoint", "7", http.StatusBadRequest, "checkpoint"},
 		{http.MethodPut, "/checkpoint", strings.Repeat("x", maxCallBody+1), http.StatusBadRequest, "too large"},
-		{http.MethodPost, "/retry-after", "soon", http.StatusBadRequest, `the delay is "soon"`},
+		{http.MethodPost, "/retry-after", "soon", http.StatusBadRequest, "not a delay"},
 		{http.MethodGet, "/dead-letter", "", http.StatusNotFound, "POST it"},
 		{http.MethodPost, "X/dead-letter", "", http.StatusGone, "has ended"},
 	} {
@@ -127,23 +127,23 @@ func TestCallsThatCannotWorkSayWhyAndChangeNothing(t *testing.T) {
 	assert.Contains(t, l.stderr.String(), "a job's call to its URL was refused")
 }
 
-// holdfast-run cannot end a request's handler, so the job's URL is how that learns to stop.
 func TestWebApplicationThatStallsIsCancelledAndFindsItsJobGone(t *testing.T) {
 	testenv.Slow(t)
 	l := newLab(t).listen()
 	l.queue.Send("job")
 	p := l.start("-stall-timeout 500ms -retry-delay 1h -post " + l.application(func(_ http.ResponseWriter, r *http.Request) {
-		l.awaitText(&l.stderr, "job failed")
+		l.awaitText(&l.stderr, "ignores its cancellation")
 		status, _ := send(t, http.MethodPost, r.Header.Get("X-Holdfast-Job-Url")+"/checkpoint", "")
 		fmt.Fprintln(&l.stdout, "checkpoint", status)
 	}))
 	l.awaitText(&l.stdout, "checkpoint 410")
+	l.awaitText(&l.stderr, "job failed")
 	p.stop()
-	assert.Contains(t, l.stderr.String(), "StallTimeout")
+	assert.Contains(t, l.stderr.String(), "no progress")
+	assert.NotContains(t, l.stderr.String(), "StallTimeout", "which is no flag")
 	assert.Equal(t, 1, l.queue.Depth().Unsettled())
 }
 
-// A cancellation waits a moment for a result, in which a job that obeys its URL can answer.
 func TestJobThatIsToldToStopAndAnswers200IsNotDeleted(t *testing.T) {
 	for _, tc := range []struct{ name, flags, stopAfter string }{
 		{"timeout", "-job-timeout 2s -retry-delay 1h", "gave up"},

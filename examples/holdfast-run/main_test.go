@@ -12,6 +12,9 @@ import (
 const asCommand = "TEST_AS_HOLDFAST_RUN"
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == asApplication {
+		serveApplication(os.Args[2])
+	}
 	if os.Getenv(asCommand) != "" {
 		main() // in the sealed environment of the test that started it
 	}

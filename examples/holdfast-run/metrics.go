@@ -16,12 +16,13 @@ var secondsBuckets = []float64{0.01, 0.1, 0.5, 1, 5, 15, 60, 300, 900, 3600, 4 *
 
 // outcomes are the ways in which a job ends.
 var outcomes = []worker.EventKind{
-	worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventInterrupted, worker.EventAbandoned,
+	worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventDeferred, worker.EventInterrupted, worker.EventAbandoned,
 }
 
 // counted has the other events that get a counter.
 var counted = map[worker.EventKind]prometheus.CounterOpts{
 	worker.EventDeadLettered: {Name: "holdfast_dead_lettered_total", Help: "Messages that spent their last receive, or that a job dead-lettered."},
+	worker.EventParked:       {Name: "holdfast_parks_total", Help: "Failures after which a job waits out of the queue's sight for its next try."},
 	worker.EventLeaseLost:    {Name: "holdfast_leases_lost_total", Help: "Messages that could not be kept hidden, and so may run twice."},
 	worker.EventUnprotected:  {Name: "holdfast_jobs_unprotected_total", Help: "Jobs that started without protection from scale-in."},
 	worker.EventMoved:        {Name: "holdfast_jobs_moved_total", Help: "Jobs that went back to the queue with a new checkpoint."},
@@ -104,6 +105,16 @@ func (m metrics) watch(state monitor) {
 		gauge(queue, "holdfast_job_silence_seconds", "The longest that a running job has gone since its start or its last checkpoint.", func() (longest float64) {
 			for _, job := range state.queueStatus(w).Jobs {
 				longest = max(longest, job.SinceProgress)
+			}
+			return longest
+		})
+		gauge(queue, "holdfast_jobs_parked", "Jobs that failed here, and wait for their next try.", func() float64 { return float64(countWaiting(w.Status(), stateParked)) })
+		gauge(queue, "holdfast_jobs_deferred", "Jobs that were deferred here, and are not yet due.", func() float64 { return float64(countWaiting(w.Status(), stateDeferred)) })
+		gauge(queue, "holdfast_job_failing_seconds", "The longest that a parked job has been failing. At -retry-for it may be dead-lettered.", func() (longest float64) {
+			for _, job := range w.Status().Waiting {
+				if !job.FailingSince.IsZero() {
+					longest = max(longest, secondsSince(job.FailingSince))
+				}
 			}
 			return longest
 		})

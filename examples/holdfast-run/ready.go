@@ -12,7 +12,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/redact"
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/adapt"
 )
 
 const (
@@ -44,22 +46,24 @@ func (e statusError) Error() string {
 type readiness struct {
 	url       string
 	transport http.RoundTripper
+	app       *application // or nil
 
 	mu    sync.Mutex
 	cause error         // why the application is not ready, or nil
 	ready chan struct{} // closed while cause is nil
 }
 
-// newReadiness takes a path to be on the host of post. Its error leaves the URL out, since that may hold a password.
-func newReadiness(ready, post string) (*readiness, error) {
-	target, err := url.Parse(ready)
-	if base, bad := url.Parse(post); err == nil && bad == nil && strings.HasPrefix(ready, "/") {
-		target = base.ResolveReference(target)
+// newReadiness takes a path to be on the host of post.
+func newReadiness(ready, post string, app *application) (*readiness, error) {
+	path, badPath := url.Parse(ready)
+	if base, badBase := url.Parse(post); badPath == nil && badBase == nil && strings.HasPrefix(ready, "/") {
+		ready = base.ResolveReference(path).String()
 	}
-	if err != nil || target.Scheme != "http" && target.Scheme != "https" || target.Hostname() == "" {
+	target, err := redact.ParseURL(ready)
+	if err != nil {
 		return nil, errors.New("-ready: want a URL like http://localhost:8080/ready or, with -post, a path like /ready")
 	}
-	return &readiness{url: target.String(), transport: newTransport(), cause: errNotChecked, ready: make(chan struct{})}, nil
+	return &readiness{url: target.String(), transport: adapt.NewTransport(), app: app, cause: errNotChecked, ready: make(chan struct{})}, nil
 }
 
 // follow pauses ws now, and then checks the application until stop is called.
@@ -95,9 +99,14 @@ func (r *readiness) follow(ws workers) (stop func()) {
 }
 
 func (r *readiness) check(ctx context.Context) error {
+	if r.app != nil {
+		if err := r.app.checkOverdue(); err != nil {
+			return err
+		}
+	}
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, r.url, nil)
 	if err != nil {
-		return err
+		return redact.HTTPError(err)
 	}
 	client := http.Client{
 		Transport: r.transport, Timeout: answerTimeout,
@@ -105,7 +114,7 @@ func (r *readiness) check(ctx context.Context) error {
 	}
 	reply, err := client.Do(request)
 	if err != nil {
-		return err
+		return fmt.Errorf("GET %s got no reply: %w", redact.URL(request.URL), redact.HTTPError(err))
 	}
 	defer reply.Body.Close()
 	if reply.StatusCode/100 != 2 {

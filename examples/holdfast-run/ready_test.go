@@ -24,7 +24,7 @@ func (f transportFunc) RoundTrip(r *http.Request) (*http.Response, error) { retu
 
 // readyWhen follows an application that answers 200 while up is true, and otherwise 503.
 func readyWhen(up func() bool) *readiness {
-	r, _ := newReadiness("/ready", "http://127.0.0.1:1/jobs")
+	r, _ := newReadiness("/ready", "http://127.0.0.1:1/jobs", nil)
 	r.transport = transportFunc(func(*http.Request) (*http.Response, error) {
 		if up() {
 			return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"net"
@@ -12,6 +13,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/holdfast/holdfast/internal/trackstore"
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
@@ -30,6 +32,8 @@ type service struct {
 	jobs     *jobServer
 	app      *application // or nil
 	ready    *readiness   // or nil
+	suspects *suspects
+	store    *trackstore.Store // or nil
 	handlers map[queue]worker.Handler
 }
 
@@ -44,6 +48,12 @@ func (f *flags) serve(stop, abort context.Context) error {
 	if err := svc.prepare(stop); err != nil {
 		return usageError{err}
 	}
+	if svc.store != nil {
+		defer svc.store.Close()
+		if err := checkStore(stop, svc.store); err != nil {
+			return err
+		}
+	}
 	return svc.run(stop, abort)
 }
 
@@ -55,13 +65,19 @@ func (s *service) prepare(ctx context.Context) (err error) {
 	if s.lifecycle.Warmup, err = s.warmer(); err != nil {
 		return err
 	}
+	if s.track != "" {
+		if s.store, err = trackstore.Open(s.track, s.aws); err != nil {
+			return fmt.Errorf("-track: %w", err)
+		}
+	}
 	if s.post != "" && len(s.program) > 0 {
 		if s.app, err = newApplication(s.program); err != nil {
 			return err
 		}
 	}
+	s.suspects = newSuspects(s.app != nil)
 	if s.readyURL != "" {
-		if s.ready, err = newReadiness(s.readyURL, s.post); err != nil {
+		if s.ready, err = newReadiness(s.readyURL, s.post, s.app); err != nil {
 			return err
 		}
 	}
@@ -106,6 +122,9 @@ func (s *service) run(stop, abort context.Context) (err error) {
 	}
 
 	facts := []any{"queue", strings.Join(ws.names(), ","), "protection", protection().Kind}
+	if s.store != nil {
+		facts = append(facts, "track", s.store.String())
+	}
 	if listener != nil {
 		state := monitor{ws, s.worker.Concurrency, protection, s.ready}
 		metrics.watch(state)
@@ -117,7 +136,11 @@ func (s *service) run(stop, abort context.Context) (err error) {
 	if s.app != nil {
 		return s.app.supervise(stop, s.kill, ws, work)
 	}
-	return work(stop)
+	err = work(stop)
+	if s.post != "" && errors.Is(err, worker.ErrAbandoned) {
+		return nil // only its own supervisor can end a request. The worker has logged which one goes on
+	}
+	return err
 }
 
 func (s *service) work(stop context.Context, ws workers) error {

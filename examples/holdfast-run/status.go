@@ -1,11 +1,17 @@
 package main
 
 import (
+	"strings"
 	"time"
 
 	cliflag "github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/internal/process"
 	"github.com/holdfast/holdfast/protect"
+	"github.com/holdfast/holdfast/worker"
 )
+
+// maxWaiting keeps /status readable during an outage.
+const maxWaiting = 100
 
 // monitor reads the state of the process for /healthz, /status and /metrics. It calls nothing.
 type monitor struct {
@@ -33,13 +39,16 @@ type statusReport struct {
 }
 
 type queueReport struct {
-	Name     string      `json:"name"`
-	Priority int         `json:"priority"`
-	Cap      int         `json:"cap,omitempty"`
-	State    queueState  `json:"state"`
-	Reason   string      `json:"reason"`
-	Healthy  bool        `json:"healthy"`
-	Jobs     []jobReport `json:"jobs"`
+	Name     string          `json:"name"`
+	Priority int             `json:"priority"`
+	Cap      int             `json:"cap,omitempty"`
+	State    queueState      `json:"state"`
+	Reason   string          `json:"reason"`
+	Healthy  bool            `json:"healthy"`
+	Jobs     []jobReport     `json:"jobs"`
+	Parked   int             `json:"parked"`
+	Deferred int             `json:"deferred"`
+	Waiting  []waitingReport `json:"waiting"` // the first maxWaiting of both
 }
 
 type queueState string
@@ -56,6 +65,39 @@ type jobReport struct {
 	ReceiveCount  int     `json:"receive_count"`
 	Age           float64 `json:"age_seconds"`
 	SinceProgress float64 `json:"seconds_since_progress"`
+	Note          string  `json:"note,omitempty"`
+}
+
+// waitingReport is a job that holds no slot until its next run.
+type waitingReport struct {
+	MessageID    string       `json:"message_id"`
+	State        waitingState `json:"state"`
+	NextRun      time.Time    `json:"next_run"`
+	FailingSince time.Time    `json:"failing_since,omitzero"`
+	Kept         bool         `json:"kept,omitempty"`
+}
+
+type waitingState string
+
+const (
+	stateParked   waitingState = "parked"   // it has failed, and is being retried
+	stateDeferred waitingState = "deferred" // it asked to run later
+)
+
+func stateOf(job worker.WaitingJob) waitingState {
+	if job.Deferred {
+		return stateDeferred
+	}
+	return stateParked
+}
+
+func countWaiting(status worker.Status, state waitingState) (n int) {
+	for _, job := range status.Waiting {
+		if stateOf(job) == state {
+			n++
+		}
+	}
+	return n
 }
 
 // health passes over an application that is not ready while it has jobs, since they may be what keeps it from answering.
@@ -66,7 +108,7 @@ func (m monitor) health() healthReport {
 	}
 	report := healthReport{Healthy: err == nil, Protection: guard.Kind, Protected: guard.Protected, Yielding: guard.Yielding}
 	if err != nil {
-		report.Error = err.Error()
+		report.Error = withoutOutput(err.Error())
 	}
 	return report
 }
@@ -83,7 +125,8 @@ func (m monitor) queueStatus(w queueWorker) queueReport {
 	status := w.Status()
 	report := queueReport{
 		Name: w.queue.ref.Name, Priority: w.queue.priority, Cap: w.queue.maxJobs,
-		State: stateIdle, Reason: status.Reason, Healthy: w.Health() == nil, Jobs: []jobReport{},
+		State: stateIdle, Reason: withoutOutput(status.Reason), Healthy: w.Health() == nil, Jobs: []jobReport{},
+		Parked: countWaiting(status, stateParked), Deferred: countWaiting(status, stateDeferred), Waiting: []waitingReport{},
 	}
 	if notReady := m.ready.notReady(); notReady != nil {
 		report.Reason = notReady.Error()
@@ -97,9 +140,18 @@ func (m monitor) queueStatus(w queueWorker) queueReport {
 		report.State = stateBlocked
 	}
 	for _, job := range status.Jobs {
-		report.Jobs = append(report.Jobs, jobReport{job.MessageID, job.ReceiveCount, secondsSince(job.Started), secondsSince(job.Progressed)})
+		report.Jobs = append(report.Jobs, jobReport{job.MessageID, job.ReceiveCount, secondsSince(job.Started), secondsSince(job.Progressed), job.Note})
+	}
+	for _, job := range status.Waiting[:min(len(status.Waiting), maxWaiting)] {
+		report.Waiting = append(report.Waiting, waitingReport{job.MessageID, stateOf(job), job.NextRun.UTC(), job.FailingSince.UTC(), job.Kept})
 	}
 	return report
+}
+
+// withoutOutput leaves a program's standard error out of a job's failure. It may quote a body, and these pages need no password.
+func withoutOutput(text string) string {
+	text, _, _ = strings.Cut(text, process.TailLabel)
+	return text
 }
 
 func secondsSince(t time.Time) float64 { return float64(time.Since(t).Milliseconds()) / 1000 }
