@@ -93,7 +93,7 @@ func (f *flags) define() []cli.Flag {
 			cliflag.Switch("payload-delete", &f.payload.Delete, "delete each payload after its message"),
 		),
 		cliflag.Group("Protection from scale-in",
-			cliflag.Value("protect", &f.guard, cliflag.OneOf("auto", "ecs", "asg", off), "the `PLATFORM`: auto, ecs, asg or off"),
+			cliflag.Value("protect", &f.guard, cliflag.OneOf("auto", "ecs", "asg", "pod", off), "the `PLATFORM`: auto, ecs, asg, pod or off"),
 			cliflag.Value("linger", &f.protect.Linger, cliflag.Delay, "stay protected for this `TIME` after the last job (default: 30s)"),
 			cliflag.Value("max-hold", &f.protect.MaxHold, cliflag.Duration, "yield to scale-in after being protected for this `TIME` (default: 6h)"),
 			cliflag.Switch("best-effort", &f.protect.BestEffort, "start jobs while the protection service is failing"),

@@ -113,6 +113,7 @@ func TestWhatCannotWorkIsAnErrorBeforeAnyReceive(t *testing.T) {
 		{"-linger soon", "cat", exitUsage, `-linger is "soon"`},
 		{"-queue missing", "cat", exitFailed, "missing"},
 		{"-protect ecs", "cat", exitFailed, "ECS"},
+		{"-protect pod", "cat", exitFailed, "Kubernetes"},
 		{"-health " + taken.Addr().String(), "cat", exitFailed, "-health: listen"},
 		{"-warmup false", "cat", exitFailed, "exit status 1"},
 		{"-h", "", exitOK, ""},

@@ -21,7 +21,7 @@ import (
 
 // guards has the choices of -protect, but for off.
 var guards = map[string]func(context.Context, aws.Config, protect.Config) (*protect.Guard, error){
-	"auto": protect.Detect, "ecs": protect.ECS, "asg": protect.ASG,
+	"auto": protect.Detect, "ecs": protect.ECS, "asg": protect.ASG, "pod": protect.Pod,
 }
 
 // service is the flags, and the parts that are built from them.
