@@ -35,12 +35,11 @@ func postgres(t *testing.T) (url string, db *sql.DB) {
 		// The installation may be in root's home, which nobody else can read. Its programs
 		// hold their own path, so a plain copy will not do. A clone comes from micromamba's cache.
 		user = &syscall.Credential{Uid: nobody, Gid: nobody}
-		clone := exec.Command("micromamba", "create", "-q", "-y", "--override-channels", "-c", "conda-forge", "--clone", installation, "-p", filepath.Join(dir, "installation"))
-		clone.Env = append(os.Environ(), "MAMBA_REGISTER_ENVS=false")
-		out, err := clone.CombinedOutput()
-		require.NoError(t, err, "%s", out)
+		clone := filepath.Join(dir, "installation")
+		micromamba(t, "create", "--override-channels", "-c", "conda-forge", "--clone", installation, "-p", clone)
+		t.Cleanup(func() { micromamba(t, "env", "remove", "-p", clone) }) // from its list of environments too
 		require.NoError(t, os.Chown(dir, nobody, nobody))
-		installation = filepath.Join(dir, "installation")
+		installation = clone
 	}
 	var output testenv.Logs
 	command := func(program string, args ...string) *exec.Cmd {
@@ -84,4 +83,10 @@ func postgresInstallation(t *testing.T) string {
 	}
 	require.FailNow(t, "install PostgreSQL with `make tools`, and run these tests with `make interop`")
 	return ""
+}
+
+func micromamba(t *testing.T, args ...string) {
+	t.Helper()
+	out, err := exec.Command("micromamba", append(args, "-q", "-y")...).CombinedOutput()
+	require.NoError(t, err, "%s", out)
 }

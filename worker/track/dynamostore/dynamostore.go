@@ -9,18 +9,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/worker/track"
 )
+
+// maxIdle keeps a connection for each of a few hundred short jobs at once. Idle ones close after 90 s.
+const maxIdle = 512
 
 // Client is the part of [*dynamodb.Client] that the store uses.
 type Client interface {
@@ -38,12 +44,15 @@ func New(client Client, table string) track.Store {
 type store struct {
 	client        Client
 	table, region string
+
+	once sync.Once
+	pool dynamodb.HTTPClient
 }
 
 type item = map[string]types.AttributeValue
 
 func (s *store) Load(ctx context.Context, key string) (track.Record, error) {
-	out, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &s.table, Key: item{"id": text(key)}, ConsistentRead: aws.Bool(true)}, s.inRegion)
+	out, err := s.client.GetItem(ctx, &dynamodb.GetItemInput{TableName: &s.table, Key: item{"id": text(key)}, ConsistentRead: aws.Bool(true)}, s.options)
 	if err != nil {
 		return track.Record{}, s.explain("dynamodb:GetItem", err)
 	}
@@ -72,14 +81,28 @@ func (s *store) Save(ctx context.Context, key string, r track.Record) error {
 	if r.Version != 1 {
 		in.ConditionExpression, in.ExpressionAttributeValues = aws.String("version = :previous"), item{":previous": number(r.Version - 1)}
 	}
-	_, err := s.client.PutItem(ctx, in, s.inRegion)
+	_, err := s.client.PutItem(ctx, in, s.options)
 	if _, conflict := errors.AsType[*types.ConditionalCheckFailedException](err); conflict {
 		return track.ErrConflict
 	}
 	return s.explain("dynamodb:PutItem", err)
 }
 
-func (s *store) inRegion(o *dynamodb.Options) { o.Region = cmp.Or(s.region, o.Region) }
+// options sends a call to the table's Region, through the store's pool.
+func (s *store) options(o *dynamodb.Options) {
+	s.once.Do(func() { s.pool = largerPool(o.HTTPClient) })
+	o.Region, o.HTTPClient = cmp.Or(s.region, o.Region), s.pool
+}
+
+// largerPool replaces the SDK's stock pool of 10 idle connections, with which a busy worker
+// dials anew for most calls. A client or a pool size of the user's own stays.
+func largerPool(client dynamodb.HTTPClient) dynamodb.HTTPClient {
+	stock, ok := client.(*awshttp.BuildableClient)
+	if !ok || stock.GetTransport().MaxIdleConnsPerHost != awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
+		return client
+	}
+	return stock.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdle, maxIdle })
+}
 
 func (s *store) explain(action string, err error) error {
 	if err == nil {

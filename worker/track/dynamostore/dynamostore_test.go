@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log"
+	"net/http"
 	"testing"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
+	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	"github.com/stretchr/testify/assert"
@@ -105,5 +107,16 @@ func TestAReadIsConsistentAndGoesToTheTablesRegion(t *testing.T) {
 		require.ErrorIs(t, err, errors.ErrUnsupported)
 		assert.True(t, aws.ToBool(client.in.ConsistentRead))
 		assert.Equal(t, region, client.options.Region)
+	}
+}
+
+func TestOnlyTheStockPoolOfConnectionsIsMadeLarger(t *testing.T) {
+	stock := awshttp.NewBuildableClient()
+	own := stock.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = 3 })
+	for given, want := range map[*awshttp.BuildableClient]int{stock: 512, own: 3} {
+		client := &spy{options: dynamodb.Options{HTTPClient: given}}
+		_, err := dynamostore.New(client, "jobs").Load(t.Context(), "k")
+		require.ErrorIs(t, err, errors.ErrUnsupported)
+		assert.Equal(t, want, client.options.HTTPClient.(*awshttp.BuildableClient).GetTransport().MaxIdleConnsPerHost)
 	}
 }
