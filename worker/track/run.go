@@ -45,9 +45,6 @@ type run struct {
 
 // call calls h, keeps the claim until h has returned, and records the result.
 func (r *run) call(ctx context.Context, h worker.Handler) (err error) {
-	if r.job.Cancel { // between a claim whose reply was lost and the load that found it
-		h = func(context.Context, *worker.Message) error { return ErrCancelled }
-	}
 	m := *r.message
 	m.Checkpoint = slices.Clone(r.job.Checkpoint)
 	r.hook.Adopt(r.job.Checkpoint)

@@ -121,3 +121,21 @@ func TestAnInProcessCallerCannotChangeAMessageInTheQueue(t *testing.T) {
 		assert.Equal(t, "v", string(r.Fates()[0].Attributes["a"].BinaryValue))
 	})
 }
+
+func TestABatchsEntriesFailAloneUnlessTheyAreTooLargeTogether(t *testing.T) {
+	withQueue(t, "jobs", sqsemu.QueueConfig{}, func(t *testing.T, r rig) {
+		send := func(first, second string) (*sqs.SendMessageBatchOutput, error) {
+			return r.sdk.SendMessageBatch(t.Context(), &sqs.SendMessageBatchInput{QueueUrl: &r.URL, Entries: []types.SendMessageBatchRequestEntry{
+				{Id: new("first"), MessageBody: &first}, {Id: new("second"), MessageBody: &second},
+			}})
+		}
+		out, err := send("\x00", "fine")
+		require.NoError(t, err)
+		assert.Equal(t, "first InvalidMessageContents", *out.Failed[0].Id+" "+*out.Failed[0].Code)
+		assert.Equal(t, "second", *out.Successful[0].Id)
+
+		_, err = send(strings.Repeat("x", sqsemu.MaxBody), "x")
+		assert.ErrorContains(t, err, "BatchRequestTooLong")
+		assert.Equal(t, "fine", r.take(10).bodies())
+	})
+}
