@@ -58,7 +58,7 @@ interop: ## against moto and AWS's metadata mock, which the tests start and stop
 
 kubernetes: ## real workers under a real control plane, which the tests start and stop on loopback
 	$(call need,kube-apiserver)
-	PATH=$(TOOLS)/kubernetes/bin:$$PATH go test -count 1 -timeout 20m -tags kubernetes ./internal/testground/kubernetes $(ARGS)
+	PATH=$(TOOLS)/kubernetes/bin:$$PATH go test -count 1 -parallel 32 -timeout 20m -tags kubernetes ./internal/testground/kubernetes $(ARGS)
 
 terraform: ## lint the stacks, plan them on a mock provider, apply them to moto, and plan an upgrade
 	$(call need,tofu)

@@ -18,7 +18,7 @@ import (
 )
 
 var constructors = map[string]func(context.Context, aws.Config, protect.Config) (*protect.Guard, error){
-	"Detect": protect.Detect, "ECS": protect.ECS, "ASG": protect.ASG,
+	"Detect": protect.Detect, "ECS": protect.ECS, "Pod": protect.Pod, "ASG": protect.ASG,
 }
 
 var noRole = emulator.Fault{Err: emulator.Errorf(http.StatusForbidden, "AccessDeniedException", "no task IAM role")}

@@ -2,6 +2,7 @@ package host_test
 
 import (
 	"net/http"
+	"os"
 	"testing"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -21,4 +22,11 @@ func TestLocalCallsIgnoreProxies(t *testing.T) {
 
 func TestARealMachineNeverExpectsAStandInToAnswer(t *testing.T) {
 	assert.False(t, host.Of(aws.Config{}).ExpectsMetadata(false))
+}
+
+// The folder is inspected, and not read.
+func TestNoTestCanFindARealServiceAccount(t *testing.T) {
+	assert.Equal(t, os.DirFS(os.DevNull), host.Of(aws.Config{}).ServiceAccount, "in a sealed environment")
+	t.Setenv("HOLDFAST_SERVICE_ACCOUNT_DIR", "")
+	assert.Equal(t, os.DirFS("/var/run/secrets/kubernetes.io/serviceaccount"), host.Of(aws.Config{}).ServiceAccount)
 }
