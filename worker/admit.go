@@ -5,11 +5,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/stop"
 )
 
 const (
@@ -19,117 +21,121 @@ const (
 	// maxSlotWait is how long a prefetched message waits for a slot: far longer
 	// than the few round trips that were expected.
 	maxSlotWait = 3 * time.Second
+	// lastChance is how long into a stop a message that cannot go back still waits for protection.
+	lastChance = time.Second
 )
 
 var errNoSlot = errors.New("no slot came free")
 
-// admit gets the job a slot and protection, and reports whether it should run. If not, its messages have gone back.
-//
-// A message on its last receive would be dead-lettered by going back. Unless a copy can take
-// its place, it waits as long as it must for a slot, and runs in spite of a stop or a refusal.
-func (j *job) admit() bool {
-	defer j.runner.poller.jobAdmitted()
-	if !j.awaitSlot() {
-		if !j.handBackUnlessLast(errNoSlot) {
-			return false
-		}
+// awaitSlot has a prefetched message wait a little for a slot. One that cannot go back unharmed waits as long as it must.
+func (j *job) awaitSlot() {
+	granted := j.slot.Granted()
+	if granted == nil || len(j.messages) == 0 {
+		return
+	}
+	m := j.messages[0]
+	for waited := maxSlotWait; !j.stop.Begun(); waited += maxSlotWait {
 		select {
-		case <-j.slot.granted:
-		case <-j.ctx.Done():
-		}
-	}
-	refusal := j.protect()
-	if (refusal != nil || j.ctx.Err() != nil || j.runner.stop.stopping()) && !j.handBackUnlessLast(cmp.Or(refusal, ErrShutdown)) {
-		return false
-	}
-	if j.whyUnprotected = j.runner.protection.unprotected(); refusal != nil {
-		j.whyUnprotected = fmt.Errorf("the message is on its last receive: %w", refusal)
-	}
-	return true
-}
-
-// handBackUnlessLast returns what can go back unharmed, and reports whether any message is left.
-func (j *job) handBackUnlessLast(cause error) bool {
-	j.endFilling() // during a stop, a hand-back waits for that
-	cancelled := context.Cause(j.ctx)
-	forEach(j.deliveries, func(i int, d *delivery) {
-		if cancelled != nil || !d.onLastReceive() {
-			d.handBack(unstartedDelay, cmp.Or(cancelled, cause))
-		} else if !d.wantsCopy() || !d.replaceWithCopy(unstartedDelay) {
+		case <-granted:
 			return
-		}
-		j.deliveries[i] = nil
-	})
-	j.deliveries = slices.DeleteFunc(j.deliveries, func(d *delivery) bool { return d == nil })
-	return len(j.deliveries) > 0
-}
-
-// awaitSlot reports whether a slot came soon, and before the stop. A redelivery waits
-// longer while the redrive policy is unread, since this may be its last receive.
-func (j *job) awaitSlot() bool {
-	if j.slot.granted == nil {
-		return true
-	}
-	for waited := maxSlotWait; ; waited += maxSlotWait {
-		select {
-		case <-j.slot.granted:
-			return true
-		case <-j.runner.stop.receiveCtx.Done():
-			return false
-		case <-j.ctx.Done():
-			return false
+		case <-j.stop.Receiving.Done():
 		case <-time.After(maxSlotWait):
-			j.runner.poller.foundNoSlot()
+			j.intake.FoundNoSlot()
 		}
-		mayBeLast := j.deliveries[0].count > 1 && !j.runner.settler.settings.get().known
-		if !mayBeLast || waited >= maxUnstartedWait {
-			return false
+		// A redelivery waits while the redrive policy is in doubt, since this may be its last receive.
+		if j.refreshAttributes(m, false); m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
+			break
+		}
+	}
+	if j.handBack(verdict{reason: fate.Unstarted, cause: errNoSlot}); len(j.messages) > 0 {
+		ctx, cancel := j.waitContext(j.stop.Handlers, queue.MaxHidden)
+		defer cancel()
+		select {
+		case <-granted:
+		case <-ctx.Done():
+			j.handBack(verdict{reason: fate.Interrupted, cause: errNoSlot})
 		}
 	}
 }
 
-// protect waits for protection until the stop, or for maxUnstartedWait.
-func (j *job) protect() error {
-	r := j.runner
-	if r.protection.protector == nil || j.ctx.Err() != nil {
-		return nil
+// waitContext bounds a wait for the job's sake. It also ends when the job's first message loses its lease.
+func (j *job) waitContext(stage context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithTimeout(stage, limit)
+	j.messages[0].OnLeaseLost(cancel)
+	return ctx, cancel
+}
+
+// protect gets protection that covers the next call. After a refusal or a stop, only
+// the messages that would be dead-lettered by going back are left to run.
+func (j *job) protect() {
+	if len(j.messages) == 0 || !j.stayedFrom.IsZero() {
+		return
 	}
-	stage := r.stop.receiveCtx
-	if j.deliveries[0].onLastReceive() {
-		stage = r.stop.pollCtx // it may have to run anyway, so give protection a moment more
-	} else if stage.Err() != nil {
+	var refusal error
+	if j.cfg.Protector != nil && time.Until(j.protectedUntil) < j.cfg.JobTimeout {
+		if refusal = j.acquire(); refusal == nil {
+			j.whyUnprotected = j.protection.unprotected()
+		} else {
+			j.whyUnprotected = fmt.Errorf("the message is on its last receive: %w", refusal)
+		}
+	}
+	if (refusal != nil || j.stop.Begun()) && !j.announced && j.stop.Handlers.Err() == nil {
+		j.handBack(verdict{reason: fate.Unstarted, cause: cmp.Or(refusal, ErrShutdown)})
+	}
+}
+
+// acquire waits for protection until the stop, or for maxUnstartedWait.
+func (j *job) acquire() error {
+	began, first := time.Now(), j.messages[0]
+	stage, limit := j.stop.Receiving, maxUnstartedWait
+	switch {
+	case j.stop.Begun() && j.rules().IsLastReceive(first.Receives):
+		stage, limit = j.stop.Handlers, lastChance // it may have to run anyway
+	case j.stop.Begun():
 		return ErrShutdown
 	}
-	ctx, cancel := context.WithTimeout(j.ctx, maxUnstartedWait)
+	ctx, cancel := j.waitContext(stage, limit)
 	defer cancel()
-	defer context.AfterFunc(stage, cancel)()
-	r.protection.beginWait()
-	defer r.protection.endWait()
+	j.protection.beginWait()
+	defer j.protection.endWait()
 
-	began := time.Now()
-	until := began.Add(maxUnstartedWait + r.batch.Wait + r.jobTimeout + handlerGrace + flushGrace)
+	until := began.Add(maxUnstartedWait + j.batch.Wait + j.cfg.JobTimeout + stop.HandlerGrace + stop.SettleGrace)
 	for failures := 1; ; failures++ {
-		release, err := r.protection.acquire(ctx, until)
+		release, err := j.protection.acquire(ctx, until)
 		if err == nil {
-			if release != nil {
-				j.unprotect = sync.OnceFunc(release)
-			}
-			j.deliveries[0].event(EventProtected, time.Since(began), nil)
+			j.hold.replace(release)
+			j.protectedUntil = until.Add(-stop.HandlerGrace - stop.SettleGrace)
+			j.about(first).event(EventProtected, time.Since(began), nil)
 			return nil
 		}
-		if ctx.Err() == nil || stage.Err() == nil {
-			j.deliveries[0].event(EventProtectFailed, time.Since(began), err)
+		if stage.Err() != nil && limit != lastChance {
+			return j.acquire() // the stop came first
+		}
+		if stage.Err() == nil {
+			j.about(first).event(EventProtectFailed, time.Since(began), err)
 		}
 		// Giving up at once would receive and return the message in a loop.
-		if !backoff.Sleep(ctx, backoff.Delay(failures, maxPollBackoff)) {
+		if !backoff.Sleep(ctx, backoff.Delay(failures, queue.MaxPollBackoff)) {
 			return err
 		}
 	}
 }
 
-// event reports the same of each of the job's messages.
-func (j *job) event(kind EventKind, duration time.Duration, err error) {
-	for _, d := range j.deliveries {
-		d.event(kind, duration, err)
+// hold is a job's grant of protection. A delete that is stuck may end it from another goroutine.
+type hold struct {
+	mu      sync.Mutex
+	release func()
+}
+
+// replace ends the current grant, if there is one, in favour of another or of none.
+func (h *hold) replace(release func()) {
+	h.mu.Lock()
+	previous := h.release
+	h.release = release
+	h.mu.Unlock()
+	if previous != nil {
+		previous()
 	}
 }
+
+func (j *job) unprotect() { j.hold.replace(nil) }

@@ -9,12 +9,15 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/unit"
+	"github.com/holdfast/holdfast/worker/internal/queue"
 )
 
 // BatchHandler does one job for several messages. Returning nil, or any error that a
 // [Handler] may return, gives them all that fate. [BatchErrors] gives each its own.
 //
 // ctx is as for a Handler, and ends if any one of the messages loses its lease.
+// A batch holds a quarter as many messages at each later receive, and one that is parked
+// runs alone, so that a bad message takes no other to the dead-letter queue.
 // On a FIFO queue a batch has at most one message of each group.
 type BatchHandler func(ctx context.Context, batch []*Message) error
 
@@ -42,8 +45,8 @@ func NewBatch(client Client, h BatchHandler, cfg Config, batch BatchConfig) (*Wo
 	if err = cmp.Or(err, unit.Check("worker: BatchConfig.Wait", batch.Wait)); err != nil {
 		return nil, err
 	}
-	batch.Size, batch.Wait = cmp.Or(batch.Size, maxBatch), cmp.Or(batch.Wait, time.Second)
-	return newWorker(client, cfg, batch, func(ctx context.Context, messages []*Message) []result {
+	batch.Size, batch.Wait = cmp.Or(batch.Size, queue.MaxBatch), cmp.Or(batch.Wait, time.Second)
+	return newWorker(client, cfg, batch, func(ctx context.Context, messages []*Message) []error {
 		given := slices.Clone(messages)
 		err := h(ctx, given)
 		return splitError(err, len(messages), !slices.Equal(given, messages))
@@ -51,16 +54,15 @@ func NewBatch(client Client, h BatchHandler, cfg Config, batch BatchConfig) (*Wo
 }
 
 // maxBatchWait leaves a batch that waited so long a few minutes of SQS's 12 hours to run in.
-const maxBatchWait = maxHidden - 5*time.Minute
+const maxBatchWait = queue.MaxHidden - 5*time.Minute
 
 var errBatchState = errors.New("a batch has no checkpoint state: pass nil")
 
 // BatchErrors has one error for each message of a batch, in the batch's order, and nil for
 // each that succeeded. A [BatchHandler] may return it wrapped or joined. One that is all nil is a success.
 //
-// A nil deletes its message whatever is joined to the BatchErrors, so when a step for the whole
-// batch fails, such as a commit, return that error alone. Every message is retried if the length
-// is wrong, if the handler has reordered the batch, or if it is all nil and joined to an error.
+// An error that is joined to it, such as that of a commit, is about every message. Every
+// message is retried if the length is wrong, or if one failed and the handler has reordered the batch.
 type BatchErrors []error
 
 // Error gives the number of failures, and the first.
@@ -77,63 +79,47 @@ func (e BatchErrors) Unwrap() []error {
 	return slices.DeleteFunc(slices.Clone(e), func(err error) bool { return err == nil })
 }
 
-// splitError gives each of n messages its result.
-func splitError(err error, n int, reordered bool) []result {
-	if _, ok := errors.AsType[BatchErrors](err); !ok {
-		return slices.Repeat([]result{newResult(err)}, n)
-	}
-	s := errorSplitter{size: n}
-	results := make([]result, n)
-	for i := range results {
-		results[i] = newResult(s.errorOf(i, err))
-	}
-	anyFailed := slices.ContainsFunc(results, func(r result) bool { return r.err != nil })
+// splitError gives each of n messages its error.
+func splitError(err error, n int, reordered bool) []error {
+	errs := slices.Repeat([]error{err}, n)
+	whole, ok := errors.AsType[BatchErrors](err)
 	switch {
-	case s.wrongLength != nil:
-		err = s.wrongLength
-	case anyFailed && reordered:
-		err = errors.New("worker: the handler reordered its batch, so its BatchErrors cannot be matched: sort a copy")
-	case !anyFailed && s.joined != nil:
-		return slices.Repeat([]result{newResult(s.joined)}, n)
+	case !ok:
+	case reordered && len(whole.Unwrap()) > 0:
+		return slices.Repeat([]error{errors.New("worker: the handler reordered its batch, so its BatchErrors cannot be matched: sort a copy")}, n)
 	default:
-		return results
+		for i := range errs {
+			errs[i] = errorOf(i, n, err)
+		}
 	}
-	return slices.Repeat([]result{{err: err}}, n)
+	return errs
 }
 
-// errorSplitter walks an error that has BatchErrors in it.
-type errorSplitter struct {
-	size        int
-	wrongLength error
-	joined      error // one that stands beside the BatchErrors
-}
-
-// errorOf returns what err says of the ith message.
-func (s *errorSplitter) errorOf(i int, err error) error {
+// errorOf returns what err says of the ith of n messages.
+func errorOf(i, n int, err error) error {
+	whole, ok := errors.AsType[BatchErrors](err)
+	switch {
+	case !ok:
+		return err
+	case len(whole) != n:
+		return fmt.Errorf("worker: the handler returned BatchErrors of length %d for %d messages", len(whole), n)
+	}
 	switch err := err.(type) { //nolint:errorlint // this is the walk of the tree
 	case BatchErrors:
-		if len(err) == s.size {
-			return err[i]
+		return err[i]
+	case *choiceError: // which is about the failures, or about every message if there are none
+		if own := errorOf(i, n, err.cause); own != nil || len(whole.Unwrap()) == 0 {
+			return &choiceError{cause: own, choice: err.choice, delay: err.delay}
 		}
-		s.wrongLength = fmt.Errorf("worker: the handler returned BatchErrors of length %d for %d messages", len(err), s.size)
-	case *decision:
-		if own := s.errorOf(i, err.cause); own != nil {
-			return &decision{cause: own, fate: err.fate, delay: err.delay}
-		}
+		return nil
 	case interface{ Unwrap() error }:
-		return s.errorOf(i, err.Unwrap())
+		return errorOf(i, n, err.Unwrap())
 	case interface{ Unwrap() []error }:
 		var own []error
 		for _, part := range err.Unwrap() {
-			if _, ok := errors.AsType[BatchErrors](part); ok {
-				own = append(own, s.errorOf(i, part))
-			} else if part != nil {
-				s.joined = part
-			}
+			own = append(own, errorOf(i, n, part))
 		}
 		return errors.Join(own...)
-	default: // it passes for BatchErrors through an As method of its own
-		return err
 	}
-	return nil
+	return err // it passes for BatchErrors through an As method of its own
 }

@@ -3,42 +3,45 @@ package worker
 import (
 	"context"
 	"fmt"
-	"sync"
-	"sync/atomic"
+	"strings"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/attribute"
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/worker/internal/fate"
 )
 
 const (
-	// maxCheckpoint is a small part of the smallest usual message size limit, and room for any position in a job.
-	maxCheckpoint = 16 << 10
-	// limitMargin is kept off the end of SQS's 12 hours, to cancel a handler and send its copy.
-	limitMargin = 40 * time.Second
-	// limitNotice is how long before that a job is told to move, so that it repeats no step.
-	limitNotice = 5 * time.Minute
+	// twelveHourMargin is kept off the end of SQS's 12 hours, to cancel a handler and send its copy.
+	twelveHourMargin = 40 * time.Second
+	// twelveHourNotice is how long before their end a job is told to move, so that it repeats no step.
+	twelveHourNotice = 5*time.Minute + twelveHourMargin
+	// countEvery keeps the count of the queue's messages fresh enough for a move.
+	countEvery = fate.MaxCountAge / 3
+	// maxNote is a line of text.
+	maxNote = 256
 )
 
 var errMove = fmt.Errorf("%w: the job moves to another worker", ErrShutdown)
 
-// Checkpoint records a job's progress, so that the job can go on elsewhere with state
-// as its [Message.Checkpoint]. It makes no call: it copies state, of up to 16 KiB, even if
-// ctx has ended, and restarts [Config.StallTimeout].
+// Checkpoint records a job's progress. After a stop, a move, a failure or [Defer], the job goes on with
+// state as its [Message.Checkpoint]. After a crash it starts from the checkpoint that its message came
+// with, unless it runs under package track. Checkpoint makes no call: it copies state, of up to 16 KiB,
+// even if ctx has ended, and restarts [Config.StallTimeout].
 //
 // The handler should return any error. It is [ErrShutdown], perhaps wrapped, when the job
-// should move: the worker is stopping, a deployment or a scale-in waits for the machine, or
-// SQS's 12 hours are nearly over. It is ctx's cause if ctx has ended. It names the reason if
-// the state can never be carried: it is too large, there is no [Config.Sender], the queue
-// is FIFO, or the handler is a [BatchHandler].
+// should move: the worker is stopping, a deployment or a scale-in waits for the machine and few
+// messages are waiting, or SQS's 12 hours are nearly over. It is ctx's cause if ctx has ended.
+// It names the reason if the state can never be carried: it is too large, the handler is a
+// [BatchHandler], or the job is not tracked and the queue is FIFO or copies are off.
 //
-// A checkpoint reaches SQS only when the job moves or a stop cancels it. After a crash
-// or a failure, the job starts from the checkpoint that its message came with.
-//
-// Nil state is only a sign of life: it keeps the last state, moves nothing, and needs no Sender.
+// Nil state is only a sign of life: it keeps the last state, moves nothing, and works everywhere.
 // Outside a handler, as in a unit test, Checkpoint records nothing.
 func Checkpoint(ctx context.Context, state []byte) error {
-	if len(state) > maxCheckpoint {
-		return fmt.Errorf("worker: the checkpoint is %d bytes, and the limit is %d: store the state elsewhere, and checkpoint its name", len(state), maxCheckpoint)
+	if len(state) > attribute.MaxCheckpoint {
+		return fmt.Errorf("worker: the checkpoint is %d bytes, and the limit is %d: store the state elsewhere, and checkpoint its name", len(state), attribute.MaxCheckpoint)
 	}
-	if c, ok := ctx.Value(callKey{}).(*call); ok {
+	if c, ok := callOf(ctx); ok {
 		if err := c.checkpoint(state); err != nil {
 			return err
 		}
@@ -46,93 +49,125 @@ func Checkpoint(ctx context.Context, state []byte) error {
 	return context.Cause(ctx)
 }
 
+// Note says how far a job is, for [JobStatus.Note] and package track. It makes no
+// call, and cuts text to 256 bytes. Outside a handler it does nothing.
+func Note(ctx context.Context, text string) {
+	if c, ok := callOf(ctx); ok {
+		c.note.Store(new(strings.Clone(strings.ToValidUTF8(text[:min(len(text), maxNote)], ""))))
+	}
+}
+
+func (c *call) noted() string {
+	if note := c.note.Load(); note != nil {
+		return *note
+	}
+	return ""
+}
+
 func (c *call) checkpoint(state []byte) error {
-	r, p := c.runner, &c.progress
-	p.latest.Store(int64(time.Since(p.began)))
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	switch {
-	case state == nil || p.sealed:
+	c.lastSign.Store(int64(time.Since(c.began)))
+	if state == nil {
 		return nil
-	case r.batch.Size > 0:
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sealed {
+		return nil
+	}
+	if c.batch.Size > 0 {
 		return fmt.Errorf("worker: a checkpoint cannot be carried: %w", errBatchState)
-	case r.settler.sender == nil:
-		return fmt.Errorf("worker: a checkpoint cannot be carried: %w", errNoSender)
-	case r.settler.queue.ref.FIFO():
-		return fmt.Errorf("worker: a checkpoint cannot be carried: %w", errFIFOCopy)
 	}
-	if p.state == nil {
-		p.state = []byte{} // an empty checkpoint is still one
+	if err := c.settler.WhyNeverCopy(); err != nil && !c.messages[0].Stored {
+		return fmt.Errorf("worker: a checkpoint cannot be carried: %w", err)
 	}
-	p.state = append(p.state[:0], state...)
+	if c.state == nil {
+		c.state = []byte{} // an empty checkpoint is still one
+		select {
+		case c.checkpointed <- struct{}{}:
+		default:
+		}
+	}
+	c.state = append(c.state[:0], state...)
 	if c.ctx.Err() != nil {
 		return context.Cause(c.ctx) // a stall or a timeout must not pass for a move
 	}
-	if p.toldToMove = p.toldToMove || c.shouldMove(); p.toldToMove {
+	if c.toldToMove = c.toldToMove || c.shouldMove() && c.canMove(); c.toldToMove {
 		return errMove
 	}
 	return nil
 }
 
-// shouldMove needs c.progress.mu held.
+// shouldMove and canMove need c.mu held.
 func (c *call) shouldMove() bool {
-	r, p, d := c.runner, &c.progress, c.deliveries[0]
-	switch {
-	case c.stays:
+	switch m := c.messages[0]; {
+	case c.moveFailed:
 		return false
-	case r.stop.stopping():
-	case r.protection.waitedFor() && r.poller.state().polls == 0: // an open poll would take the copy
-	case c.endsAtLimit && d.lease.limit.Sub(p.last()) < limitMargin+limitNotice && d.progressed(p.state):
-	default:
+	case c.stop.Begun(), c.twelveHours && time.Until(m.HiddenUntilAtMost) < twelveHourNotice && m.IsNew(c.state):
+		return true
+	case !c.protection.waitedFor() || c.intake.State().Polls > 0: // an open poll would take the copy
 		return false
 	}
-	err := d.whyNoCopy(p.state)
-	if err != nil && !p.reported {
-		p.reported = true
-		d.event(EventCopyFailed, 0, err)
+	return c.protection.mustLeave() || c.rules().BacklogIsShort(time.Now())
+}
+
+func (c *call) canMove() bool {
+	m := c.messages[0]
+	move := c.caseOf(m, verdict{reason: fate.Interrupted, progressed: m.IsNew(c.state)}, c.state)
+	move.CanStay = true
+	if f := fate.Decide(move); f.Action == fate.Copy {
+		err := c.settler.WhyNoCopy(m, f, c.state)
+		if move.CanCopy = err == nil; err != nil && !c.reported {
+			c.reported = true
+			c.about(m).event(EventCopyFailed, 0, err)
+		}
 	}
-	return err == nil
+	return fate.Decide(move).Action != fate.Run
 }
 
-// progress is what a handler has told [Checkpoint].
-type progress struct {
-	// These two need no lock, since those who read them hold locks that a checkpoint may wait for.
-	began  time.Time
-	latest atomic.Int64 // the time.Duration from began to the last checkpoint
-
-	mu         sync.Mutex
-	state      []byte // nil if there has been none
-	toldToMove bool
-	reported   bool // that it cannot move
-	sealed     bool // the handler has returned, though a goroutine of its own may call on
-	stallTimer *time.Timer
+// watchBacklog counts the queue's messages while jobs that checkpoint keep a deployment or a scale-in waiting.
+func (r *run) watchBacklog() {
+	for {
+		select {
+		case <-r.checkpointed:
+		case <-r.stop.Receiving.Done():
+			return
+		}
+		for more := true; more && r.slots.Counts().Own.Running > 0; more = backoff.Sleep(r.stop.Receiving, countEvery/10) {
+			if r.protection.waitedFor() {
+				r.queue.Refresh(countEvery)
+			}
+		}
+	}
 }
 
-func (p *progress) last() time.Time { return p.began.Add(time.Duration(p.latest.Load())) }
+// progressed is when the handler last gave a sign of life, or began.
+func (c *call) progressed() time.Time { return c.began.Add(time.Duration(max(0, c.lastSign.Load()))) }
 
-// watch calls stalled once timeout has passed with no checkpoint.
-func (p *progress) watch(timeout time.Duration, stalled func()) {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.stallTimer = time.AfterFunc(timeout, func() {
-		p.mu.Lock()
-		defer p.mu.Unlock()
-		switch left := timeout - time.Since(p.last()); {
-		case p.sealed:
+// watchForStall cancels the handler once StallTimeout has passed with no sign of life.
+func (c *call) watchForStall() {
+	timeout := c.cfg.StallTimeout
+	if timeout == 0 {
+		return
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.stallTimer = time.AfterFunc(timeout, func() {
+		c.mu.Lock()
+		defer c.mu.Unlock()
+		switch left := timeout - time.Since(c.progressed()); {
+		case c.sealed:
 		case left > 0:
-			p.stallTimer.Reset(left)
+			c.stallTimer.Reset(left)
 		default:
-			stalled()
+			c.cancel(ErrStalled)
 		}
 	})
 }
 
-// seal ends the record. After it, state and toldToMove no longer change.
-func (p *progress) seal() {
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	p.sealed = true
-	if p.stallTimer != nil {
-		p.stallTimer.Stop()
+func (c *call) seal() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.sealed = true; c.stallTimer != nil {
+		c.stallTimer.Stop()
 	}
 }

@@ -10,8 +10,8 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
-	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/internal/unit"
+	"github.com/holdfast/holdfast/worker/internal/queue"
 )
 
 // Config sets up a [Worker]. Only Queue is required; zero means the default.
@@ -38,9 +38,9 @@ type Config struct {
 	// The defaults are 1 and 5 minutes; one left at zero gives way to the other.
 	MinLease, MaxLease time.Duration
 
-	// Backoff is how long a message stays hidden after its handler failed. It is
-	// called concurrently. The default is up to 5 s after the first receive and
-	// doubles to 15 minutes, with jitter that takes off up to half.
+	// Backoff is how long a job waits after a failure. It is called concurrently. The default is up to
+	// 5 s at first and doubles to 4 minutes, with jitter that takes off up to half. A parked job may wait
+	// longer than Backoff says: twice as long as it has been parked, up to 4 minutes.
 	Backoff func(m *Message, err error) time.Duration
 
 	// Protector keeps the machine from being scaled in while jobs run. Nil means none.
@@ -53,19 +53,17 @@ type Config struct {
 	// falls 65,536 events behind, further ones are dropped and that is logged.
 	OnEvent func(Event)
 
-	// Sender, usually the client again, lets the worker replace a message with a copy. [Checkpoint]
-	// and [DeadLetter] need it, and with it stops do not use up a message's receives. It needs
-	// sqs:SendMessage on the queue and on its dead-letter queue. Nil means that no copy is sent.
+	// Sender sends the copies by which the worker parks, defers and moves jobs, and the messages of [DeadLetter].
+	// The default is the client, if it has SendMessage. It needs sqs:SendMessage on the queue and its dead-letter queue.
 	Sender Sender
 
 	// StallTimeout is how long a handler may go without calling [Checkpoint] before it is
 	// cancelled with [ErrStalled], and its job fails. The default is no limit.
 	StallTimeout time.Duration
 
-	// FailureThreshold is how many different messages must fail in a row, up to 10,000, to open the
-	// breaker. While it is open the worker takes one new message every 5 s, hides each that fails
-	// for up to an hour, and fails [Worker.Health]. A success closes it, and recalls those messages.
-	// The default is 10, or never if Backoff is set. A negative number means never.
+	// FailureThreshold is how many new messages must fail in a row, up to 10,000, to open the breaker. Each
+	// running job excuses one. While it is open the worker takes one new message every 5 s, and fails
+	// [Worker.Health]. A success closes it. The default is 10, and a negative number means never.
 	FailureThreshold int
 
 	// Slots, if set, is a limit on running jobs that this worker shares with others.
@@ -75,11 +73,13 @@ type Config struct {
 	// has work. It is strict, so a lower queue can starve. Equals share the slots evenly.
 	Priority int
 
-	// RetryFor is how long a failing job is retried before it may be dead-lettered. The default
-	// is an hour. If it is negative, a job is retried only as often as maxReceiveCount says.
+	// RetryFor is how long a failing job is retried before it may be dead-lettered. With one receive left
+	// it is parked for that long, which spends none, and then it spends the rest. The default is an hour,
+	// or what the queue's retention allows. If it is negative, a job fails as often as maxReceiveCount says.
 	RetryFor time.Duration
 
 	// NoCopies makes the worker send no message at all, as where other consumers share the queue.
+	// It then keeps parked and deferred messages hidden itself, and each stop spends one of their receives.
 	NoCopies bool
 }
 
@@ -93,13 +93,20 @@ type Client interface {
 	GetQueueUrl(context.Context, *sqs.GetQueueUrlInput, ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error)
 }
 
+// Sender is the part of [*sqs.Client] that sends copies. See [Config.Sender].
+type Sender interface {
+	SendMessage(context.Context, *sqs.SendMessageInput, ...func(*sqs.Options)) (*sqs.SendMessageOutput, error)
+}
+
 const (
 	// maxConcurrency keeps one worker under the 120,000 messages that a queue allows in flight.
 	maxConcurrency = 100_000
-	// maxFailureThreshold bounds the failures that the breaker remembers.
+	// maxFailureThreshold is far beyond any that would notice an outage.
 	maxFailureThreshold = 10_000
-	// maxHidden is how long SQS lets one receive hide a message, renewals included.
-	maxHidden = 12 * time.Hour
+	// defaultFailureThreshold is more bad messages in a row than chance brings.
+	defaultFailureThreshold = 10
+	// maxRetryFor is SQS's longest retention.
+	maxRetryFor = 14 * 24 * time.Hour
 	// shortestLease leaves a second for a renewal to get through.
 	shortestLease = 2 * time.Second
 )
@@ -108,10 +115,11 @@ const (
 func (c Config) withDefaults() (Config, error) {
 	err := errors.Join(
 		checkRange("Config.Concurrency", c.Concurrency, 1, maxConcurrency),
-		checkRange("Config.JobTimeout", c.JobTimeout, time.Millisecond, maxHidden),
-		checkRange("Config.ShutdownGrace", c.ShutdownGrace, time.Nanosecond, maxHidden),
-		checkRange("Config.StallTimeout", c.StallTimeout, time.Millisecond, maxHidden),
+		checkRange("Config.JobTimeout", c.JobTimeout, time.Millisecond, queue.MaxHidden),
+		checkRange("Config.ShutdownGrace", c.ShutdownGrace, time.Nanosecond, queue.MaxHidden),
+		checkRange("Config.StallTimeout", c.StallTimeout, time.Millisecond, queue.MaxHidden),
 		checkRange("Config.FailureThreshold", max(c.FailureThreshold, 0), 1, maxFailureThreshold),
+		checkRange("Config.RetryFor", max(c.RetryFor, 0), time.Nanosecond, maxRetryFor),
 		c.checkSlots(),
 		checkLease("Config.MinLease", c.MinLease),
 		checkLease("Config.MaxLease", c.MaxLease),
@@ -119,22 +127,20 @@ func (c Config) withDefaults() (Config, error) {
 	if err != nil {
 		return c, err
 	}
-	if err := unit.Check("worker: Config.ShutdownGrace", c.ShutdownGrace); err != nil {
+	if err := errors.Join(unit.Check("worker: Config.ShutdownGrace", c.ShutdownGrace), unit.Check("worker: Config.RetryFor", max(c.RetryFor, 0))); err != nil {
 		return c, err
 	}
 	if c.Slots == nil {
 		c.Slots = NewSlots(cmp.Or(c.Concurrency, 1))
 	}
 	c.Concurrency = cmp.Or(c.Concurrency, maxConcurrency)
-	c.JobTimeout = cmp.Or(c.JobTimeout, maxHidden-time.Minute)
+	c.JobTimeout = cmp.Or(c.JobTimeout, queue.MaxHidden-time.Minute)
 	c.ShutdownGrace = cmp.Or(c.ShutdownGrace, 20*time.Second)
 	c.MaxLease = cmp.Or(c.MaxLease, max(5*time.Minute, c.MinLease))
 	c.MinLease = cmp.Or(c.MinLease, min(time.Minute, c.MaxLease))
 	c.Logger = cmp.Or(c.Logger, slog.Default())
-	if c.Backoff == nil {
-		c.Backoff, c.FailureThreshold = defaultBackoff, cmp.Or(c.FailureThreshold, defaultFailureThreshold)
-	}
-	c.FailureThreshold = max(c.FailureThreshold, 0) // from here on, 0 means never
+	c.RetryFor = cmp.Or(c.RetryFor, time.Hour)
+	c.FailureThreshold = max(cmp.Or(c.FailureThreshold, defaultFailureThreshold), 0) // from here on, 0 means never
 	if c.MinLease > c.MaxLease {
 		return c, fmt.Errorf("worker: Config.MinLease is %v, which is above Config.MaxLease, %v", c.MinLease, c.MaxLease)
 	}
@@ -148,7 +154,7 @@ func (c Config) checkSlots() error {
 		}
 		return nil
 	}
-	if limit := c.Slots.currentLimit(); limit < 0 || limit > maxConcurrency {
+	if limit := c.Slots.initial; limit < 0 || limit > maxConcurrency {
 		return fmt.Errorf("worker: Config.Slots has a limit of %d: want 0 to %d", limit, maxConcurrency)
 	}
 	return nil
@@ -162,15 +168,11 @@ func checkRange[T int | time.Duration](field string, value, low, high T) error {
 }
 
 func checkLease(field string, lease time.Duration) error {
-	if err := checkRange(field, lease, shortestLease, maxHidden); err != nil {
+	if err := checkRange(field, lease, shortestLease, queue.MaxHidden); err != nil {
 		return err
 	}
 	if lease%time.Second != 0 {
 		return fmt.Errorf("worker: %s is %v: SQS counts in whole seconds", field, lease)
 	}
 	return nil
-}
-
-func defaultBackoff(m *Message, _ error) time.Duration {
-	return backoff.Grow(5*time.Second, m.ReceiveCount, 15*time.Minute)
 }

@@ -3,14 +3,14 @@
 //
 // A job takes one path: the worker receives a message once a slot is free,
 // starts to renew its lease, has the [Protector] shield the machine from
-// scale-in, runs the [Handler], deletes or releases the message, and ends the
+// scale-in, runs the [Handler], deletes, releases or copies the message, and ends the
 // protection. Along that path it promises:
 //
 //   - A message is deleted only after its handler returned nil or [Discard], or SQS confirmed its copy.
 //   - No job starts unprotected, save the two cases of [EventUnprotected].
 //   - A held message stays hidden. If that fails, its handler is cancelled with [ErrLeaseLost].
-//   - An outage of up to an hour dead-letters nothing once the breaker has opened: see [Config.FailureThreshold].
-//   - With a [Sender], stops do not use up a message's receives, and a job that calls [Checkpoint] moves to another worker.
+//   - A failing job is retried for an hour before it is dead-lettered, however many others fail: see [Config.RetryFor].
+//   - On a standard queue, stops do not use up a job's receives, and a job that calls [Checkpoint] keeps its progress.
 //   - A worker that is not working says so, and why: see [Worker.Health] and [Worker.Status].
 //
 // Workers for several queues can share [Slots], and [NewBatch] handles messages by the batch.

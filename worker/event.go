@@ -14,15 +14,15 @@ type Event struct {
 	// Duration and Err mean what the kind says.
 	Duration time.Duration
 	Err      error
-	// NextRun is when the job is due to run again, in EventFailed, EventDeferred and EventParked.
-	// It is zero if the job will not.
+	// NextRun is when the job is due to run again, in the events that tell of a job or a message that goes back.
+	// It is zero if the job will not, as after its last attempt.
 	NextRun time.Time
 }
 
 // EventKind tells events apart. Later releases may add kinds.
 type EventKind string
 
-// A handler starts on a message, and exactly one of the five kinds after that follows.
+// A handler starts on a message, and exactly one of the six kinds after that follows.
 // In all of them but EventAbandoned, Duration is how long the handler ran and Err is what it returned.
 const (
 	// EventStarted has as its Duration the time since the message was sent.
@@ -42,7 +42,7 @@ const (
 	EventDeleted EventKind = "deleted"
 	// EventReleased says that the message went back, to be visible after Duration.
 	EventReleased EventKind = "released"
-	// EventParked follows EventFailed if the job waits for its next try without spending a receive.
+	// EventParked says that a job which failed waits for its next try without spending a receive.
 	// Duration is how long it has been parked so far, which ends at [Config.RetryFor], and Err is its failure.
 	EventParked EventKind = "parked"
 	// EventDeadLettered says that the message's last receive is spent, so that SQS will move
@@ -53,11 +53,11 @@ const (
 	EventLeaseLost EventKind = "lease_lost"
 )
 
-// Copies, where there is a [Config.Sender].
+// Copies, by which a job is parked, deferred or moved without spending a receive.
 const (
 	// EventCopied says that a copy takes the message's place, to be visible after Duration.
 	EventCopied EventKind = "copied"
-	// EventMoved follows EventCopied if the copy has a new checkpoint.
+	// EventMoved follows EventCopied if an interrupted job's copy has a new checkpoint.
 	EventMoved EventKind = "moved"
 	// EventCopyFailed says why no copy could be sent, or nothing to the dead-letter queue.
 	EventCopyFailed EventKind = "copy_failed"

@@ -8,13 +8,13 @@ import (
 	"time"
 )
 
-// Handler does one job. Returning nil deletes the message. An error or a panic
-// retries it after [Config.Backoff], unless the error comes from [RetryAfter],
-// [Discard] or [DeadLetter].
+// Handler does one job. Returning nil deletes the message. An error or a panic is a failure, and
+// the job is retried for [Config.RetryFor]. [Defer], [RetryAfter], [Discard] and [DeadLetter] choose otherwise.
 //
 // ctx carries the values of the context given to [Worker.Run], but outlives it.
 // When ctx ends, [context.Cause] is [ErrShutdown], [ErrLeaseLost], [ErrStalled] or
-// [context.DeadlineExceeded], and the handler has 5 s to return.
+// [context.DeadlineExceeded], and the handler has 5 s to return. One that takes longer
+// keeps its slot, and its message stays hidden, but its machine is no longer protected.
 type Handler func(ctx context.Context, m *Message) error
 
 var (
@@ -39,83 +39,34 @@ var (
 	ErrRunning = errors.New("worker: Run is already running")
 )
 
-// RetryAfter wraps err so that a handler that returns it has its message retried
-// after d, in place of [Config.Backoff]. d is rounded up to whole seconds, and
-// trimmed to what is left of SQS's 12 hours. The result is never nil.
+// Defer says "not yet": a handler that returns it has its job run again after d, with its checkpoint.
+// It is no failure, and spends no receive. The result is never nil, and may be wrapped. Joined to a
+// failure, it is a failure. A job that is due after the queue's retention has passed may be dead-lettered.
+//
+// Where no copy can be sent, as on a FIFO queue, the worker keeps the message hidden.
+// That spends a receive at each restart and about every 12 hours, and holds up its FIFO group.
+func Defer(d time.Duration) error { return &choiceError{choice: later, delay: d} }
+
+// RetryAfter wraps err as a failure that is retried after d, in place of [Config.Backoff]. d is rounded up
+// to whole seconds, and trimmed to SQS's 12 hours and the queue's retention. The result is never nil.
 func RetryAfter(d time.Duration, err error) error {
-	return &decision{cause: err, fate: retry, delay: d}
+	return &choiceError{cause: err, choice: retryAfter, delay: d}
 }
 
 // Discard wraps err so that a handler that returns it has its message deleted,
 // not retried or dead-lettered. The result is never nil, and may be wrapped.
 // Of errors that are joined, by [errors.Join] or by several %w in one [fmt.Errorf],
-// all must be discards, or the message is retried.
-func Discard(err error) error { return &decision{cause: err, fate: discard} }
+// all must be discards, or the message is retried. So is one for which err is only the
+// worker's own cancellation, such as ctx.Err() after a stop.
+func Discard(err error) error { return &choiceError{cause: err, choice: discard} }
 
-// DeadLetter wraps err so that a handler that returns it has its message sent to the
-// dead-letter queue now, with err's text in the attribute holdfast-reason. That needs
-// [Config.Sender]. Where it cannot be sent, the message is retried as after any failure.
+// DeadLetter wraps err so that a handler that returns it has its message sent to the dead-letter queue
+// now, with err's text in the attribute holdfast-reason. Where it cannot be sent, the message spends
+// its receives, and SQS moves it there. As with [Discard], the worker's own cancellation does not count.
 //
 // The result is never nil, and may be wrapped; the reason is then the whole error's text.
 // Of errors that are joined, each must be a DeadLetter or a [Discard], or the message is retried.
-func DeadLetter(err error) error { return &decision{cause: err, fate: deadLetter} }
-
-// Defer says "not yet": a handler that returns it has its job run again after d, with its checkpoint.
-func Defer(d time.Duration) error { return &decision{fate: retry, delay: d} }
-
-// Note sets a line of text, cut to 256 bytes, that says how far the job is. It makes no call.
-func Note(ctx context.Context, text string) {}
-
-// decision is what a handler itself chose for its message.
-type decision struct {
-	cause error
-	fate  fate
-	delay time.Duration // of a retry
-}
-
-// fate is ordered so that, of two, the later one throws less away.
-type fate int
-
-const (
-	discard fate = iota
-	deadLetter
-	retry
-)
-
-// decisionIn returns the outermost decision in err, or nil. Among joined errors a retry
-// beats the other fates, the longest delay holds, and a part with no decision wants a retry.
-func decisionIn(err error) (found *decision) {
-	switch err := err.(type) { //nolint:errorlint // this is the walk of the tree
-	case *decision:
-		return err
-	case interface{ Unwrap() error }:
-		return decisionIn(err.Unwrap())
-	case interface{ Unwrap() []error }:
-		undecided := false
-		for _, part := range err.Unwrap() {
-			switch d := decisionIn(part); {
-			case d == nil:
-				undecided = true
-			case found == nil || d.fate > found.fate || d.fate == found.fate && d.delay > found.delay:
-				found = d
-			}
-		}
-		if undecided && found != nil && found.fate != retry {
-			return nil
-		}
-	}
-	return found
-}
-
-func (d *decision) Unwrap() error { return d.cause }
-
-func (d *decision) Error() string {
-	text := [...]string{discard: "discard", deadLetter: "dead-letter", retry: "retry after " + d.delay.String()}[d.fate]
-	if d.cause == nil {
-		return text
-	}
-	return text + ": " + d.cause.Error()
-}
+func DeadLetter(err error) error { return &choiceError{cause: err, choice: deadLetter} }
 
 // PanicError is the error of a handler that panicked, as [Event.Err] and [Config.Backoff] get it.
 // It does not unwrap to Value, so that a panic can never pass for a [Discard].

@@ -3,23 +3,21 @@ package worker
 import (
 	"cmp"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/worker/internal/intake"
+	"github.com/holdfast/holdfast/worker/internal/slots"
 )
 
-const (
-	// unhealthyAfter is longer than a blip and its first few retries.
-	unhealthyAfter = 10 * time.Second
-	// pollStaleAfter is longer than failed polls can be apart while polls are being made.
-	// A worker that is full or yielding makes none, and its last one soon says nothing.
-	pollStaleAfter = time.Minute
-)
+// unhealthyAfter is longer than a blip and its first few retries.
+const unhealthyAfter = 10 * time.Second
 
 // Health returns an error while something keeps the worker from working, and names it:
 //
-//   - polls, or deletes, have failed for 10 s
+//   - polls, deletes, or calls to a tracker's store have failed for 10 s
 //   - protection is failing: see [FailureReporter]
-//   - the breaker is open: see [Config.FailureThreshold]
+//   - the breaker is open, and no running job shows progress: see [Config.FailureThreshold]
 //   - every slot is held by an abandoned handler
 //
 // Being idle, paused, busy for hours or making way for a deployment is healthy, and so
@@ -31,64 +29,31 @@ func (w *Worker) Health() error {
 		return nil
 	}
 	var polls error
-	if !w.pause.isOn() {
-		polls = r.poller.health.check("polls")
+	if !w.pause.IsOn() {
+		polls = r.intake.Polls.Lasting(unhealthyAfter)
 	}
-	if err := cmp.Or(polls, r.settler.health.check("deletes"), w.protection.check(), w.breaker.check(), checkAbandoned(w.share.capacity())); err != nil {
+	err := cmp.Or(
+		polls, r.settler.Deletes.Lasting(unhealthyAfter), r.faults.Lasting(unhealthyAfter),
+		w.protection.check(), w.checkBreaker(r.intake.State()), checkAbandoned(w.slots.Counts()),
+	)
+	if err != nil {
 		return fmt.Errorf("worker: %w", err)
 	}
 	return nil
 }
 
-func checkAbandoned(c capacity) error {
-	if c.size > 0 && (c.own.abandoned >= c.size || c.total.abandoned >= c.limit) {
+func (w *Worker) checkBreaker(state intake.State) error {
+	if state.BreakerOpened.IsZero() || slices.ContainsFunc(w.running.all(), func(c *call) bool {
+		return c.lastSign.Load() >= 0 && (!c.began.Before(state.BreakerOpened) || c.progressed().After(state.LastFailure))
+	}) {
+		return nil
+	}
+	return fmt.Errorf("the breaker is open, since every job has failed for %v: %w", time.Since(state.BreakerOpened).Round(time.Second), state.BreakerErr)
+}
+
+func checkAbandoned(c slots.Counts) error {
+	if c.Size > 0 && (c.Own.Abandoned >= c.Size || c.Total.Abandoned >= c.Limit) {
 		return fmt.Errorf("every slot is held by an abandoned handler: %w", ErrAbandoned)
 	}
 	return nil
-}
-
-// failureStreak tracks an unbroken series of failures.
-type failureStreak struct {
-	staleAfter time.Duration // a failure this old is forgotten; zero for never
-
-	mu          sync.Mutex
-	first, last time.Time
-	err         error
-}
-
-func (s *failureStreak) note(err error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if err != nil {
-		now := time.Now()
-		if s.err == nil || s.stale() {
-			s.first = now
-		}
-		s.last = now
-	}
-	s.err = err
-}
-
-func (s *failureStreak) stale() bool { return s.staleAfter > 0 && time.Since(s.last) > s.staleAfter }
-
-// lastError is the result of the last call, however long ago that was.
-func (s *failureStreak) lastError() error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	return s.err
-}
-
-// check returns an error once the calls have failed for unhealthyAfter.
-func (s *failureStreak) check(calls string) error { return s.lasting(calls, unhealthyAfter) }
-
-// current returns an error if the last of the calls failed.
-func (s *failureStreak) current(calls string) error { return s.lasting(calls, 0) }
-
-func (s *failureStreak) lasting(calls string, atLeast time.Duration) error {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.err == nil || s.stale() || time.Since(s.first) < atLeast {
-		return nil
-	}
-	return fmt.Errorf("%s have failed for %v: %w", calls, time.Since(s.first).Round(time.Second), s.err)
 }

@@ -2,204 +2,254 @@ package worker
 
 import (
 	"context"
+	"log/slog"
 	"slices"
 	"sync"
-	"sync/atomic"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/settle"
+	"github.com/holdfast/holdfast/worker/internal/slots"
 )
 
-// jobRunner has what jobs need, and starts them.
-type jobRunner struct {
-	handle                   func(context.Context, []*Message) []result
-	batch                    BatchConfig // zero unless the handler takes batches
-	jobTimeout, stallTimeout time.Duration
-	backoff                  func(*Message, error) time.Duration
+// againAfter is the wait between calls of a handler that cannot start its job yet.
+const againAfter = 5 * time.Second
 
-	stop       *shutdown
-	share      *share
-	protection *protection
-	breaker    *breaker
-	running    *runningJobs
-	poller     *poller
-	settler    *settler
-	report     *reporter
-
-	unsettled sync.WaitGroup // jobs
-}
-
-// received makes a job of each message that a poll brought, or one batch of them all.
-func (r *jobRunner) received(from poll, messages []types.Message) {
-	// Those with the fewest receives to spare get the free slots.
-	slices.SortStableFunc(messages, func(a, b types.Message) int { return receiveCount(b) - receiveCount(a) })
-	perJob := 1
-	if r.batch.Size > 0 {
-		perJob = len(messages)
-	}
-	var jobs []*job
-	var all []*delivery
-	for part := range slices.Chunk(messages, perJob) {
-		j := r.newJob()
-		j.deliveries = j.newDeliveries(from, part)
-		j.slot = r.share.claim(from.room, j.deliveries[0].onLastReceive())
-		if slices.ContainsFunc(j.deliveries, func(d *delivery) bool { return d.runsAlone }) {
-			j.endAlone = r.poller.holdOff(maxAlone)
-		}
-		jobs, all = append(jobs, j), append(all, j.deliveries...)
-	}
-	r.settler.spreadLeases(all)
-	for _, j := range jobs {
-		go j.run()
-	}
-}
-
-func (r *jobRunner) queueEmpty() { r.settler.recall(r.breaker.idle(false)) }
-
-// job is the handler's work on one delivery, or on a batch of them: its slot, its protection and its cancellation.
+// job is the work of one slot: a message, or a batch of them. One goroutine takes it along its path.
 type job struct {
-	runner         *jobRunner
-	deliveries     []*delivery
-	slot           *slot
-	filling        bool        // it is a batch that may still grow
-	complete       atomic.Bool // no message will join or leave it
-	whyUnprotected error       // nil if it has protection, or needs none
-	unprotect      func()
-	endAlone       func()
+	*run
+	slot     *slots.Slot
+	messages []*settle.Message // those that the handler has yet to get
+	settling sync.WaitGroup    // deletes and releases that the job does not wait for at once
 
-	ctx    context.Context // ends with a lease, with a stall, or at the stop's deadline
-	cancel context.CancelCauseFunc
+	hold           hold
+	protectedUntil time.Time
+	whyUnprotected error // nil if it has protection, or needs none
 
-	unsettled atomic.Int32 // deliveries, and one more until the slot is freed
+	slotFreed  bool
+	announced  bool      // EventStarted has been reported, and no result since
+	stayedFrom time.Time // if it could not move, when its first call began
 }
 
-func (r *jobRunner) newJob() *job {
-	r.unsettled.Add(1)
-	j := &job{runner: r, filling: r.batch.Size > 0, unprotect: func() {}, endAlone: func() {}}
-	j.ctx, j.cancel = context.WithCancelCause(r.stop.handlerCtx)
-	j.unsettled.Store(1)
-	return j
+func (r *run) startJob(slot *slots.Slot, messages []*settle.Message) {
+	r.jobs.Go((&job{run: r, slot: slot, messages: messages}).follow)
 }
 
-func (j *job) newDeliveries(from poll, messages []types.Message) []*delivery {
-	j.unsettled.Add(int32(len(messages)))
-	deliveries := make([]*delivery, len(messages))
-	for i, raw := range messages {
-		deliveries[i] = j.runner.settler.newDelivery(raw, from, j)
-	}
-	return deliveries
-}
-
-// run is a job's path: get a slot and protection, call the handler, settle each message.
-func (j *job) run() {
-	if !j.admit() || !j.prepare() {
-		j.freeSlot()
-		j.settled()
-		return
-	}
-	if j.whyUnprotected != nil { // only now is it known which messages a batch has
-		j.event(EventUnprotected, 0, j.whyUnprotected)
-	}
-	deadline, atLimit := j.deadline()
-	ctx, cancel := context.WithDeadline(j.ctx, deadline)
-	defer cancel()
-
-	for stays := false; ; stays = true {
-		c := &call{runner: j.runner, deliveries: j.deliveries, ctx: ctx, endsAtLimit: atLimit, stays: stays}
-		if !c.run(func() { j.cancel(ErrStalled) }) {
-			j.abandon(c)
-			return
-		}
-		if j.conclude(c) {
-			j.settled()
-			return
-		}
-	}
-}
-
-// prepare fills a batch and waits for any random leases. It reports whether the job should still run.
-func (j *job) prepare() bool {
+// follow is a job's path. Each step takes out the messages that are to go no further, and gives them their fates.
+func (j *job) follow() {
+	j.setAsideEarly()
+	j.awaitSlot()
+	j.protect()
 	j.fill()
-	awaitSpreadLeases(j.ctx, j.deliveries)
-	j.complete.Store(true)
-	j.dropLost()
-	return len(j.deliveries) > 0 && (j.ctx.Err() == nil || j.handBackUnlessLast(nil))
+	for j.dropUnrunnable(); len(j.messages) > 0; j.dropUnrunnable() {
+		c := j.call(j.nextMessages())
+		if !c.await() && !j.outlive(c) {
+			break
+		}
+		j.conclude(c)
+		j.protect() // for the next call, if there is one
+	}
+	if j.freeSlot(); j.slot != nil {
+		defer j.slot.Settled()
+	}
+	j.settling.Wait()
+	j.unprotect()
 }
 
-// dropLost lets go of the messages whose leases are lost. They may be another worker's by now.
+// setAsideEarly takes out the messages that are not to run yet.
+func (j *job) setAsideEarly() {
+	mayWait := false
+	for _, m := range j.messages {
+		j.refreshAttributes(m, m.Receives > 1)
+		mayWait = mayWait || m.MayWait()
+	}
+	if mayWait {
+		j.handBack(verdict{reason: fate.Arrived})
+	}
+}
+
+// fill lets a batch grow until it is due to start.
+func (j *job) fill() {
+	if j.batch.Size > 0 && len(j.messages) > 0 {
+		due := j.messages[0].Lease.Received.Add(j.batch.Wait)
+		for done := false; !done && len(j.messages) > 0 && !j.protection.waitedFor(); j.dropLost() {
+			j.messages, done = j.intake.Fill(j.slot, j.messages, due)
+		}
+		j.setAsideEarly()
+	}
+	j.slot.Start()
+	for _, m := range j.messages {
+		m.Lease.AwaitRandom(j.stop.Handlers)
+	}
+}
+
+// dropUnrunnable takes out the messages for which a handler would be cancelled at once.
+func (j *job) dropUnrunnable() {
+	if j.dropLost(); j.stop.Handlers.Err() != nil {
+		j.handBack(verdict{reason: fate.Interrupted, cause: ErrShutdown})
+	}
+}
+
 func (j *job) dropLost() {
-	j.deliveries = slices.DeleteFunc(j.deliveries, func(d *delivery) bool {
-		lost := d.leaseIsLost()
+	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool {
+		lost := m.Lease.Lost()
 		if lost {
-			d.drop()
+			j.drop(m, ErrLeaseLost)
 		}
 		return lost
 	})
 }
 
-// deadline is when the handler is cancelled, and whether that is for SQS's 12 hours and not for the JobTimeout.
-func (j *job) deadline() (_ time.Time, atLimit bool) {
-	timeout := time.Now().Add(j.runner.jobTimeout)
-	limit := j.deliveries[0].lease.limit.Add(-limitMargin)
-	if j.runner.settler.sender != nil && !limit.After(timeout) {
-		return limit, true
+// nextMessages takes the messages for one call. That is all of them, unless some may only be in a smaller batch.
+func (j *job) nextMessages() (next []*settle.Message) {
+	n := 1
+	if rules := j.rules(); len(j.messages) > 1 {
+		limit := func(m *settle.Message) int { return rules.BatchLimit(m.Message, j.batch.Size) }
+		slices.SortStableFunc(j.messages, func(a, b *settle.Message) int { return limit(b) - limit(a) })
+		for n < len(j.messages) && n < limit(j.messages[n]) {
+			n++
+		}
 	}
-	return timeout, false
+	next, j.messages = j.messages[:n:n], j.messages[n:]
+	return next
 }
 
-// forEach calls f for each delivery and waits. A batch's are called at once, since each may make a call.
-func forEach(deliveries []*delivery, f func(int, *delivery)) {
-	if len(deliveries) == 1 {
-		f(0, deliveries[0])
-		return
+// outlive waits for a handler that ignores its cancellation, and reports whether it returned before the stop.
+// Its messages stay hidden and its slot stays taken, so that the job does not run beside itself.
+func (j *job) outlive(c *call) bool {
+	j.stop.NoteEnd(c.ctx)
+	j.slot.Abandon()
+	j.unprotect() // it may never return, and must not pin the machine
+	j.protectedUntil, j.announced = time.Time{}, false
+	for _, m := range c.messages {
+		j.about(m).event(EventAbandoned, 0, ErrAbandoned)
 	}
-	var calls sync.WaitGroup
-	for i, d := range deliveries {
-		calls.Go(func() { f(i, d) })
+	j.handBack(verdict{reason: fate.Interrupted, cause: ErrAbandoned})
+	select {
+	case <-c.returned:
+		return true
+	case <-j.stop.Receiving.Done():
 	}
-	calls.Wait()
-}
-
-// abandon leaves a handler that ignores its cancellation. Its slot stays taken.
-func (j *job) abandon(c *call) {
-	j.runner.stop.noteCutShort(j.ctx)
-	j.slot.abandon()
-	j.endAlone()
-	for _, d := range j.deliveries {
-		d.abandon()
+	for _, m := range c.messages {
+		j.reportIfLast(m, ErrAbandoned)
 	}
+	slot := j.slot
+	j.slot = nil
 	go func() { // ends with the handler, for which nobody can wait
 		<-c.returned
-		j.slot.free()
-		j.slot.settled()
+		for _, m := range c.messages {
+			j.settler.Drop(m)
+		}
+		slot.Free()
+		slot.Settled()
 	}()
-	j.end()
+	return false
+}
+
+// conclude acts on what the handler returned.
+func (j *job) conclude(c *call) {
+	defer c.cancel(nil)
+	first := c.messages[0]
+	progressed := first.IsNew(c.state)
+	if c.state != nil {
+		first.Checkpoint = c.state
+	}
+	if c.results[0].isAgain && j.batch.Size == 0 {
+		j.waitToCallAgain(c)
+		return
+	}
+	abandoned := !j.announced
+	j.announced = false
+	if c.agreedToMove(c.results[0]) && !abandoned {
+		j.about(first).event(EventInterrupted, c.took, c.results[0].err)
+		j.messages, j.stayedFrom = c.messages, c.began // unless it goes
+		j.handBack(verdict{reason: fate.Interrupted, cause: c.results[0].err, progressed: progressed, stayWhile: c.ctx})
+		return
+	}
+
+	verdicts := make([]verdict, len(c.messages))
+	for i := range verdicts {
+		if verdicts[i] = c.judge(i, c.results[i], progressed); abandoned {
+			verdicts[i].event = "" // EventAbandoned was its last
+		}
+	}
+	j.tellIntake(c, verdicts)
+	settleAll := func() {
+		forEach(c.messages, func(i int, m *settle.Message) {
+			if j.settle(m, verdicts[i], j.unprotect) && c.results[i].err == nil {
+				c.cleanUp()
+			}
+		})
+	}
+	if len(j.messages) > 0 {
+		j.settling.Go(settleAll)
+		return
+	}
+	j.freeSlot()
+	settleAll()
+}
+
+// waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
+func (j *job) waitToCallAgain(c *call) {
+	m := c.messages[0]
+	j.messages = c.messages
+	backoff.Sleep(j.stop.Until(j.stop.Receiving), againAfter)
+	v := verdict{reason: fate.Unstarted, cause: c.results[0].err, event: EventInterrupted, err: c.results[0].err, took: c.took}
+	switch {
+	case m.Lease.Lost() || j.stop.Handlers.Err() != nil || time.Until(m.HiddenUntilAtMost) < twelveHourNotice:
+		v.reason = fate.Interrupted
+	case j.stop.Begun():
+	case j.protection.waitedFor() && j.intake.State().Polls == 0:
+		v.stayWhile = j.stop.Receiving
+	default:
+		return
+	}
+	j.handBack(v)
+}
+
+// handBack gives each waiting message its fate, and leaves in the job those whose fate is to run.
+func (j *job) handBack(v verdict) {
+	forEach(j.messages, func(i int, m *settle.Message) {
+		if f := j.place(m, v); f.Action != fate.Run {
+			j.messages[i] = nil
+			j.settling.Go(func() { j.finish(m, f, j.unprotect) })
+		}
+	})
+	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool { return m == nil })
 }
 
 func (j *job) freeSlot() {
-	j.endAlone()
-	j.slot.free()
-}
-
-// leaseLost cancels the job. A batch that is not yet complete only drops that message.
-func (j *job) leaseLost() {
-	if j.runner.batch.Size == 0 || j.complete.Load() {
-		j.cancel(ErrLeaseLost)
+	if j.slot != nil && !j.slotFreed {
+		j.slotFreed = true
+		j.slot.Free()
 	}
 }
 
-// deleteStuck lets the machine go: a delete that cannot be made must not pin it.
-func (j *job) deleteStuck() { j.unprotect() }
-
-func (j *job) settled() {
-	if j.unsettled.Add(-1) == 0 {
-		j.slot.settled()
-		j.end()
+// forEach calls f for each message and waits. A batch's are called together, enough to fill every call that may be in flight.
+func forEach(messages []*settle.Message, f func(int, *settle.Message)) {
+	if len(messages) == 1 {
+		f(0, messages[0])
+		return
 	}
+	var calls errgroup.Group
+	calls.SetLimit(2 * queue.MaxCalls * queue.MaxBatch)
+	for i, m := range messages {
+		calls.Go(func() error { f(i, m); return nil })
+	}
+	_ = calls.Wait() // none fails
 }
 
-func (j *job) end() {
-	j.unprotect()
-	j.cancel(nil)
-	j.runner.unsettled.Done()
+// cleanUp runs what adapters left for after the delete.
+func (c *call) cleanUp() {
+	for _, f := range c.cleanUps {
+		ctx, cancel := context.WithTimeout(c.stop.Settling, queue.CallTimeout)
+		if err := f(ctx); err != nil {
+			c.report.jobLog.Warn("cleaning up after a finished job failed", slog.Any("error", err), slog.String("message_id", c.messages[0].ID))
+		}
+		cancel()
+	}
 }

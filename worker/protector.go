@@ -42,7 +42,7 @@ type YieldReporter interface {
 	// replacing this machine", or "" if Ready would not block.
 	WhyNotReady() string
 	// WaitedFor reports whether a deployment or a scale-in waits for this machine.
-	// [Checkpoint] then tells jobs to move.
+	// [Checkpoint] then tells jobs to move, unless they would wait behind a long backlog.
 	WaitedFor() bool
 }
 
@@ -125,6 +125,12 @@ func (p *protection) whyNotReady() string {
 		return reporter.WhyNotReady()
 	}
 	return ""
+}
+
+// mustLeave reports whether the machine may be taken at any moment, as a Kubernetes node that is being drained may.
+func (p *protection) mustLeave() bool {
+	reporter, ok := p.protector.(interface{ MustLeave() bool })
+	return ok && reporter.MustLeave()
 }
 
 func (p *protection) waitedFor() bool {

@@ -2,18 +2,19 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
 	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/asynclog"
+	"github.com/holdfast/holdfast/worker/internal/settle"
 )
 
 const (
 	// maxBacklog is about a second of events at full speed, and 8 MiB.
 	maxBacklog = 1 << 16
-	// eventGrace is how long a Run that is ending waits for its last events to be delivered.
-	eventGrace = time.Second
 	// jobLines is how many lines of one kind about single jobs may be logged in 30 s.
 	jobLines = 20
 )
@@ -26,12 +27,13 @@ var logLines = map[EventKind]struct {
 }{
 	EventFailed:        {slog.LevelWarn, "job failed", true},
 	EventDiscarded:     {slog.LevelWarn, "job discarded", true},
+	EventDeferred:      {slog.LevelInfo, "job deferred", true},
+	EventParked:        {slog.LevelInfo, "job is parked until its next try", true},
 	EventInterrupted:   {slog.LevelInfo, "job interrupted", true},
 	EventAbandoned:     {slog.LevelError, "handler ignores its cancellation, and keeps its slot", true},
 	EventDeadLettered:  {slog.LevelError, "message goes to the dead-letter queue", true},
 	EventLeaseLost:     {slog.LevelError, "lease lost, so the job may run again", true},
 	EventMoved:         {slog.LevelInfo, "job moves, with its checkpoint", true},
-	EventCopied:        {slog.LevelInfo, "message goes back as a copy", true},
 	EventCopyFailed:    {slog.LevelWarn, "no copy could be sent", true},
 	EventBreakerOpened: {slog.LevelError, "breaker opened: every job fails, so few new messages are taken", true},
 	EventBreakerClosed: {slog.LevelInfo, "breaker closed: a job succeeded", true},
@@ -42,112 +44,114 @@ var logLines = map[EventKind]struct {
 	EventSettleFailed:  {slog.LevelWarn, "delete or release failed", false},
 }
 
-// reporter takes events to the log and to OnEvent. Both are the user's code and may be
-// slow, so each runs on a goroutine of its own, which lives only while there is a backlog.
+// reporter takes events to the log and to OnEvent. Both are the user's code and may be slow, so each has a backlog.
 type reporter struct {
-	output      *asynclog.Log
-	log, jobLog *slog.Logger // each with its rate limit
+	output      *asynclog.Log // with no rate limit
+	log, jobLog *slog.Logger  // each with its own
 	queue       string
-	onEvent     func(Event)
-
-	mu      sync.Mutex
-	backlog []Event
-	dropped int
-	idle    chan struct{} // closed when the goroutine ends; nil if there is none
+	events      *asynclog.Backlog[Event] // nil if there is no OnEvent
 }
 
 func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter {
 	output := asynclog.New(log)
-	return &reporter{output: output, log: output.Limit(1), jobLog: output.Limit(jobLines), queue: queue, onEvent: onEvent}
+	r := &reporter{output: output, log: output.Limit(1), jobLog: output.Limit(jobLines), queue: queue}
+	if onEvent == nil {
+		return r
+	}
+	r.events = &asynclog.Backlog[Event]{
+		Limit: maxBacklog,
+		Handle: func(e Event) {
+			defer func() {
+				if p := recover(); p != nil {
+					r.log.Error("Config.OnEvent panicked", slog.Any("error", newPanicError(p)))
+				}
+			}()
+			onEvent(e)
+		},
+		Lost: func(n int) { output.Warn("events dropped, since Config.OnEvent is too slow", slog.Int("dropped", n)) },
+	}
+	return r
 }
 
-// event never blocks.
-func (r *reporter) event(e Event) {
-	if e.Err != nil || e.Kind == EventMoved || e.Kind == EventCopied {
-		r.write(e)
-	}
-	if r.onEvent == nil {
-		return
-	}
-	e.Time, e.Queue = time.Now(), r.queue
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if len(r.backlog) >= maxBacklog {
-		r.dropped++
-		return
-	}
-	r.backlog = append(r.backlog, e)
-	if r.idle == nil {
-		r.idle = make(chan struct{})
-		go r.deliver(nil)
-	}
-}
+// event reports one that is about no message. It never blocks.
+func (r *reporter) event(e Event) { subject{reporter: r}.report(e) }
 
 // flush waits for the backlogs to be delivered, but not for a callback or a logger that is stuck.
 func (r *reporter) flush() {
 	var flushes sync.WaitGroup
-	defer flushes.Wait()
-	flushes.Go(r.output.Flush)
-
-	r.mu.Lock()
-	idle := r.idle
-	r.mu.Unlock()
-	if idle != nil {
-		select {
-		case <-idle:
-		case <-time.After(eventGrace):
-		}
+	if r.events != nil {
+		flushes.Go(r.events.Wait)
 	}
+	r.output.Flush()
+	flushes.Wait()
 }
 
-// deliver calls OnEvent for each of events, and then for the backlog.
-func (r *reporter) deliver(events []Event) {
-	finished := false
-	defer func() {
-		if p := recover(); p != nil {
-			r.log.Error("Config.OnEvent panicked", slog.Any("error", newPanicError(p)))
-		}
-		if !finished { // after a panic or a runtime.Goexit
-			go r.deliver(events[1:])
-		}
-	}()
-	for more := true; more; events, more = r.takeBacklog() {
-		for ; len(events) > 0; events = events[1:] {
-			r.onEvent(events[0])
-		}
-	}
-	finished = true
+// subject is a message as events name it.
+type subject struct {
+	*reporter
+	id        string
+	count     int
+	mayBeLast bool // receive, so that a line may be the last trace of it
 }
 
-// takeBacklog returns the waiting events. If there are none, the goroutine that calls it must end.
-func (r *reporter) takeBacklog() (events []Event, ok bool) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.dropped > 0 {
-		r.output.Warn("events dropped, since Config.OnEvent is too slow", slog.Int("dropped", r.dropped))
-	}
-	events, r.backlog, r.dropped = r.backlog, nil, 0
-	if len(events) == 0 {
-		close(r.idle)
-		r.idle = nil
-	}
-	return events, len(events) > 0
+func (r *run) about(m *settle.Message) subject {
+	return subject{r.report, m.ID, m.EventCount(), r.rules().MayBeLastReceive(m.Receives)}
 }
 
-func (r *reporter) write(e Event) {
-	line, ok := logLines[e.Kind]
-	if !ok {
+func (s subject) event(kind EventKind, duration time.Duration, err error) {
+	s.report(Event{Kind: kind, Duration: duration, Err: err})
+}
+
+// report never blocks. It does nothing with an event of no kind.
+func (s subject) report(e Event) {
+	if e.Kind == "" {
 		return
 	}
-	log, attrs := r.log, []slog.Attr(nil)
-	if e.Err != nil {
+	if e.Err != nil || e.Kind == EventMoved {
+		s.write(e)
+	}
+	if s.events != nil {
+		e.Time, e.Queue, e.MessageID, e.ReceiveCount = time.Now(), s.queue, s.id, s.count
+		s.events.Add(e)
+	}
+}
+
+func (s subject) write(e Event) {
+	line, ok := logLines[e.Kind]
+	log := s.log
+	switch {
+	case !ok, e.Kind == EventCopyFailed && errors.Is(e.Err, settle.ErrDeniedBefore):
+		return
+	case line.perJob && s.mayBeLast, e.Kind == EventDeadLettered:
+		log = s.output.Logger
+	case line.perJob:
+		log = s.jobLog
+	}
+	var attrs []any // as slog takes them
+	if e.Err != nil && e.Kind != EventDeferred {
 		attrs = append(attrs, slog.Any("error", e.Err))
 	}
-	if line.perJob {
-		log = r.jobLog
+	attrs = append(attrs, s.attrs()...)
+	if !e.NextRun.IsZero() {
+		attrs = append(attrs, slog.Time("next_run", e.NextRun), slog.Duration("retry_in", time.Until(e.NextRun).Round(time.Second)))
 	}
-	if e.MessageID != "" {
-		attrs = append(attrs, slog.String("message_id", e.MessageID), slog.Int("receive_count", e.ReceiveCount))
+	log.Log(context.Background(), line.level, line.text, attrs...)
+}
+
+func (s subject) attrs() []any {
+	if s.id == "" {
+		return nil
 	}
-	log.LogAttrs(context.Background(), line.level, line.text, attrs...)
+	return []any{slog.String("message_id", s.id), slog.Int("receive_count", s.count)}
+}
+
+func (r *run) reportFault(fault settle.Fault, m *settle.Message, err error) {
+	switch fault {
+	case settle.RenewFailed:
+		r.report.event(Event{Kind: EventRenewFailed, Err: err})
+	case settle.LeaseLost:
+		r.about(m).event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, err))
+	case settle.SettleFailed:
+		r.about(m).event(EventSettleFailed, 0, err)
+	}
 }

@@ -7,86 +7,107 @@ import (
 	"sync"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/intake"
+	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/settle"
+	"github.com/holdfast/holdfast/worker/internal/stop"
+	"github.com/holdfast/holdfast/worker/internal/streak"
 )
 
-// run is one call of [Worker.Run]. It joins the parts, and owns every goroutine but a handler's.
-type run struct {
-	stop     *shutdown
-	queue    *queue
-	settings *settingsReader
-	poller   *poller
-	settler  *settler
-	jobs     *jobRunner
-	report   *reporter
+// maxInFlight is how many messages SQS lets a queue have in flight.
+const maxInFlight = 120_000
 
-	background sync.WaitGroup
-	done       chan struct{}
+// run is one call of [Worker.Run]. It joins the parts, and owns every goroutine but an abandoned handler's.
+type run struct {
+	*Worker
+	stop    *stop.Stop
+	queue   *queue.Queue
+	settler *settle.Settler
+	intake  *intake.Intake
+
+	faults       streak.Streak // that the tracker reports of its store
+	jobs         sync.WaitGroup
+	checkpointed chan struct{} // has a value after a checkpoint
+	done         chan struct{}
 }
 
 func newRun(ctx context.Context, w *Worker) *run {
 	cfg := w.cfg
-	r := &run{stop: newShutdown(ctx, cfg.ShutdownGrace), queue: newQueue(w.client, w.ref), report: w.report, done: make(chan struct{})}
-	r.settings = &settingsReader{queue: r.queue, report: w.report, inUse: make(chan struct{}, 1)}
-	r.poller = &poller{
-		lease: cfg.MinLease, batchSize: w.batch.Size, protector: cfg.Protector,
-		stop: r.stop, queue: r.queue, settings: r.settings, share: w.share, pause: &w.pause, breaker: &w.breaker, report: w.report,
-		health: failureStreak{staleAfter: pollStaleAfter}, done: make(chan struct{}),
-		pace: pace{maxPolls: 1, roundTrip: maxRoundTrip}, lastPoll: time.Now(),
+	r := &run{
+		Worker: w, stop: stop.New(ctx, cfg.ShutdownGrace, ErrShutdown), faults: streak.Streak{Calls: "calls that jobs need", StaleAfter: time.Minute},
+		checkpointed: make(chan struct{}, 1), done: make(chan struct{}),
 	}
-	r.settler = &settler{
-		sender: cfg.Sender, stop: r.stop, queue: r.queue, settings: r.settings, breaker: &w.breaker, returns: &w.returns, report: w.report,
-		pollsDone: r.poller.done, callTook: r.poller.callTook,
+	r.queue = queue.New(r.stop.Settling, w.client, cfg.Sender, w.ref, w.report.log)
+	r.settler = settle.New(settle.Config{Queue: r.queue, Stop: r.stop, MinLease: cfg.MinLease, MaxLease: cfg.MaxLease, OnFault: r.reportFault})
+	in := intake.Config{
+		Queue: r.queue, Settler: r.settler, Slots: w.slots, Stop: r.stop, Pause: &w.pause,
+		BatchSize: w.batch.Size, BatchWait: w.batch.Wait, FailureThreshold: cfg.FailureThreshold,
+		Start: r.startJob, OnPollError: func(err error) { w.report.event(Event{Kind: EventPollFailed, Err: err}) },
 	}
-	r.settler.start(cfg.MinLease, cfg.MaxLease)
-	r.jobs = &jobRunner{
-		handle: w.handle, batch: w.batch, jobTimeout: cfg.JobTimeout, stallTimeout: cfg.StallTimeout, backoff: cfg.Backoff,
-		stop: r.stop, share: w.share, protection: &w.protection, breaker: &w.breaker, running: &w.jobs,
-		poller: r.poller, settler: r.settler, report: w.report,
+	if cfg.Protector != nil {
+		in.Ready = cfg.Protector.Ready
 	}
-	r.poller.listener = r.jobs
-	w.share.join()
+	r.intake = intake.New(in)
 	return r
 }
 
 // serve works until the stop, and returns when every message is settled.
 func (r *run) serve() error {
-	mismatch := r.queue.hostMismatch(r.stop.receiveCtx)
+	mismatch := r.queue.HostMismatch(r.stop.Receiving)
 	if mismatch != "" {
 		r.report.log.Warn("the client will not call the host in the queue's URL", slog.String("cure", mismatch))
 	}
-	err := r.poll()
-	r.poller.close()
-	r.jobs.unsettled.Wait()
-	r.settler.recall(r.settler.breaker.idle(true))
-	r.settler.recalls.Wait()
+	if most := r.slots.Counts().Size * r.batch.Size; most > maxInFlight {
+		r.report.log.Warn("batches will not fill, since SQS allows 120,000 messages in flight; lower the concurrency or the batch size", slog.Int("messages", most))
+	}
+	r.jobs.Go(r.watchBacklog)
+	r.jobs.Go(r.evictKept)
+	err := r.intake.Run()
+	if err != nil {
+		defer r.stop.Begin(r.stop.Settling)()
+	}
+	r.jobs.Wait()
 	if err != nil && mismatch != "" {
 		return fmt.Errorf("%w; %s", err, mismatch)
 	}
 	return err
 }
 
-// poll finds the queue, reads its settings, and polls until the stop.
-func (r *run) poll() error {
-	if err := r.poller.findQueue(); err != nil || r.stop.stopping() {
-		return err
-	}
-	began := time.Now()
-	err := r.settings.read(r.stop.receiveCtx)
-	if awserr.NoQueue(err) {
-		return err
-	}
-	if err == nil {
-		r.poller.firstCallTook(time.Since(began))
-	}
-	r.background.Go(func() { r.settings.refresh(r.stop.flushCtx, r.settler.holdsMessages) })
-	return r.poller.run()
+// evictKept gives the kept messages back when the stop begins.
+func (r *run) evictKept() {
+	<-r.stop.Receiving.Done()
+	forEach(r.settler.Evict(), func(_ int, m *settle.Message) {
+		r.settle(m, verdict{reason: fate.Evicted, cause: ErrShutdown}, func() {})
+	})
+}
+
+func (r *run) rules() fate.Rules {
+	return fate.Rules{Queue: r.queue.Attributes(), RetryFor: r.cfg.RetryFor}
 }
 
 func (r *run) close() {
-	r.stop.close()
-	r.background.Wait()
-	r.settler.close()
-	r.queue.pool.close()
+	r.stop.Close()
+	r.settler.Close()
+	r.queue.Close()
 	r.report.flush()
+}
+
+// Stopping returns a channel that is closed when the worker running this handler
+// begins to stop or drain. The job may go on until [StopDeadline], or checkpoint
+// and return [ErrShutdown]. Outside a handler the channel is nil, which never closes.
+func Stopping(ctx context.Context) <-chan struct{} {
+	if c, ok := callOf(ctx); ok {
+		return c.stop.Receiving.Done()
+	}
+	return nil
+}
+
+// StopDeadline returns when a stop or drain will cancel this handler, if one is
+// under way and has a deadline. A later call may return an earlier time.
+func StopDeadline(ctx context.Context) (time.Time, bool) {
+	if c, ok := callOf(ctx); ok {
+		return c.stop.Deadline()
+	}
+	return time.Time{}, false
 }

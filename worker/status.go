@@ -3,8 +3,14 @@ package worker
 import (
 	"cmp"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
+	"sync"
 	"time"
+
+	"github.com/holdfast/holdfast/worker/internal/intake"
+	"github.com/holdfast/holdfast/worker/internal/queue"
 )
 
 // Status describes a worker at one moment. Later releases may add fields, here and to [JobStatus].
@@ -48,73 +54,106 @@ const (
 	// noticeableWait is longer than a protector takes when all is well.
 	noticeableWait = 2 * time.Second
 	// noticeableGap is longer than a healthy worker with room goes without starting a poll.
-	noticeableGap = longWait + 5*time.Second
+	noticeableGap = queue.LongWait + 5*time.Second
 )
 
 // Status returns what the worker is doing, and why it takes no work. It calls nothing.
 func (w *Worker) Status() Status {
-	status := Status{Paused: w.pause.isOn(), Jobs: w.jobs.status()}
+	status := Status{Paused: w.pause.IsOn(), Reason: "the worker is not running"}
+	for _, c := range w.running.all() {
+		for _, m := range c.messages {
+			status.Jobs = append(status.Jobs, JobStatus{MessageID: m.ID, ReceiveCount: m.EventCount(), Started: c.began, Progressed: c.progressed(), Note: c.noted()})
+		}
+	}
 	r := w.currentRun()
 	if r == nil {
-		status.Reason = "the worker is not running"
 		return status
 	}
-	polling := r.poller.state()
-	status.Polls = polling.polls
-	status.Reason, _, _ = strings.Cut(w.reason(r, polling), "\n") // a panic's error has a stack
+	for _, job := range r.settler.Waiting() {
+		status.Waiting = append(status.Waiting, WaitingJob(job))
+	}
+	state := r.intake.State()
+	status.Polls = state.Polls
+	status.Reason, _, _ = strings.Cut(r.reason(state), "\n") // a panic's error has a stack
 	return status
 }
 
 // reason looks for a cause in the order in which an operator would want to hear of it.
-func (w *Worker) reason(r *run, polling pollerState) string {
-	c := w.share.capacity()
+func (r *run) reason(state intake.State) string {
+	c := r.slots.Counts()
 	switch {
-	case r.stop.stopping():
+	case r.stop.Begun():
 		return "the worker is stopping"
-	case w.pause.isOn():
+	case r.pause.IsOn():
 		return "the worker is paused"
-	case c.limit == 0:
+	case c.Limit == 0:
 		return "the limit of its slots is 0"
 	}
-	if err := cmp.Or(checkAbandoned(c), r.poller.health.current("polls")); err != nil {
+	if err := cmp.Or(checkAbandoned(c), r.intake.Polls.Lasting(0), r.faults.Lasting(noticeableWait)); err != nil {
 		return err.Error()
 	}
-	if !polling.readySince.IsZero() && time.Since(polling.readySince) >= noticeableWait {
-		return "the protector is not ready: " + cmp.Or(w.protection.whyNotReady(), "its Ready has not returned")
+	if !state.ReadySince.IsZero() && time.Since(state.ReadySince) >= noticeableWait {
+		return "the protector is not ready: " + cmp.Or(r.protection.whyNotReady(), "its Ready has not returned")
 	}
-	if wait, _, _ := w.protection.waited(); wait >= noticeableWait {
-		if err := w.protection.check(); err != nil {
+	if wait, _, _ := r.protection.waited(); wait >= noticeableWait {
+		if err := r.protection.check(); err != nil {
 			return err.Error()
 		}
-		return "a message is waiting for protection: " + cmp.Or(w.protection.whyNotReady(), "the protector has not granted it")
+		return "a message is waiting for protection: " + cmp.Or(r.protection.whyNotReady(), "the protector has not granted it")
 	}
-	if err := w.breaker.check(); err != nil {
-		if paced, _ := w.breaker.pacing(r.settings.get()); paced || c.own.active == 0 {
-			return err.Error()
-		}
+	if err := r.checkBreaker(state); err != nil && (state.Paced || c.Own.Active == 0) {
+		return err.Error()
 	}
-	if c.own.active >= c.size {
+	switch err := r.intake.Polls.Last(); {
+	case c.Own.Active >= c.Size:
 		return ""
-	}
-	switch err := r.poller.health.lastError(); {
 	case err != nil: // among shared slots, the next try can be minutes later
 		return "the last poll failed: " + err.Error()
-	case polling.polls > 0:
+	case state.Polls > 0:
 		return ""
-	case polling.heldOff:
+	case c.Alone:
 		return "a message that may have killed a process is running alone"
-	case time.Since(polling.lastPoll) < noticeableGap:
+	case time.Since(state.LastPoll) < noticeableGap:
 		return ""
-	case c.own.settling > 0:
-		if err := r.settler.health.current("deletes"); err != nil {
+	case c.Own.Settling > 0:
+		if err := r.settler.Deletes.Lasting(0); err != nil {
 			return err.Error()
 		}
-		if c.own.held() >= c.size && c.total.claimed() < c.limit {
+		if c.Own.Held() >= c.Size && c.Total.Claimed() < c.Limit {
 			return "SQS has not confirmed the deletes or releases of finished jobs"
 		}
 	}
-	if others := c.total.claimed() - c.own.claimed(); others > 0 {
-		return fmt.Sprintf("other queues hold %d of the %d shared slots", others, c.limit)
+	if others := c.Total.Claimed() - c.Own.Claimed(); others > 0 {
+		return fmt.Sprintf("other queues hold %d of the %d shared slots", others, c.Limit)
 	}
 	return ""
+}
+
+// runningCalls has the calls of the handler that are under way.
+type runningCalls struct {
+	mu      sync.Mutex
+	started uint64
+	calls   map[*call]struct{}
+}
+
+func (r *runningCalls) add(c *call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.started++
+	c.number, r.calls[c] = r.started, struct{}{}
+}
+
+func (r *runningCalls) remove(c *call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.calls, c)
+}
+
+// all returns them, the oldest first.
+func (r *runningCalls) all() []*call {
+	r.mu.Lock()
+	calls := slices.Collect(maps.Keys(r.calls))
+	r.mu.Unlock()
+	slices.SortFunc(calls, func(a, b *call) int { return cmp.Compare(a.number, b.number) })
+	return calls
 }

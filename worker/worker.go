@@ -11,24 +11,24 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/queueref"
+	"github.com/holdfast/holdfast/worker/internal/intake"
+	"github.com/holdfast/holdfast/worker/internal/slots"
 )
 
 // Worker consumes one queue. Its methods are safe for concurrent use.
 type Worker struct {
 	client Client
-	handle func(context.Context, []*Message) []result
+	handle func(context.Context, []*Message) []error // one for each message
 	cfg    Config
 	batch  BatchConfig
 	ref    queueref.Ref
 	report *reporter
 
 	// These outlast a Run.
-	share      *share
-	pause      pause
+	slots      *slots.Queue
+	pause      intake.Pause
 	protection protection
-	breaker    breaker
-	returns    returns
-	jobs       runningJobs
+	running    runningCalls
 
 	mu        sync.Mutex
 	current   *run
@@ -42,19 +42,19 @@ func New(client Client, h Handler, cfg Config) (*Worker, error) {
 	if h == nil {
 		return nil, errNilHandler
 	}
-	return newWorker(client, cfg, BatchConfig{}, func(ctx context.Context, messages []*Message) []result {
-		return []result{newResult(h(ctx, messages[0]))}
+	return newWorker(client, cfg, BatchConfig{}, func(ctx context.Context, messages []*Message) []error {
+		return []error{h(ctx, messages[0])}
 	})
 }
 
-func newWorker(client Client, cfg Config, batch BatchConfig, handle func(context.Context, []*Message) []result) (*Worker, error) {
+func newWorker(client Client, cfg Config, batch BatchConfig, handle func(context.Context, []*Message) []error) (*Worker, error) {
 	switch {
 	case client == nil || isNilPointer(client):
 		return nil, errors.New("worker: the client is nil")
 	case isNilPointer(cfg.Protector):
 		return nil, fmt.Errorf("worker: Config.Protector is a nil %T: for no protection, leave it unset", cfg.Protector)
 	case isNilPointer(cfg.Sender):
-		return nil, fmt.Errorf("worker: Config.Sender is a nil %T: for no copies, leave it unset", cfg.Sender)
+		return nil, fmt.Errorf("worker: Config.Sender is a nil %T: leave it unset", cfg.Sender)
 	}
 	ref, err := queueref.Parse(cfg.Queue)
 	if err != nil {
@@ -63,18 +63,22 @@ func newWorker(client Client, cfg Config, batch BatchConfig, handle func(context
 	if cfg, err = cfg.withDefaults(); err != nil {
 		return nil, err
 	}
+	if sender, ok := client.(Sender); ok && cfg.Sender == nil {
+		cfg.Sender = sender
+	}
+	if cfg.NoCopies {
+		cfg.Sender = nil
+	}
 	if sdk, ok := client.(*sqs.Client); ok && sdk.Options().Region+ref.Region == "" {
 		return nil, errors.New("worker: neither the client nor Config.Queue names a Region: set AWS_REGION")
 	}
-	w := &Worker{
+	return &Worker{
 		client: client, handle: handle, cfg: cfg, batch: batch, ref: ref,
 		report:     newReporter(cfg.Logger.With(slog.String("queue", ref.Name)), ref.Name, cfg.OnEvent),
-		share:      cfg.Slots.newShare(cfg.Priority, cfg.Concurrency),
+		slots:      cfg.Slots.pool.NewQueue(cfg.Priority, cfg.Concurrency),
 		protection: protection{protector: cfg.Protector},
-		jobs:       runningJobs{calls: map[*call]struct{}{}},
-	}
-	w.breaker = breaker{threshold: cfg.FailureThreshold, jobs: &w.jobs, report: w.report}
-	return w, nil
+		running:    runningCalls{calls: map[*call]struct{}{}},
+	}, nil
 }
 
 // isNilPointer finds a nil pointer in an interface of any type, which is itself not nil.
@@ -101,7 +105,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := r.serve(); err != nil {
 		return fmt.Errorf("worker: %w", err)
 	}
-	if w.share.capacity().own.abandoned > 0 {
+	if w.slots.Counts().Own.Abandoned > 0 {
 		return ErrAbandoned
 	}
 	return nil
@@ -121,9 +125,9 @@ func (w *Worker) Drain(ctx context.Context) error {
 	if r == nil {
 		return nil
 	}
-	defer r.stop.begin(ctx)()
+	defer r.stop.Begin(ctx)()
 	<-r.done
-	if r.stop.cutShort.Load() {
+	if r.stop.CutShort() {
 		return ctx.Err()
 	}
 	return nil

@@ -1,5 +1,5 @@
-// Package asynclog stands between the library and the user's logger. A logger that
-// blocks or panics then delays nothing, and a lasting fault does not flood it.
+// Package asynclog stands between the library and the user's logger or event callback. One
+// that blocks or panics then delays nothing, and a lasting fault does not flood the log.
 package asynclog
 
 import (
@@ -27,7 +27,7 @@ func New(l *slog.Logger) *Log {
 	target := cmp.Or(l, slog.Default()).Handler()
 	h, ok := target.(handler)
 	if !ok {
-		h = handler{writer: &writer{root: target}, target: func() slog.Handler { return target }}
+		h = handler{writer: newWriter(target), target: func() slog.Handler { return target }}
 	}
 	return &Log{slog.New(h), h}
 }
@@ -46,12 +46,12 @@ func (l *Log) Limit(n int) *slog.Logger {
 // Flush waits until every line and count so far is written, but for a second at
 // most. The Log can still be used afterwards.
 func (l *Log) Flush() {
-	w := l.handler.writer
-	select {
-	case <-w.add(task{run: w.writeCounts}):
-	case <-time.After(flushTimeout):
-	}
+	l.handler.writer.addCount(l.handler.writer.writeCounts)
+	l.Wait()
 }
+
+// Wait is Flush for the lines alone.
+func (l *Log) Wait() { l.handler.writer.Wait() }
 
 // handler puts records in the backlog.
 type handler struct {
@@ -64,7 +64,7 @@ func (handler) Enabled(context.Context, slog.Level) bool { return true }
 
 func (h handler) Handle(ctx context.Context, r slog.Record) error {
 	r = r.Clone()
-	h.writer.add(task{isLine: true, run: func() {
+	h.writer.Add(func() {
 		target := h.target()
 		if !target.Enabled(ctx, r.Level) {
 			return
@@ -72,7 +72,7 @@ func (h handler) Handle(ctx context.Context, r slog.Record) error {
 		if h.limiter == nil || h.limiter.allow(&r, target.Enabled(ctx, slog.LevelDebug)) {
 			_ = target.Handle(ctx, r) // as in slog, there is nobody to tell
 		}
-	}})
+	})
 	return nil
 }
 

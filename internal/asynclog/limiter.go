@@ -10,7 +10,7 @@ import (
 // interval is short enough that any stretch of the log that an operator opens shows the fault.
 const interval = 30 * time.Second
 
-// limiter is one rate limit. Only the writer's tasks use it, so it needs no lock.
+// limiter is one rate limit. Only the writer's goroutine uses it, so it needs no lock.
 type limiter struct {
 	writer  *writer
 	target  func() slog.Handler
@@ -58,7 +58,7 @@ func (w *window) leaveOut() {
 	}
 	writer := w.limiter.writer
 	writer.owed = append(writer.owed, w)
-	w.timer = time.AfterFunc(interval, func() { writer.add(task{run: w.writeCount}) })
+	w.timer = time.AfterFunc(interval, func() { writer.addCount(w.writeCount) })
 }
 
 // takeCount returns the number of lines left out, which the caller must then write.

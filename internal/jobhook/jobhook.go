@@ -10,7 +10,6 @@ import (
 // Job is the worker's side of one call of a handler. Its methods are safe for concurrent use.
 type Job interface {
 	// Progress returns the newest checkpoint that this call has recorded, or nil, and the job's note.
-	// The caller must not change the bytes.
 	Progress() (checkpoint []byte, note string)
 
 	// Outcome says what the worker would make of err, if the handler returned it now.
@@ -34,7 +33,8 @@ const (
 	Succeeded Outcome = iota // the error is nil
 	NoFailure                // the job was deferred or interrupted, and will run again
 	Retried                  // it failed, and will run again
-	GivenUp                  // Discard, DeadLetter, or a failure of the last attempt
+	Exhausted                // it failed on its last attempt
+	GivenUp                  // the handler chose Discard or DeadLetter
 )
 
 // ErrAgain, as a handler's result, keeps the message and its slot, and calls the handler again

@@ -1,4 +1,4 @@
-package worker
+package queue
 
 import (
 	"bytes"
@@ -28,7 +28,7 @@ func (p *connectionPool) use(o *sqs.Options) {
 			return
 		}
 		if t := stock.GetTransport(); t.MaxIdleConnsPerHost == awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
-			t.MaxIdleConns, t.MaxIdleConnsPerHost, t.WriteBufferSize = 2*maxCalls, 2*maxCalls, requestBuffer
+			t.MaxIdleConns, t.MaxIdleConnsPerHost, t.WriteBufferSize = 2*MaxCalls, 2*MaxCalls, requestBuffer
 			stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 			p.client = &http.Client{Transport: oneWrite{t}, Timeout: stock.GetTimeout(), CheckRedirect: stay}
 		}

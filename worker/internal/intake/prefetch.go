@@ -1,16 +1,13 @@
-package worker
+package intake
 
 import (
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
+	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/settle"
 )
 
 const (
-	// The round trip to SQS counts as within these bounds. The floor keeps batches full
-	// on a fast network, and the ceiling keeps a slow one from causing hoarding.
-	minRoundTrip, maxRoundTrip = 10 * time.Millisecond, 250 * time.Millisecond
 	// prefetchRoundTrips covers a message's time outside its handler: one round trip to
 	// receive it, one to delete it, and one spent filling those two batches.
 	prefetchRoundTrips = 3
@@ -20,8 +17,6 @@ const (
 	// longJob is the mean job time from which prefetching would gain a few
 	// percent at best, and keep work from idle workers.
 	longJob = time.Second
-	// smoothing is how many samples a running mean remembers: enough to ride out a heavy tail.
-	smoothing = 64
 )
 
 // prefetch decides how many messages to hold beyond the slots. It does no I/O and reads no clock.
@@ -40,8 +35,8 @@ func (p *prefetch) size(slots int, roundTrip time.Duration) int {
 	if p.jobTime >= longJob {
 		return 0
 	}
-	finishing := float64(slots) * float64(prefetchRoundTrips*min(max(roundTrip, minRoundTrip), maxRoundTrip)) / float64(max(p.jobTime, time.Microsecond))
-	most := max(maxPrefetchPerSlot*slots, 2*maxBatch) // a lone slot may fill a batch while it deletes another
+	finishing := float64(slots) * float64(prefetchRoundTrips*min(max(roundTrip, queue.MinRoundTrip), queue.MaxRoundTrip)) / float64(max(p.jobTime, time.Microsecond))
+	most := max(maxPrefetchPerSlot*slots, 2*queue.MaxBatch) // a lone slot may fill a batch while it deletes another
 	return int(min(finishing, float64(min(p.successes, most, maxPrefetchBytes/max(1, p.bodySize)))))
 }
 
@@ -49,14 +44,14 @@ func (p *prefetch) size(slots int, roundTrip time.Duration) int {
 func (p *prefetch) jobsAreShort() bool { return p.jobTime > 0 && p.jobTime < longJob }
 
 // received notes a reply, and whether the queue still has a backlog.
-func (p *prefetch) received(messages []types.Message, backlog bool) {
+func (p *prefetch) received(messages []*settle.Message, backlog bool) {
 	if !backlog {
 		p.end() // the next backlog may be of another kind of job
 	}
 	bytes := 0
 	for _, m := range messages {
-		bytes += len(aws.ToString(m.Body))
-		if receiveCount(m) > 1 {
+		bytes += len(m.Body)
+		if m.ReceiveCount() > 1 {
 			p.end()
 		}
 	}
@@ -74,11 +69,8 @@ func (p *prefetch) succeeded(took time.Duration, redelivered bool) {
 	if p.jobTime == 0 {
 		p.jobTime = took
 	}
-	p.jobTime += (took - p.jobTime) / smoothing
+	p.jobTime += (took - p.jobTime) / queue.Smoothing
 }
 
 // end stops prefetching until successes have earned it again.
 func (p *prefetch) end() { p.successes = 0 }
-
-// foundNoSlot notes that a prefetched message waited in vain: the jobs have turned slow.
-func (p *prefetch) foundNoSlot() { p.jobTime, p.successes = 2*longJob, 0 }

@@ -1,4 +1,4 @@
-package worker
+package settle
 
 import (
 	"cmp"
@@ -10,6 +10,8 @@ import (
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/stop"
 )
 
 // maxDeniedBackoff is the longest wait between calls that IAM denies.
@@ -18,9 +20,9 @@ const maxDeniedBackoff = 15 * time.Minute
 // batcher gathers entries into batch calls, and retries them. After a call fails it holds
 // them all back together, so that an outage costs requests by the batch and not by the message.
 type batcher struct {
-	stop     *shutdown
+	stop     *stop.Stop
 	fillWait func(entries, inFlight int) time.Duration // how long a batch that is not full waits for more
-	call     batchCall
+	call     queue.BatchCall
 	calls    sync.WaitGroup
 
 	mu        sync.Mutex
@@ -33,38 +35,49 @@ type batcher struct {
 	deniedAt  time.Time // when IAM began to deny the calls, or zero
 }
 
-// request is an entry for a batch, and its callbacks. No goroutine waits for one: a busy
-// worker has most of its messages here, and the collector would scan a stack for each.
+// request is one try of an entry.
 type request struct {
-	batchEntry
-	ctx    context.Context          // it is not sent once this has ended
-	failed func(error) (again bool) // after each try that fails
-	done   func(error)              // once, with the outcome of the last try
-
-	queued   time.Time
-	failures int
+	queue.Entry
+	ctx     context.Context // it is not sent once this has ended
+	queued  time.Time
+	callErr error
+	done    sync.WaitGroup
 }
 
-func newBatcher(s *shutdown, call batchCall, fillWait func(entries, inFlight int) time.Duration) *batcher {
+func newBatcher(s *stop.Stop, call queue.BatchCall, fillWait func(entries, inFlight int) time.Duration) *batcher {
 	b := &batcher{stop: s, fillWait: fillWait, call: call}
-	b.timer = idleTimer(&b.mu, b.dispatch)
-	s.after(s.receiveCtx, 0, b.retryNow) // the long waits after a denial would outlast the stop
-	s.after(s.handlerCtx, 0, b.retryNow) // only seconds are left, so wait out no backoff
-	s.after(s.flushCtx, 0, b.retryNow)   // no time is left, so fail what is still pending
+	b.timer = time.AfterFunc(time.Hour, func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.dispatch()
+	})
+	s.After(s.Receiving, 0, b.retryNow) // the long waits after a denial would outlast the stop
+	s.After(s.Handlers, 0, b.retryNow)  // only seconds are left, so wait out no backoff
+	s.After(s.Settling, 0, b.retryNow)  // no time is left, so fail what is still pending
 	return b
 }
 
-// add tries each request until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
-func (b *batcher) add(requests ...*request) {
-	now := time.Now()
-	for _, r := range requests {
-		r.queued = now
+// send tries an entry until SQS accepts or refuses it, ctx ends, or failed says no. It returns the last try's error.
+func (b *batcher) send(ctx context.Context, entry queue.Entry, failed func(error) (again bool)) error {
+	for failures := 1; ; {
+		r := &request{Entry: entry, ctx: ctx, queued: time.Now()}
+		r.done.Add(1)
+		b.mu.Lock()
+		b.pending = append(b.pending, r)
+		b.entries++
+		b.dispatch()
+		b.mu.Unlock()
+		r.done.Wait()
+
+		err := cmp.Or(r.Err, r.callErr)
+		if err == nil || !failed(err) || errors.Is(err, queue.ErrRefused) || ctx.Err() != nil {
+			return err
+		}
+		if r.callErr == nil { // after a whole call has failed, it waits with the rest
+			backoff.Sleep(b.stop.Until(b.stop.Handlers), b.backoff(failures))
+			failures++
+		}
 	}
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	b.pending = append(b.pending, requests...)
-	b.entries += len(requests)
-	b.dispatch()
 }
 
 func (b *batcher) retryNow() {
@@ -76,16 +89,16 @@ func (b *batcher) retryNow() {
 
 // dispatch starts a call for each batch that is ready, and sets the timer for the rest. It needs b.mu held.
 func (b *batcher) dispatch() {
-	for len(b.pending) > 0 && b.inFlight < maxCalls && (b.deniedAt.IsZero() || b.inFlight == 0) {
+	for len(b.pending) > 0 && b.inFlight < queue.MaxCalls && (b.deniedAt.IsZero() || b.inFlight == 0) {
 		wait := time.Until(b.notBefore)
-		if len(b.pending) < maxBatch {
+		if len(b.pending) < queue.MaxBatch {
 			wait = max(wait, b.fillWait(b.entries, b.inFlight)-time.Since(b.pending[0].queued))
 		}
-		if wait > 0 && b.stop.flushCtx.Err() == nil {
+		if wait > 0 && b.stop.Settling.Err() == nil {
 			b.timer.Reset(wait)
 			return
 		}
-		n := min(len(b.pending), maxBatch)
+		n := min(len(b.pending), queue.MaxBatch)
 		requests := slices.Clone(b.pending[:n])
 		b.pending = slices.Delete(b.pending, 0, n)
 		b.inFlight++
@@ -95,15 +108,15 @@ func (b *batcher) dispatch() {
 
 // sendBatch makes one call.
 func (b *batcher) sendBatch(requests []*request) {
-	batch := make([]*batchEntry, 0, len(requests))
+	batch := make([]*queue.Entry, 0, len(requests))
 	for _, r := range requests {
-		if r.err = r.ctx.Err(); r.err == nil { // else the lease has ended, and the message may be another worker's
-			batch = append(batch, &r.batchEntry)
+		if r.Err = r.ctx.Err(); r.Err == nil { // else the lease has ended, and the message may be another worker's
+			batch = append(batch, &r.Entry)
 		}
 	}
 	var err error
 	if len(batch) > 0 {
-		err = b.call(b.stop.untilStage(b.stop.requestCtx), batch)
+		err = b.call(b.stop.Until(b.stop.Requests), batch)
 	}
 
 	b.mu.Lock()
@@ -117,7 +130,8 @@ func (b *batcher) sendBatch(requests []*request) {
 	b.mu.Unlock()
 
 	for _, r := range requests {
-		b.finishOrRetry(r, err)
+		r.callErr = err
+		r.done.Done()
 	}
 }
 
@@ -139,33 +153,18 @@ func (b *batcher) noteResult(err error) {
 	}
 	b.failures++
 	wait := b.backoff(b.failures)
-	if !b.deniedAt.IsZero() && !b.stop.stopping() { // a denial lasts until a person mends it
+	if !b.deniedAt.IsZero() && !b.stop.Begun() { // a denial lasts until a person mends it
 		wait = max(backoff.Delay(b.failures, time.Minute), min(now.Sub(b.deniedAt)/20, maxDeniedBackoff))
 	}
 	b.notBefore = now.Add(wait)
 }
 
-func (b *batcher) finishOrRetry(r *request, callErr error) {
-	switch err := cmp.Or(r.err, callErr); {
-	case err == nil, !r.failed(err), errors.Is(err, errRefused), r.ctx.Err() != nil:
-		r.done(err)
-	case callErr != nil:
-		b.add(r) // to wait with the rest
-	default:
-		r.failures++
-		b.calls.Go(func() {
-			backoff.Sleep(b.stop.untilStage(b.stop.handlerCtx), b.backoff(r.failures))
-			b.add(r)
-		})
-	}
-}
-
 // backoff is the wait after so many failures, which stays short at the end of a stop.
 func (b *batcher) backoff(failures int) time.Duration {
-	if b.stop.handlerCtx.Err() != nil {
+	if b.stop.Handlers.Err() != nil {
 		failures = 1
 	}
-	return backoff.Delay(failures, maxSettleBackoff)
+	return backoff.Delay(failures, queue.MaxSettleBackoff)
 }
 
 // close waits for the calls in flight. Every request must be done.

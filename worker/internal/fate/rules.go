@@ -1,0 +1,122 @@
+package fate
+
+import (
+	"math"
+	"time"
+
+	"github.com/holdfast/holdfast/worker/internal/queue"
+)
+
+const (
+	// MaxCountAge is how long a count of the queue's messages is believed.
+	MaxCountAge = 30 * time.Second
+	// shortBacklog is the most waiting messages for each one in flight at which a job
+	// moves for a deployment. It then waits about that many job lengths at the back of the queue.
+	shortBacklog = 3
+	// minReceivesToRunAlone is the least maxReceiveCount at which being near the last receive is rare.
+	minReceivesToRunAlone = 5
+)
+
+// Rules are the limits that the queue and the worker's Config set.
+type Rules struct {
+	Queue    *queue.Attributes
+	RetryFor time.Duration // negative for none
+}
+
+// Message is what SQS says of a message, and its job's history.
+type Message struct {
+	Receives            int // SQS's count
+	Sent, FirstReceived time.Time
+	HiddenUntilAtMost   time.Time // the end of SQS's 12 hours
+	History
+}
+
+// History is what a job carries from one run to the next: in its copy, or else in this worker's memory.
+type History struct {
+	FirstSent    time.Time
+	NotBefore    time.Time
+	FailingSince time.Time // when its clock started, or zero if it has none
+	Restarts     int       // failures that came with a new checkpoint
+	IdleCopies   int       // hand-backs in a row with no new checkpoint
+	Failures     int       // the ReceiveCount of its last failure
+	Earlier      int       // the receives that SQS's count leaves out: those before a copy, and kept retries
+}
+
+// ReceiveCount is what the handler is told.
+func (m Message) ReceiveCount() int { return m.Earlier + m.Receives }
+
+// MayWait reports whether anything but Run can be the fate of m on its arrival.
+func (m Message) MayWait() bool { return !m.NotBefore.IsZero() || !m.FailingSince.IsZero() }
+
+// ReceivesLeft is how many more receives a message that has had so many can count on.
+func (r Rules) ReceivesLeft(receives int) int {
+	switch {
+	case r.Queue.Known() && r.Queue.MaxReceives == 0:
+		return math.MaxInt
+	case r.PolicyInDoubt(receives):
+		return max(1, queue.LeastMaxReceives-receives)
+	}
+	return r.Queue.MaxReceives - receives
+}
+
+// PolicyInDoubt reports whether the redrive policy is unread, or must have been raised since it was read.
+func (r Rules) PolicyInDoubt(receives int) bool {
+	return !r.Queue.Known() || r.Queue.MaxReceives > 0 && receives > r.Queue.MaxReceives
+}
+
+// IsLastReceive reports whether SQS dead-letters a message that goes back after so many receives.
+func (r Rules) IsLastReceive(receives int) bool { return r.ReceivesLeft(receives) == 0 }
+
+// MayBeLastReceive is IsLastReceive, but also true of a redelivery while the policy is in doubt.
+func (r Rules) MayBeLastReceive(receives int) bool {
+	return r.IsLastReceive(receives) || receives > 1 && r.PolicyInDoubt(receives)
+}
+
+// MayPrefetch reports whether a new message can go back unstarted, and still have a receive to spare.
+func (r Rules) MayPrefetch() bool { return r.ReceivesLeft(1) >= 2 }
+
+// BacklogIsShort reports whether a job that moves now would soon run again.
+func (r Rules) BacklogIsShort(now time.Time) bool {
+	return now.Sub(r.Queue.ReadAt) < MaxCountAge && r.Queue.Waiting <= shortBacklog*r.Queue.InFlight
+}
+
+// TooOldToPace reports whether messages like m could expire if polls were slowed.
+func (r Rules) TooOldToPace(m Message, now time.Time) bool {
+	return r.Queue.Retention > 0 && now.Sub(m.Sent) > r.Queue.Retention/2
+}
+
+// AfterCrash says how to part a message from the others that died with it. Otherwise they would come back
+// together, and die together again. A lease of random length parts jobs of seconds, and running alone those of minutes.
+func (r Rules) AfterCrash(receives int) (randomLease, runAlone bool) {
+	left := r.ReceivesLeft(receives)
+	return r.Queue.MaxReceives > 0 && left > 0, r.Queue.MaxReceives >= minReceivesToRunAlone && left < 2
+}
+
+// BatchLimit is the largest batch that m may be in. It shrinks as m fails, so that a bad message ends alone.
+func (r Rules) BatchLimit(m Message, size int) int {
+	if !m.FailingSince.IsZero() || m.Receives > 1 && r.IsLastReceive(m.Receives) {
+		return 1
+	}
+	return max(1, size>>(2*min(m.Receives-1, 16)))
+}
+
+// LastAttempt reports whether a failure of a call that starts now dead-letters m.
+func (r Rules) LastAttempt(m Message, now time.Time) bool {
+	since := m.FailingSince
+	if since.IsZero() {
+		since = m.FirstReceived
+	}
+	return r.IsLastReceive(m.Receives) && !now.Before(r.deadline(m.FirstSent, since))
+}
+
+// deadline is the end of the retries that began at since. It leaves the last quarter of the retention for the remaining receives.
+func (r Rules) deadline(firstSent, since time.Time) time.Time {
+	if r.RetryFor < 0 {
+		return time.Time{}
+	}
+	end := since.Add(r.RetryFor)
+	if limit := firstSent.Add(r.Queue.Retention / 4 * 3); r.Queue.Retention > 0 && limit.Before(end) {
+		return limit
+	}
+	return end
+}

@@ -1,0 +1,76 @@
+package intake
+
+import "time"
+
+// Result is how a call of the handler went.
+type Result struct {
+	Took                 time.Duration
+	Succeeded, Discarded bool  // any of its messages
+	Err                  error // the failure of one, or nil
+	FirstFailures        int   // messages that failed at their first attempt
+	Retry, Parked        bool  // a message had failed before, or was parked
+}
+
+// BreakerChange is what a result did to the breaker.
+type BreakerChange struct {
+	Opened, Closed bool
+	OpenFor        time.Duration // if it closed
+	Err            error         // the last failure
+}
+
+// Finished takes in a job's result. It is called before the job's slot is freed.
+func (in *Intake) Finished(r Result) (change BreakerChange) {
+	now := time.Now()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	if r.Err != nil {
+		in.lastFailure = now
+	}
+	switch {
+	case r.Succeeded:
+		in.prefetch.succeeded(r.Took, r.Retry)
+		change.OpenFor = now.Sub(in.breaker.openedAt)
+		if change.Closed = in.breaker.succeeded(now.Add(-r.Took)); change.Closed {
+			in.Slots.Wake()
+		}
+	case r.Err != nil:
+		counts := in.Slots.Counts()
+		in.prefetch.end()
+		change.Opened = in.breaker.failed(r, counts.Own.Running-1, now)
+		if r.Parked {
+			in.budget.charge(r.Took, counts.Size, now)
+		}
+	case !r.Discarded:
+		in.prefetch.end()
+	}
+	change.Err = in.breaker.lastErr
+	return change
+}
+
+// FoundNoSlot notes that a prefetched message waited in vain: the jobs have turned slow.
+func (in *Intake) FoundNoSlot() {
+	in.locked(func() { in.prefetch = prefetch{jobTime: 2 * longJob} })
+}
+
+// State is what an intake is doing at one moment.
+type State struct {
+	Polls                             int
+	LastPoll, ReadySince, LastFailure time.Time
+	RecentFailure, OverBudget         bool
+
+	BreakerOpened time.Time // zero while it is closed
+	BreakerErr    error
+	Paced         bool
+}
+
+// State returns it as it stands.
+func (in *Intake) State() State {
+	now := time.Now()
+	in.mu.Lock()
+	defer in.mu.Unlock()
+	return State{
+		Polls: len(in.open), LastPoll: in.lastPoll, ReadySince: in.readySince, LastFailure: in.lastFailure,
+		RecentFailure: in.inTrouble(now), OverBudget: in.budget.spent(now),
+		BreakerOpened: in.breaker.openedAt, BreakerErr: in.breaker.lastErr, Paced: in.breaker.paces(now),
+	}
+}
