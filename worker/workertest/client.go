@@ -1,25 +1,28 @@
 package workertest
 
 import (
+	"bytes"
 	"context"
-	"encoding/json"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/aws/smithy-go"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
 )
 
 // run is one call of [Queue.Run], and its worker's client and sender.
 type run struct {
 	*sqsemu.Client
-	q         *Queue
-	worker    *worker.Worker
-	onEvent   func(worker.Event)
-	hasSender bool // in the test's own Config
+	q       *Queue
+	worker  *worker.Worker
+	onEvent func(worker.Event)
+	parks   bool // the test set RetryFor
 
 	taking    context.Context // ends with the first stop
 	endTaking context.CancelFunc
@@ -49,23 +52,19 @@ func (r *run) ReceiveMessage(ctx context.Context, in *sqs.ReceiveMessageInput, _
 	return &sqs.ReceiveMessageOutput{}, nil
 }
 
-var errNoSender = &smithy.GenericAPIError{Code: "NoSender", Message: "Config.Sender is not set, so only a checkpoint is copied", Fault: smithy.FaultClient}
+// maxSkips is how many of a job's deferrals are not waited for. A handler that waits for a time would otherwise spin.
+const maxSkips = 64
 
 // SendMessage adds each copy to its job.
 func (r *run) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...func(*sqs.Options)) (*sqs.SendMessageOutput, error) {
 	if *in.QueueUrl != r.q.queue.URL {
 		return r.Client.SendMessage(ctx, in) // a dead letter
 	}
-	var record struct {
-		FirstID    string
-		Copies     int // 0 if the checkpoint is new
-		Checkpoint []byte
-	}
-	if err := json.Unmarshal([]byte(*in.MessageAttributes["holdfast"].StringValue), &record); err != nil {
-		return nil, err
-	}
-	if record.Checkpoint == nil && !r.hasSender {
-		return nil, errNoSender
+	record := attribute.ReadRecord(in.MessageAttributes)
+	skip := r.skips(record)
+	if skip {
+		record.NotBefore = 0
+		in.MessageAttributes[attribute.Copy] = record.Value()
 	}
 	out, err := r.Client.SendMessage(ctx, in)
 	if err != nil {
@@ -74,55 +73,80 @@ func (r *run) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...fu
 	r.q.mu.Lock()
 	defer r.q.mu.Unlock()
 	j := r.q.job(record.FirstID)
-	j.messages = append(j.messages, *out.MessageId)
-	if record.Copies == 0 {
+	j.message, j.earlier, j.skipDelay = *out.MessageId, record.Receives, skip
+	if n := len(j.checkpoints); record.Checkpoint != nil && (n == 0 || !bytes.Equal(j.checkpoints[n-1], record.Checkpoint)) {
 		j.checkpoints = append(j.checkpoints, record.Checkpoint)
 	}
 	return out, nil
 }
 
-// watch gives each message an attempt, and returns the handler's context.
-func (r *run) watch(ctx context.Context, messages ...*worker.Message) (_ context.Context, returned func()) {
+// skips reports whether a copy's delay is only recorded.
+func (r *run) skips(record attribute.Record) bool {
+	switch now := time.Now(); {
+	case record.FailingSince != 0:
+		return !r.parks
+	case record.LastError != "" || r.taking.Err() != nil:
+		return true
+	case now == now.Round(0): //nolint:staticcheck // only a synctest bubble's time has no monotonic reading
+		return false
+	}
+	r.q.mu.Lock()
+	defer r.q.mu.Unlock()
+	j := r.q.job(record.FirstID)
+	j.skips++
+	return j.skips <= maxSkips
+}
+
+// watch gives each message an attempt, and calls the handler.
+func (r *run) watch(ctx context.Context, handle func(context.Context) error, messages ...*worker.Message) error {
 	q := r.q
 	ctx, cancel := context.WithCancelCause(ctx)
 	attempts := make([]*attempt, len(messages))
 	q.mu.Lock()
-	defer q.mu.Unlock()
 	r.stopping = worker.Stopping(ctx)
 	for i, m := range messages {
-		attempts[i] = &attempt{message: *m.Raw.MessageId, receive: m.ReceiveCount, cancel: cancel}
-		j := q.job(m.ID)
-		j.attempts = append(j.attempts, attempts[i])
+		attempts[i] = q.job(m.ID).attemptFor(cancel)
 	}
-	return ctx, func() {
+	q.mu.Unlock()
+	defer func() {
 		cancel(nil)
 		q.mu.Lock()
 		defer q.mu.Unlock()
 		for _, a := range attempts {
 			a.cancel = nil
 		}
+	}()
+
+	err := handle(ctx)
+	if errors.Is(err, jobhook.ErrAgain) {
+		q.mu.Lock()
+		defer q.mu.Unlock()
+		attempts[0].again = true
 	}
+	// The worker knows nothing of LoseLease, and would take Discard(ctx.Err()) for the handler's own choice.
+	if cause := context.Cause(ctx); errors.Is(cause, worker.ErrLeaseLost) && errors.Is(errors.Unwrap(err), context.Canceled) {
+		return fmt.Errorf("%w: %w", cause, err)
+	}
+	return err
 }
 
 // event records e, and ends any wait that it tells of.
 func (r *run) event(e worker.Event) {
-	message, leaseLost := r.q.record(e)
-	switch e.Kind {
-	case worker.EventAbandoned:
+	j, leaseLost := r.q.record(e)
+	switch {
+	case e.Kind == worker.EventAbandoned:
 		r.q.stop(r, 0) // its slot may never come back
-		r.q.queue.Lapse(message, e.ReceiveCount)
-	case worker.EventReleased:
-		r.q.queue.Lapse(message, e.ReceiveCount)
-	case worker.EventCopied:
-		r.q.queue.Lapse(message, 0)
+		fallthrough
+	case e.Kind == worker.EventReleased:
+		r.q.queue.Lapse(j.message, e.ReceiveCount-j.earlier)
+	case e.Kind == worker.EventCopied && j.skipDelay:
+		r.q.queue.Lapse(j.message, 0)
 	}
-	if r.onEvent == nil || e.Kind == worker.EventCopyFailed && !r.hasSender {
+	if r.onEvent == nil {
 		return
 	}
 	if leaseLost {
-		lost := e
-		lost.Kind, lost.Duration, lost.Err = worker.EventLeaseLost, 0, worker.ErrLeaseLost
-		r.onEvent(lost)
+		r.onEvent(worker.Event{Kind: worker.EventLeaseLost, Time: e.Time, Queue: e.Queue, MessageID: e.MessageID, ReceiveCount: e.ReceiveCount, Err: worker.ErrLeaseLost})
 	}
 	r.onEvent(e)
 }

@@ -26,26 +26,29 @@ type Fate struct {
 	State State
 	// Attempts has an entry for each call of the handler, in order.
 	Attempts []Attempt
-	// Checkpoints has the checkpoint of each move, in order. The job resumes from the last.
+	// Checkpoints has the checkpoint of each copy that carried a new one, in order. The job resumes from the last.
 	Checkpoints [][]byte
 }
 
 // Attempt is one call of the handler.
 type Attempt struct {
-	// Outcome is [worker.EventSucceeded], EventFailed, EventDiscarded,
+	// Outcome is [worker.EventSucceeded], EventFailed, EventDiscarded, EventDeferred,
 	// EventInterrupted or EventAbandoned. It is empty while the handler runs.
 	Outcome worker.EventKind
 	// Err is what the handler returned, or its panic.
 	Err error
-	// Delay is how long SQS would then have kept the message hidden before a retry.
+	// Delay is how long the job would then have waited for its next run.
 	Delay time.Duration
 }
 
 // job is the record of a message and its copies. Its queue's mutex guards it.
 type job struct {
-	messages     []string // SQS's ids: the first, and then each copy's
-	current      int      // which of them the worker's events are about
+	message      string // SQS's id of the one that carries it now
+	earlier      int    // what that one's ReceiveCount adds to SQS's count
+	skipDelay    bool   // of that one, if it is a copy
+	skips        int    // deferrals
 	attempts     []*attempt
+	ended        *attempt // the one whose message has yet to be released, or nil
 	checkpoints  [][]byte
 	deadLettered bool
 }
@@ -53,8 +56,7 @@ type job struct {
 // attempt is an Attempt and the means to disturb it.
 type attempt struct {
 	Attempt
-	message   string // SQS's id
-	receive   int
+	again     bool                    // the job could not start yet, and the next call is the same attempt
 	cancel    context.CancelCauseFunc // nil once the handler has returned
 	leaseLost bool
 }
@@ -62,7 +64,7 @@ type attempt struct {
 // job needs q.mu held.
 func (q *Queue) job(id string) *job {
 	if q.jobs[id] == nil {
-		q.jobs[id] = &job{messages: []string{id}}
+		q.jobs[id] = &job{message: id}
 	}
 	return q.jobs[id]
 }
@@ -80,7 +82,7 @@ func (q *Queue) Fate(id string) Fate {
 	for _, a := range j.attempts {
 		fate.Attempts = append(fate.Attempts, a.Attempt)
 	}
-	latest, deadLettered := j.messages[len(j.messages)-1], j.deadLettered
+	latest, deadLettered := j.message, j.deadLettered
 	q.mu.Unlock()
 
 	switch state := q.queue.Fate(latest).State; {
@@ -92,32 +94,38 @@ func (q *Queue) Fate(id string) Fate {
 	return fate
 }
 
-// record adds e to its job. It returns SQS's id of the message that now carries
-// the job, and whether e ends an attempt that lost its lease.
-func (q *Queue) record(e worker.Event) (message string, leaseLost bool) {
+// attemptFor needs the queue's mutex held.
+func (j *job) attemptFor(cancel context.CancelCauseFunc) *attempt {
+	if n := len(j.attempts); n == 0 || !j.attempts[n-1].again || j.attempts[n-1].Outcome != "" {
+		j.attempts = append(j.attempts, &attempt{})
+	}
+	a := j.attempts[len(j.attempts)-1]
+	a.cancel, a.again = cancel, false
+	return a
+}
+
+// record adds e to its job. It returns the job as it then stands, and whether e ends an attempt that lost its lease.
+func (q *Queue) record(e worker.Event) (_ job, leaseLost bool) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	j := q.job(e.MessageID)
-	if e.Kind == worker.EventCopied {
-		j.current++
-	}
-	message = j.messages[j.current]
-	for _, a := range j.attempts {
-		if a.message != message || a.receive != e.ReceiveCount {
-			continue
-		}
-		switch e.Kind {
-		case worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventInterrupted, worker.EventAbandoned:
-			if a.Outcome == "" { // a job that could not move has two attempts in one receive
-				a.Outcome, a.Err = e.Kind, e.Err
-				return message, a.leaseLost
+	open := slices.IndexFunc(j.attempts, func(a *attempt) bool { return a.Outcome == "" })
+	switch e.Kind {
+	case worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventDeferred, worker.EventInterrupted, worker.EventAbandoned:
+		if open >= 0 {
+			j.ended = j.attempts[open]
+			j.ended.Outcome, j.ended.Err = e.Kind, e.Err
+			if !e.NextRun.IsZero() && e.Kind != worker.EventInterrupted && !j.ended.leaseLost { // a worker that has lost a lease has no say in the delay
+				j.ended.Delay = max(0, e.NextRun.Sub(e.Time).Round(time.Second))
 			}
-		case worker.EventDeadLettered, worker.EventReleased:
-			j.deadLettered = j.deadLettered || e.Kind == worker.EventDeadLettered
-			if !a.leaseLost { // a worker that has lost a lease has no say in the delay
-				a.Delay = max(a.Delay, e.Duration)
-			}
+			return *j, j.ended.leaseLost
 		}
+	case worker.EventDeadLettered, worker.EventReleased:
+		j.deadLettered = j.deadLettered || e.Kind == worker.EventDeadLettered
+		if j.ended != nil && !j.ended.leaseLost {
+			j.ended.Delay = max(j.ended.Delay, e.Duration)
+		}
+		j.ended = nil
 	}
-	return message, false
+	return *j, false
 }

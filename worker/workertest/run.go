@@ -12,10 +12,11 @@ import (
 // Run works the queue with h until every message is deleted or dead-lettered, or
 // until a [Queue.Stop] is over. It may be called again, as the next worker.
 //
-// cfg.Queue is ignored, a nil cfg.Logger logs nothing, and the breaker is off unless
-// cfg.FailureThreshold is set. [worker.Checkpoint] and [worker.DeadLetter] work with or
-// without cfg.Sender, which is never called. Only if it is set does a stop also copy a
-// message that has no checkpoint, and does cfg.OnEvent get [worker.EventCopyFailed].
+// cfg.Queue and cfg.Sender are ignored, and a nil cfg.Logger logs nothing. The breaker is off unless
+// cfg.FailureThreshold is set, and a failing job is not parked unless cfg.RetryFor is.
+//
+// A parked job does wait, so set RetryFor only in a [testing/synctest] bubble. So does a deferred one
+// there. On the real clock a job's first 64 deferrals are not waited for, except where no copy is sent.
 //
 // Run returns the error of [worker.New] or [worker.Worker.Run]. If ctx ends first, it cancels
 // the handlers and returns ctx's error. An abandoned handler stops it in the same way.
@@ -25,9 +26,7 @@ func (q *Queue) Run(ctx context.Context, h worker.Handler, cfg worker.Config) er
 			return worker.New(r, nil, cfg) // which refuses it
 		}
 		return worker.New(r, func(ctx context.Context, m *worker.Message) error {
-			ctx, returned := r.watch(ctx, m)
-			defer returned()
-			return h(ctx, m)
+			return r.watch(ctx, func(ctx context.Context) error { return h(ctx, m) }, m)
 		}, cfg)
 	})
 }
@@ -40,20 +39,19 @@ func (q *Queue) RunBatch(ctx context.Context, h worker.BatchHandler, cfg worker.
 			return worker.NewBatch(r, nil, cfg, batch) // which refuses it
 		}
 		return worker.NewBatch(r, func(ctx context.Context, messages []*worker.Message) error {
-			ctx, returned := r.watch(ctx, messages...)
-			defer returned()
-			return h(ctx, messages)
+			return r.watch(ctx, func(ctx context.Context) error { return h(ctx, messages) }, messages...)
 		}, cfg, batch)
 	})
 }
 
 func (q *Queue) run(ctx context.Context, cfg worker.Config, newWorker func(*run, worker.Config) (*worker.Worker, error)) error {
 	q.once.Do(q.create)
-	r := &run{Client: q.service.Client(nil), q: q, onEvent: cfg.OnEvent, hasSender: cfg.Sender != nil}
+	r := &run{Client: q.service.Client(nil), q: q, onEvent: cfg.OnEvent}
 	r.taking, r.endTaking = context.WithCancel(context.Background())
 	defer r.endTaking()
 	cfg.Queue, cfg.Sender, cfg.OnEvent = q.queue.URL, r, r.event
-	cfg.FailureThreshold = cmp.Or(cfg.FailureThreshold, -1)
+	cfg.FailureThreshold, cfg.RetryFor = cmp.Or(cfg.FailureThreshold, -1), cmp.Or(cfg.RetryFor, -1)
+	r.parks = cfg.RetryFor > 0
 	cfg.Logger = cmp.Or(cfg.Logger, slog.New(slog.DiscardHandler))
 	var err error
 	if r.worker, err = newWorker(r, cfg); err != nil {

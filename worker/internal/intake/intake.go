@@ -84,7 +84,6 @@ func New(cfg Config) *Intake {
 	in := &Intake{Config: cfg, Polls: streak.Streak{Calls: "polls", StaleAfter: pollStaleAfter}, over: make(chan struct{}), open: map[*poll]struct{}{}}
 	in.learned = learned{pace: pace{maxPolls: 1}, breaker: breaker{threshold: cfg.FailureThreshold}, lastPoll: time.Now()}
 	in.pollCtx, in.dropPolls = context.WithCancel(cfg.Stop.Settling)
-	in.Stop.After(in.Stop.Receiving, 0, in.endPolls)
 	in.Slots.Join()
 	return in
 }
@@ -93,6 +92,7 @@ func New(cfg Config) *Intake {
 func (in *Intake) Run() error {
 	defer close(in.over)
 	defer in.calls.Wait()
+	defer in.Stop.After(in.Stop.Receiving, 0, in.endPolls)
 	defer in.Slots.Leave()
 	if err := in.findQueue(); err != nil {
 		return err
