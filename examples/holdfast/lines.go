@@ -20,14 +20,23 @@ const (
 	maxLines = 100
 )
 
-var errTooLong = fmt.Errorf("it is longer than SQS's limit of %d bytes", maxMessage)
-
 // line is a line of input that is not blank, without its line ending.
 type line struct {
 	number  int // from 1
 	text    string
 	tooLong bool  // for any message, so text is empty
 	readErr error // in place of this line and the rest
+}
+
+// check returns why l is not one job, if the way in which it was read shows that.
+func (l line) check() error {
+	switch {
+	case l.tooLong:
+		return fmt.Errorf("it is longer than SQS's limit of %d bytes", maxMessage)
+	case strings.Contains(l.text, "\r"):
+		return errors.New("it has a carriage return inside, and may be several jobs: end each line with LF or CRLF, or give it as the BODY")
+	}
+	return nil
 }
 
 // readLines reads input in the background, until its end or ctx's.
@@ -44,7 +53,7 @@ func readLines(ctx context.Context, input io.Reader) <-chan line {
 				l.tooLong, text = true, nil
 			}
 			// Files that were joined each bring their byte-order mark.
-			l.text = strings.TrimPrefix(strings.TrimSuffix(strings.TrimSuffix(string(text), "\n"), "\r"), "\uFEFF")
+			l.text = strings.TrimPrefix(strings.TrimRight(string(text), "\r\n"), "\uFEFF")
 			if err != nil && !errors.Is(err, io.EOF) {
 				l.readErr = fmt.Errorf("reading standard input: %w", err)
 			} else if !l.tooLong && strings.TrimSpace(l.text) == "" {

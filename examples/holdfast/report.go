@@ -68,17 +68,18 @@ func (r statusReader) read(ctx context.Context) (report statusReport, err error)
 		return report, err
 	}
 	status, fleetErr := r.fleet.Status(ctx)
-	if fleetErr != nil {
-		return report, errors.Join(err, fleetErr)
-	}
-	report.Fleet = &fleetReport{
-		Name: r.fleetRef.String(), Desired: status.Desired, Machines: []machineReport{}, DeployingSince: status.DeployingSince.UTC(),
-		DeploymentWaitsFor: machineIDs(status.DeploymentWaitsFor()), ScaleInWaitsFor: machineIDs(status.ScaleInWaitsFor()),
-	}
+	f := &fleetReport{Name: r.fleetRef.String(), Desired: status.Desired, Machines: []machineReport{}}
 	for _, m := range status.Machines {
-		report.Fleet.Machines = append(report.Fleet.Machines, machineReport{m.ID, m.Release, m.State, m.Protected, m.Old})
+		f.Machines = append(f.Machines, machineReport{m.ID, m.Release, m.State, m.Protected, m.Old})
 	}
-	return report, err
+	if fleetErr == nil {
+		f.DeployingSince = status.DeployingSince.UTC()
+		f.DeploymentWaitsFor, f.ScaleInWaitsFor = machineIDs(status.DeploymentWaitsFor()), machineIDs(status.ScaleInWaitsFor())
+	}
+	if fleetErr == nil || len(f.Machines) > 0 {
+		report.Fleet = f
+	}
+	return report, errors.Join(err, fleetErr)
 }
 
 // countDead counts hidden dead letters too, since somebody may be listing them.

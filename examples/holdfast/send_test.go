@@ -72,6 +72,14 @@ func TestABadLineIsNamedAndStopsOnlyAFIFOGroup(t *testing.T) {
 	})
 }
 
+func TestInputThatIsNotAListOfJobsDoesNotPassInSilence(t *testing.T) {
+	inWorld(t, "jobs", func(w *world) {
+		assert.Equal(t, result{stderr: "holdfast: standard input has no jobs, so none was sent\n"}, w.pipe("\n", "send -queue jobs"))
+		assert.Contains(t, w.pipe("a\rb\r", "send -queue jobs").stderr, "line 1: it has a carriage return inside")
+		assert.Empty(t, left(w.queue))
+	})
+}
+
 func TestALineOverTheQueuesOwnLimitIsNamed(t *testing.T) {
 	inWorld(t, "jobs", func(w *world) {
 		small := w.sqs.Create("small", sqsemu.QueueConfig{MaxSize: 1024})

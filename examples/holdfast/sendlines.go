@@ -39,6 +39,9 @@ func (s *lineSender) sendAll(ctx context.Context, input io.Reader) error {
 		case len(some) == 0 && len(s.unsent) > 0:
 			return fmt.Errorf("sent %s; not sent: %s", count(s.sent, "job"), s.unsentLines())
 		case len(some) == 0:
+			if s.sent == 0 {
+				s.notef("standard input has no jobs, so none was sent")
+			}
 			return nil
 		}
 		if err := s.send(ctx, some); err != nil {
@@ -58,11 +61,7 @@ func (s *lineSender) send(ctx context.Context, lines []line) (stop error) {
 		}
 		s.lastLine = l.number
 		job := s.options.jobWith(l.text)
-		err := errTooLong
-		if !l.tooLong {
-			err = checkJob(ctx, s.queue, job)
-		}
-		if err == nil {
+		if err := cmp.Or(l.check(), checkJob(ctx, s.queue, job)); err == nil {
 			jobs, numbers = append(jobs, job), append(numbers, l.number)
 		} else if stop = s.skip([]int{l.number}, err); stop != nil {
 			break

@@ -91,10 +91,16 @@ func TestStatusNamesTheMachineThatALongJobKeeps(t *testing.T) {
 			fleet.Deploy(program)
 			time.Sleep(15 * time.Minute)
 			deploying := w.ok(status)
-			t.Log("\n" + deploying)
 			assert.Regexp(t, busy+` +workers?:1 \(old\) +\w+ +yes\n`, deploying)
 			assert.Contains(t, deploying, "A deployment began at 2000-01-01T00:05:00Z (15m0s ago), and waits for "+busy+".\n")
 			assert.Equal(t, []string{busy}, decodeLines[statusReport](w, w.ok(status+" -json"))[0].Fleet.DeploymentWaitsFor)
+
+			allow := w.cloud.Deny("autoscaling:DescribeScalingActivities", "ecs:GetTaskProtection")
+			partial := w.run(status)
+			allow()
+			assert.Equal(t, flags.ExitFailed, partial.code)
+			assert.Contains(t, partial.stdout, "IN FLIGHT")
+			assert.NotContains(t, partial.stdout, "waits for", "which it cannot know")
 
 			time.Sleep(30 * time.Minute)
 			w.queue.Send("another")

@@ -69,32 +69,28 @@ func RefreshingSince(r types.InstanceRefresh) time.Time {
 }
 
 // Status lists the group's instances, without its warm pool.
+// If it can read the group but not its refresh, it returns the instances with the error, and none is Old.
 func (g Group) Status(ctx context.Context) (Status, error) {
 	described, err := g.Describe(ctx, true)
 	if err != nil {
 		return Status{}, err
 	}
 	refresh, err := g.LastRefresh(ctx)
-	if err != nil {
-		return Status{}, err
-	}
 	status := Status{Desired: int(aws.ToInt32(described.DesiredCapacity)), DeployingSince: RefreshingSince(refresh)}
 	deploying := !status.DeployingSince.IsZero()
 	var launches map[string]time.Time
 	if deploying {
-		if launches, err = g.launchesSince(ctx, status.DeployingSince); err != nil {
-			return Status{}, err
-		}
+		launches, err = g.launchesSince(ctx, status.DeployingSince)
 	}
 	for _, i := range described.Instances {
 		id := aws.ToString(i.InstanceId)
 		status.Machines = append(status.Machines, Machine{
 			ID: id, Release: release(i), State: string(i.LifecycleState), Protected: aws.ToBool(i.ProtectedFromScaleIn),
-			Old: deploying && replaces(refresh, i, launches[id]), InHook: i.LifecycleState == types.LifecycleStateTerminatingWait,
+			Old: deploying && err == nil && replaces(refresh, i, launches[id]), InHook: i.LifecycleState == types.LifecycleStateTerminatingWait,
 		})
 	}
 	slices.SortFunc(status.Machines, byID)
-	return status, nil
+	return status, err
 }
 
 // launchesSince returns when each instance that is newer than start was launched.

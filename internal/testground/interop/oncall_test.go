@@ -17,6 +17,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/autoscaling"
+	"github.com/aws/aws-sdk-go-v2/service/ecs"
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -45,7 +46,7 @@ func TestTheOnCallCommand(t *testing.T) {
 		"FollowsAJobToTheEnd":        followsAJobToTheEnd,
 		"LosesNothingToAKill":        losesNothingToAKill,
 		"ReleasesWhenItsReaderQuits": releasesWhenItsReaderQuits,
-		"ShowsAGroup":                showsAGroup,
+		"ShowsFleets":                showsFleets,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -176,7 +177,7 @@ func releasesWhenItsReaderQuits(l onCallLab) {
 	assert.Equal(l.t, 20, l.visible(l.dead))
 }
 
-func showsAGroup(l onCallLab) {
+func showsFleets(l onCallLab) {
 	groups := autoscaling.NewFromConfig(l.aws)
 	_, err := groups.CreateLaunchConfiguration(l.t.Context(), &autoscaling.CreateLaunchConfigurationInput{
 		LaunchConfigurationName: new("release-1"), ImageId: new("ami-12c6146b"), InstanceType: new("t3.micro"),
@@ -187,5 +188,13 @@ func showsAGroup(l onCallLab) {
 		MinSize: new(int32(1)), MaxSize: new(int32(1)), NewInstancesProtectedFromScaleIn: new(true),
 	})
 	require.NoError(l.t, err)
-	assert.Regexp(l.t, `i-\w+ +release-1 +InService +yes\n`, l.run("status -asg workers", ""))
+	out, _ := l.command("status -asg workers").Output() // which fails after that, since moto has no DescribeInstanceRefreshes
+	assert.Regexp(l.t, `i-\w+ +release-1 +InService +yes\n`, string(out))
+
+	services := ecs.NewFromConfig(l.aws)
+	_, err = services.CreateCluster(l.t.Context(), &ecs.CreateClusterInput{ClusterName: new("prod")})
+	require.NoError(l.t, err)
+	_, err = services.CreateService(l.t.Context(), &ecs.CreateServiceInput{Cluster: new("prod"), ServiceName: new("worker"), DesiredCount: new(int32(2))})
+	require.NoError(l.t, err)
+	assert.Contains(l.t, l.run("status -ecs prod/worker", ""), "The service prod/worker has 0 machines, and wants 2.") // moto starts no tasks
 }
