@@ -101,7 +101,7 @@ func TestAFIFOGroupKeepsItsOrderAndStopsAtAMessageThatStays(t *testing.T) {
 			long = append(long, fmt.Sprint("go ", i))
 			w.dead.SendMessage(sqsemu.Message{Body: long[i], GroupID: "long"})
 		}
-		w.dead.SendMessage(sqsemu.Message{Body: "go first", GroupID: "short"})
+		moves := w.dead.SendMessage(sqsemu.Message{Body: "go first", GroupID: "short"})
 		stays := w.dead.SendMessage(sqsemu.Message{Body: "stay", GroupID: "short"})
 		w.dead.SendMessage(sqsemu.Message{Body: "go last", GroupID: "short"})
 		var lost atomic.Bool
@@ -112,6 +112,7 @@ func TestAFIFOGroupKeepsItsOrderAndStopsAtAMessageThatStays(t *testing.T) {
 		r := w.run("dead redrive -queue jobs.fifo -match go")
 		assert.Equal(t, result{flags.ExitOK, "Sent 26 messages back to jobs.fifo.\n", r.stderr}, r)
 		assert.Contains(t, r.stderr, `group "short" stops at message `+stays)
+		w.queue.SendMessage(sqsemu.Message{Body: "dropped", GroupID: "short", DeduplicationID: moves})
 		groups := map[string][]string{}
 		for _, f := range w.queue.Fates() {
 			groups[f.GroupID] = append(groups[f.GroupID], f.Body)
