@@ -160,6 +160,8 @@ func (k *apiServer) RoundTrip(r *http.Request) (*http.Response, error) {
 		return failure(fault), nil
 	case !slices.ContainsFunc(slices.Collect(maps.Values(k.accounts)), func(a fstest.MapFS) bool { return string(a["token"].Data) == token }):
 		return failure(http.StatusUnauthorized), nil
+	case r.URL.Query().Has("watch") && r.FormValue("resourceVersion") != "0": // as a real server answers in a quiet cluster
+		return failure(http.StatusGatewayTimeout), nil
 	case call == "GET nodes" && r.FormValue("fieldSelector") == "metadata.name=node":
 		return watch(k, r, func() kube.Node { return k.node }), nil
 	case call == "GET replicasets" && r.FormValue("fieldSelector") == "metadata.name=set":

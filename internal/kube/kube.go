@@ -161,7 +161,10 @@ func call[Reply any](ctx context.Context, c *Client, method, path string, query 
 // watch calls seen with the named object as it is, and again at each change. It returns
 // nil when the server ends the watch, which it does about once an hour.
 func watch[Object any](ctx context.Context, c *Client, path, name string, seen func(Object)) error {
-	body, err := c.open(ctx, http.MethodGet, path, url.Values{"watch": {"1"}, "fieldSelector": {"metadata.name=" + name}}, nil)
+	// Version 0 begins with what the server has cached. Without it the server waits for its cache to
+	// reach etcd's newest revision, which in a quiet cluster may never happen, and then answers 504.
+	query := url.Values{"watch": {"1"}, "resourceVersion": {"0"}, "fieldSelector": {"metadata.name=" + name}}
+	body, err := c.open(ctx, http.MethodGet, path, query, nil)
 	if err != nil {
 		return err
 	}

@@ -38,7 +38,7 @@ type event struct {
 
 // watchPods plays the scheduler and the kubelet for the namespace, until ctx ends.
 func (f *fleet) watchPods(ctx context.Context) error {
-	body, err := f.open(ctx, f.adminToken, "GET "+f.podsPath()+"?watch=1", "")
+	body, err := f.open(ctx, f.adminToken, "GET "+f.podsPath()+"?watch=1&resourceVersion=0", "")
 	if err != nil {
 		return err
 	}
