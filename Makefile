@@ -44,9 +44,9 @@ lint: ## type checks and the linter on every module, and builds for Windows and 
 	for m in $(MODULES); do (cd $$m && go build -o /dev/null ./... && go vet -tags interop,adopt,compat,kubernetes ./... && go mod tidy -diff && golangci-lint run) || exit 1; done
 	for os in windows darwin; do GOOS=$$os go vet ./... && GOOS=$$os go vet -C worker/otelworker ./... || exit 1; done
 
-compat: ## nothing that a release had is gone: API, flags and variables
+compat: ## each break since the last release is in docs/changelog.md, and copies resume both ways
 	$(call need,apidiff)
-	go test -count 1 -timeout 30m -tags compat ./internal/testground/compat $(ARGS)
+	go test -count 1 -timeout 30m -tags compat -v ./internal/testground/compat $(ARGS)
 
 interop: ## against moto and AWS's metadata mock, which the tests start and stop; and docs/first-run.md
 	$(call need,moto_server)

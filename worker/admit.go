@@ -79,7 +79,7 @@ func (j *job) protect() {
 			j.whyUnprotected = fmt.Errorf("the message is on its last receive: %w", refusal)
 		}
 	}
-	if (refusal != nil || j.stop.Begun()) && !j.announced && j.stop.Handlers.Err() == nil {
+	if (refusal != nil || j.stop.Begun()) && j.stop.Handlers.Err() == nil {
 		j.handBack(verdict{reason: fate.Unstarted, cause: cmp.Or(refusal, ErrShutdown)})
 	}
 }

@@ -1,23 +1,17 @@
 package worker
 
 import (
-	"context"
-	"log/slog"
 	"slices"
 	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/worker/internal/fate"
 	"github.com/holdfast/holdfast/worker/internal/queue"
 	"github.com/holdfast/holdfast/worker/internal/settle"
 	"github.com/holdfast/holdfast/worker/internal/slots"
 )
-
-// againAfter is the wait between calls of a handler that cannot start its job yet.
-const againAfter = 5 * time.Second
 
 // job is the work of one slot: a message, or a batch of them. One goroutine takes it along its path.
 type job struct {
@@ -97,6 +91,9 @@ func (j *job) dropUnrunnable() {
 func (j *job) dropLost() {
 	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool {
 		lost := m.Lease.Lost()
+		if lost && j.announced {
+			j.about(m).event(EventInterrupted, 0, ErrLeaseLost)
+		}
 		if lost {
 			j.drop(m, ErrLeaseLost)
 		}
@@ -150,69 +147,11 @@ func (j *job) outlive(c *call) bool {
 	return false
 }
 
-// conclude acts on what the handler returned.
-func (j *job) conclude(c *call) {
-	defer c.cancel(nil)
-	first := c.messages[0]
-	progressed := first.IsNew(c.state)
-	if c.state != nil {
-		first.Checkpoint = c.state
-	}
-	if c.results[0].isAgain && j.batch.Size == 0 {
-		j.waitToCallAgain(c)
-		return
-	}
-	abandoned := !j.announced
-	j.announced = false
-	if c.agreedToMove(c.results[0]) && !abandoned {
-		j.about(first).event(EventInterrupted, c.took, c.results[0].err)
-		j.messages, j.stayedFrom = c.messages, c.began // unless it goes
-		j.handBack(verdict{reason: fate.Interrupted, cause: c.results[0].err, progressed: progressed, stayWhile: c.ctx})
-		return
-	}
-
-	verdicts := make([]verdict, len(c.messages))
-	for i := range verdicts {
-		if verdicts[i] = c.judge(i, c.results[i], progressed); abandoned {
-			verdicts[i].event = "" // EventAbandoned was its last
-		}
-	}
-	j.tellIntake(c, verdicts)
-	settleAll := func() {
-		forEach(c.messages, func(i int, m *settle.Message) {
-			if j.settle(m, verdicts[i], j.unprotect) && c.results[i].err == nil {
-				c.cleanUp()
-			}
-		})
-	}
-	if len(j.messages) > 0 {
-		j.settling.Go(settleAll)
-		return
-	}
-	j.freeSlot()
-	settleAll()
-}
-
-// waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
-func (j *job) waitToCallAgain(c *call) {
-	m := c.messages[0]
-	j.messages = c.messages
-	backoff.Sleep(j.stop.Until(j.stop.Receiving), againAfter)
-	v := verdict{reason: fate.Unstarted, cause: c.results[0].err, event: EventInterrupted, err: c.results[0].err, took: c.took}
-	switch {
-	case m.Lease.Lost() || j.stop.Handlers.Err() != nil || time.Until(m.HiddenUntilAtMost) < twelveHourNotice:
-		v.reason = fate.Interrupted
-	case j.stop.Begun():
-	case j.protection.waitedFor() && j.intake.State().Polls == 0:
-		v.stayWhile = j.stop.Receiving
-	default:
-		return
-	}
-	j.handBack(v)
-}
-
 // handBack gives each waiting message its fate, and leaves in the job those whose fate is to run.
 func (j *job) handBack(v verdict) {
+	if j.announced {
+		v.event, v.err = EventInterrupted, v.cause
+	}
 	forEach(j.messages, func(i int, m *settle.Message) {
 		if f := j.place(m, v); f.Action != fate.Run {
 			j.messages[i] = nil
@@ -241,15 +180,4 @@ func forEach(messages []*settle.Message, f func(int, *settle.Message)) {
 		calls.Go(func() error { f(i, m); return nil })
 	}
 	_ = calls.Wait() // none fails
-}
-
-// cleanUp runs what adapters left for after the delete.
-func (c *call) cleanUp() {
-	for _, f := range c.cleanUps {
-		ctx, cancel := context.WithTimeout(c.stop.Settling, queue.CallTimeout)
-		if err := f(ctx); err != nil {
-			c.report.jobLog.Warn("cleaning up after a finished job failed", slog.Any("error", err), slog.String("message_id", c.messages[0].ID))
-		}
-		cancel()
-	}
 }

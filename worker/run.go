@@ -92,22 +92,3 @@ func (r *run) close() {
 	r.queue.Close()
 	r.report.flush()
 }
-
-// Stopping returns a channel that is closed when the worker running this handler
-// begins to stop or drain. The job may go on until [StopDeadline], or checkpoint
-// and return [ErrShutdown]. Outside a handler the channel is nil, which never closes.
-func Stopping(ctx context.Context) <-chan struct{} {
-	if c, ok := callOf(ctx); ok {
-		return c.stop.Receiving.Done()
-	}
-	return nil
-}
-
-// StopDeadline returns when a stop or drain will cancel this handler, if one is
-// under way and has a deadline. A later call may return an earlier time.
-func StopDeadline(ctx context.Context) (time.Time, bool) {
-	if c, ok := callOf(ctx); ok {
-		return c.stop.Deadline()
-	}
-	return time.Time{}, false
-}

@@ -60,28 +60,31 @@ func (r *run) place(m *settle.Message, v verdict) fate.Fate {
 	} else if v.reason == fate.Deferred || v.progressed {
 		m.LastError = ""
 	}
-	c, lastError := r.caseOf(m, v, m.Checkpoint), m.LastError
-	if r.stop.Begun() {
-		c.OwnPollsEnd = r.intake.PollsEnd()
-	}
+	lastError := m.LastError // since another goroutine may have m once it is kept
 
 	var obstacles []error
+	var triedCopy, triedKeep, triedDeadLetter bool
 	for {
-		c.Now, c.CanStay = time.Now(), v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay)
+		var pollsEnd time.Time
+		if r.stop.Begun() {
+			pollsEnd = r.intake.PollsEnd()
+		}
+		c := r.caseOf(m, v, m.Checkpoint)
+		c.CanCopy, c.CanKeep, c.CanSendToDeadLetters, c.OwnPollsEnd = c.CanCopy && !triedCopy, c.CanKeep && !triedKeep, !triedDeadLetter, pollsEnd
 		f := fate.Decide(c)
 		var err error
 		switch f.Action {
 		case fate.Copy:
-			c.CanCopy, err = false, r.settler.Copy(m, f)
+			triedCopy, err = true, r.settler.Copy(m, f)
 		case fate.DeadLetter:
 			if v.reason != fate.Rejected {
-				v.cause, v.err = errWouldExpire, cmp.Or(v.err, errWouldExpire)
+				v.cause = errWouldExpire
 			}
-			if c.CanSendToDeadLetters, err = false, r.settler.DeadLetter(m, reasonText(v.cause)); err != nil {
+			if triedDeadLetter, err = true, r.settler.DeadLetter(m, reasonText(v.cause)); err != nil {
 				err = fmt.Errorf("to the dead-letter queue: %w", err)
 			}
 		case fate.Keep:
-			if c.CanKeep = r.settler.Keep(m, f); !c.CanKeep {
+			if triedKeep = true; !r.settler.Keep(m, f) {
 				continue
 			}
 			r.slots.Wake()
@@ -101,14 +104,15 @@ func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte) fate.Case 
 		Rules: r.rules(), Message: m.Message, Reason: v.reason, Now: time.Now(), Jitter: 1 - rand.Float64()/2,
 		Delay: v.delay, OwnBackoff: v.ownBackoff, LastAttempt: v.lastAttempt,
 		HasCheckpoint: checkpoint != nil, Stored: m.Stored, Progressed: v.progressed, Unsaved: m.Unsaved(checkpoint),
-		CanCopy: r.settler.WhyNeverCopy() == nil, CanKeep: !r.stop.Begun(), CanSendToDeadLetters: true,
+		CanCopy: r.settler.WhyNeverCopy() == nil, CanKeep: !r.stop.Begun(),
+		CanStay:    v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay),
 		OverBudget: state.OverBudget, RecentFailure: state.RecentFailure, StopBegan: r.stop.Began(),
 	}
 }
 
 // reportFate tells of the handler's result, of what stood in the way of a better fate, and of the fate.
 func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, lastError string, obstacles []error) {
-	if f.Action != fate.Run || v.reason != fate.Unstarted {
+	if f.Action != fate.Run {
 		about.report(Event{Kind: v.event, Duration: v.took, Err: v.err, NextRun: f.NextRun})
 	}
 	for _, err := range obstacles {

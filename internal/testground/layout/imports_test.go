@@ -46,11 +46,38 @@ func TestTheThreeCorePackagesStandAloneOnTheSDK(t *testing.T) {
 			assert.True(t, slices.Contains(allowed, mod) || strings.HasPrefix(mod, sdk+"/internal/"), "%s depends on %s", name, pkg)
 
 			if own, ok := strings.CutPrefix(pkg, module+"/"); ok && own != name {
-				shared := strings.HasPrefix(own, "internal/") && !strings.HasPrefix(own, "internal/testground/")
+				shared := strings.HasPrefix(own, "internal/") && !strings.HasPrefix(own, "internal/testground/") && !strings.HasPrefix(own, "internal/emulator") ||
+					strings.HasPrefix(own, name+"/internal/")
 				assert.True(t, shared, "%s depends on %s", name, own)
 			}
 		}
 	}
+}
+
+// workerLayers has the packages under worker/internal, each above all that it may import.
+var workerLayers = []string{"intake", "slots", "settle", "lease", "fate", "queue", "stop", "streak"}
+
+func TestTheWorkersPackagesImportOneWay(t *testing.T) {
+	const prefix = module + "/worker/internal/"
+	var found []string
+	for line := range strings.Lines(command(t, root, nil, "go", "list", "-f", `{{.ImportPath}} {{join .Imports " "}}`, "./worker/internal/...")) {
+		paths := strings.Fields(line)
+		name := strings.TrimPrefix(paths[0], prefix)
+		found = append(found, name)
+		for _, path := range paths[1:] {
+			if strings.HasPrefix(path, module+"/worker") {
+				assert.Contains(t, workerLayers[slices.Index(workerLayers, name)+1:], strings.TrimPrefix(path, prefix), "%s imports %s", name, path)
+			}
+			if name == "fate" {
+				assert.Contains(t, []string{"math", "time", prefix + "queue"}, path, "a fate needs no lock, call or chance")
+			}
+		}
+	}
+	assert.ElementsMatch(t, workerLayers, found)
+}
+
+func TestNoPublicPackageImportsTheTestGround(t *testing.T) {
+	assert.NotContains(t, command(t, root, nil, "go", "list", "-deps", "./worker/...", "./protect/...", "./lifecycle/..."), "/internal/testground")
 }
 
 func TestTheMainModuleHasNoReplaceAndNoHeavyDependency(t *testing.T) {

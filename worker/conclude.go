@@ -1,0 +1,141 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/intake"
+	"github.com/holdfast/holdfast/worker/internal/settle"
+)
+
+// againAfter is the wait between calls of a handler that cannot start its job yet.
+const againAfter = 5 * time.Second
+
+// conclude acts on what the handler returned.
+func (j *job) conclude(c *call) {
+	defer c.cancel(nil)
+	first := c.messages[0]
+	progressed := first.IsNew(c.state)
+	if c.state != nil {
+		first.Checkpoint = c.state
+	}
+	if c.results[0].isAgain && j.batch.Size == 0 {
+		j.waitToCallAgain(c)
+		return
+	}
+	abandoned := !j.announced
+	j.announced = false
+	if c.agreedToMove(c.results[0]) && !abandoned {
+		j.about(first).event(EventInterrupted, c.took, c.results[0].err)
+		j.messages, j.stayedFrom = c.messages, c.began // unless it goes
+		j.handBack(verdict{reason: fate.Interrupted, cause: c.results[0].err, progressed: progressed, stayWhile: c.ctx})
+		return
+	}
+
+	verdicts := make([]verdict, len(c.messages))
+	for i := range verdicts {
+		if verdicts[i] = c.judge(i, c.results[i], progressed); abandoned {
+			verdicts[i].event = "" // EventAbandoned was its last
+		}
+	}
+	j.tellIntake(c, verdicts)
+	settleAll := func() {
+		forEach(c.messages, func(i int, m *settle.Message) {
+			if j.settle(m, verdicts[i], j.unprotect) && c.results[i].err == nil {
+				c.cleanUp()
+			}
+		})
+	}
+	if len(j.messages) > 0 {
+		j.settling.Go(settleAll)
+		return
+	}
+	j.freeSlot()
+	settleAll()
+}
+
+// waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
+func (j *job) waitToCallAgain(c *call) {
+	j.messages, j.stayedFrom = c.messages, time.Time{}
+	backoff.Sleep(j.stop.Receiving, againAfter)
+	v := verdict{reason: fate.Unstarted, cause: c.results[0].err, took: c.took}
+	switch {
+	case time.Until(j.messages[0].HiddenUntilAtMost) < twelveHourNotice:
+		v.reason = fate.Interrupted
+	case j.stop.Begun():
+	case j.protection.waitedFor() && j.intake.State().Polls == 0:
+		v.stayWhile = j.stop.Receiving
+	default:
+		return
+	}
+	if j.handBack(v); len(j.messages) > 0 && j.stop.Begun() {
+		backoff.Sleep(j.stop.Handlers, againAfter)
+	}
+}
+
+// agreedToMove reports whether the handler was told to move, and returned for that.
+func (c *call) agreedToMove(r result) bool {
+	return c.toldToMove && r.isShutdown && r.choice == noChoice
+}
+
+// classify says what a result means for m, given the cause of any cancellation.
+func (c *call) classify(m *settle.Message, r result, cancelled error, progressed bool) (fate.Reason, EventKind) {
+	switch {
+	case r.err == nil:
+		return fate.Finished, EventSucceeded
+	case r.choice == discard:
+		return fate.Finished, EventDiscarded
+	case r.choice == deadLetter:
+		return fate.Rejected, EventFailed
+	case r.choice == later:
+		return fate.Deferred, EventDeferred
+	case r.choice == retryAfter:
+	case errors.Is(cancelled, ErrShutdown), c.agreedToMove(r), r.isShutdown && c.stop.Begun(),
+		errors.Is(cancelled, context.DeadlineExceeded) && c.twelveHours && progressed,
+		errors.Is(cancelled, ErrLeaseLost) && !m.Lease.Lost(): // the lease was another message's in its batch
+		return fate.Interrupted, EventInterrupted
+	}
+	return fate.Failed, EventFailed
+}
+
+// judge turns the ith message's result into a verdict.
+func (c *call) judge(i int, r result, progressed bool) verdict {
+	v := verdict{cause: r.err, err: r.err, took: c.took, delay: r.delay, ownBackoff: r.choice == retryAfter, lastAttempt: c.lastAttempt[i], progressed: progressed}
+	if r.err != nil && c.cancelled != nil && !errors.Is(r.err, c.cancelled) { // a handler's own error often leaves out why it was cancelled
+		if v.cause = fmt.Errorf("%w: %w", c.cancelled, r.err); errors.Is(c.cancelled, ErrStalled) {
+			v.err = v.cause
+		}
+	}
+	if v.reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed); v.event == EventFailed && !v.ownBackoff {
+		v.delay, v.ownBackoff = c.backoff(c.given[i], v.err)
+	}
+	return v
+}
+
+// tellIntake says how a call went, before its slot is given to another job.
+func (r *run) tellIntake(c *call, verdicts []verdict) {
+	sum := intake.Result{Took: c.took}
+	for i, m := range c.messages {
+		sum.Retry, sum.Parked = sum.Retry || m.ReceiveCount() > 1, sum.Parked || !m.FailingSince.IsZero()
+		switch v := verdicts[i]; {
+		case v.err == nil:
+			sum.Succeeded = true
+		case v.reason == fate.Failed && !m.Lease.Lost(): // which would say nothing of the handler
+			if sum.Err = v.err; m.Failures == 0 && m.Receives == 1 {
+				sum.FirstFailures++
+			}
+		case v.reason == fate.Finished:
+			sum.Discarded = true
+		}
+	}
+	switch change := r.intake.Finished(sum); {
+	case change.Opened:
+		r.report.event(Event{Kind: EventBreakerOpened, Err: change.Err})
+	case change.Closed:
+		r.report.event(Event{Kind: EventBreakerClosed, Duration: change.OpenFor, Err: change.Err})
+	}
+}
