@@ -1,15 +1,18 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/internal/flags/scaleflags"
+	"github.com/holdfast/holdfast/internal/setting"
 	"github.com/holdfast/holdfast/worker/scaling"
 )
 
@@ -30,6 +33,7 @@ func (a app) check() *cli.Command {
 			flags.Switch("direct", &o.check.Direct, "the direct scaler sizes this fleet, not a policy"),
 			flags.Value("longest-job", &o.check.LongestJob, flags.Duration, "the `TIME` that a termination hook must outlast"),
 			flags.Value("shutdown-grace", &o.check.ShutdownGrace, flags.Delay, "the workers' ShutdownGrace, a `TIME` (default: the task definition's, or 20s)"),
+			flags.Value("retry-for", &o.check.RetryFor, retryTime, "the workers' RetryFor, a `TIME`, or off (default: the task definition's, or 1h)"),
 			flags.Value("termination-hook", &o.check.TerminationHook, flags.Text, "the `NAME` of the termination hook that workers answer (default: holdfast)"),
 			flags.Value("launch-hook", &o.check.LaunchHook, flags.Text, "the `NAME` of the launch hook that workers answer (default: holdfast-launch)"),
 			flags.Switch("strict", &o.strict, "fail on warnings too"),
@@ -37,6 +41,15 @@ func (a app) check() *cli.Command {
 		),
 		Action: action(&o.config, func(ctx context.Context) error { return a.printFindings(ctx, o) }),
 	}
+}
+
+// retryTime takes off and zero as the library's negative time, as holdfast-run does.
+func retryTime(text string) (time.Duration, error) {
+	if on, err := flags.Bool(text); err == nil && !on {
+		return -1, nil
+	}
+	d, err := setting.Duration(text)
+	return cmp.Or(d, -1), err
 }
 
 func (a app) printFindings(ctx context.Context, o checkOptions) error {

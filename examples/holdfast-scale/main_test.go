@@ -177,6 +177,8 @@ func TestExitCodesTellTheOutcomesApart(t *testing.T) {
 		expect("policy"+sized+"-apply", flags.ExitOK, "The policy is in place")
 		expect("check"+sized+"-shutdown-grace 0s", flags.ExitOK, "No findings.")
 		expect("check"+sized+"-json", flags.ExitOK, `{"findings":[]}`)
+		expect("check"+sized+"-retry-for 4d", flags.ExitOK, "warning [retention]")
+		expect("check"+sized+"-retry-for off", flags.ExitOK, "No findings.")
 		expect("run"+sized, flags.ExitFailed, "dynamic scaling policy")
 		expect("check"+sized+"-termination-hook drain", flags.ExitOK, "warning [termination-hook]")
 		expect("check"+sized+"-termination-hook drain -strict", exitFindings, "did not pass")

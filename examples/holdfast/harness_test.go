@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"log/slog"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -18,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator/dynamoemu"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }
@@ -68,6 +70,14 @@ func (w *world) ok(line string, args ...string) string {
 	r := w.run(line, args...)
 	require.Equal(w, result{stdout: r.stdout}, r)
 	return r.stdout
+}
+
+// work runs a worker until the test ends.
+func (w *world) work(cfg worker.Config, handle worker.Handler) {
+	cfg.Queue, cfg.Logger = w.queue.Name, slog.New(slog.DiscardHandler)
+	running, err := worker.New(w.sqs.Client(nil), handle, cfg)
+	require.NoError(w, err)
+	w.cloud.Go(func(ctx context.Context) { _ = running.Run(ctx) })
 }
 
 // interruptAfter presses Ctrl-C after d.

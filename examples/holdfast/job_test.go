@@ -3,7 +3,6 @@ package main
 import (
 	"context"
 	"errors"
-	"log/slog"
 	"strings"
 	"testing"
 	"time"
@@ -17,23 +16,20 @@ import (
 	"github.com/holdfast/holdfast/worker/track"
 )
 
-// work runs a tracked worker until the test ends.
-func (w *world) work(name string, cfg worker.Config, handle worker.Handler) {
+// workTracked runs a tracked worker until the test ends.
+func (w *world) workTracked(name string, cfg worker.Config, handle worker.Handler) {
 	store, err := trackstore.Open("dynamodb:table", w.cloud.Config())
 	require.NoError(w, err)
 	tracker, err := track.New(store, track.Config{Name: name})
 	require.NoError(w, err)
-	cfg.Queue, cfg.Logger = w.queue.Name, slog.New(slog.DiscardHandler)
-	running, err := worker.New(w.sqs.Client(nil), tracker.Handler(handle), cfg)
-	require.NoError(w, err)
-	w.cloud.Go(func(ctx context.Context) { _ = running.Run(ctx) })
+	w.work(cfg, tracker.Handler(handle))
 }
 
 func TestAJobIsShownAndCancelledByItsKey(t *testing.T) {
 	const job = " -queue jobs -track dynamodb:table "
 	inWorld(t, "jobs", func(w *world) {
 		w.queue.SetRedrive(5, w.dead)
-		w.work("jobs", worker.Config{Concurrency: 2}, func(ctx context.Context, m *worker.Message) error {
+		w.workTracked("jobs", worker.Config{Concurrency: 2}, func(ctx context.Context, m *worker.Message) error {
 			if m.Body == "long" {
 				<-ctx.Done()
 			}
@@ -62,7 +58,7 @@ func TestAJobIsShownAndCancelledByItsKey(t *testing.T) {
 
 func TestTheTrackerKnowsAReasonThatTheMessageDoesNotCarry(t *testing.T) {
 	inWorld(t, "jobs", func(w *world) {
-		w.work("renders", worker.Config{NoCopies: true, RetryFor: -1}, func(_ context.Context, m *worker.Message) error { return errors.New("cannot " + m.Body) })
+		w.workTracked("renders", worker.Config{NoCopies: true, RetryFor: -1}, func(_ context.Context, m *worker.Message) error { return errors.New("cannot " + m.Body) })
 		w.ok("send -queue jobs paint")
 		w.queue.Send("draw") // with no key
 		time.Sleep(5 * time.Minute)

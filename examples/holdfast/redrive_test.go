@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"net/http"
@@ -18,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/flags"
+	"github.com/holdfast/holdfast/worker"
 )
 
 func TestRedriveKeepsTheJobAndClearsItsFailure(t *testing.T) {
@@ -42,6 +44,36 @@ func TestRedriveKeepsTheJobAndClearsItsFailure(t *testing.T) {
 		assert.Equal(t, kept, got.Attributes)
 		assert.Equal(t, []string{"render", "tenant", "Root=1"}, []string{got.Body, got.GroupID, got.TraceHeader})
 	})
+}
+
+func TestAWorkersDeadLetterComesBackWithItsCheckpointAndItsRetries(t *testing.T) {
+	errDown := errors.New("the database is down")
+	for _, failure := range []error{errDown, worker.DeadLetter(errDown)} {
+		inWorld(t, "jobs", func(w *world) {
+			w.queue.SetRedrive(3, w.dead)
+			repaired, finished := time.Now().Add(3*time.Hour+30*time.Minute), make(chan string, 1)
+			w.work(worker.Config{}, func(ctx context.Context, m *worker.Message) error {
+				switch {
+				case m.Checkpoint == nil:
+					return errors.Join(worker.Checkpoint(ctx, []byte("row 7")), errDown)
+				case time.Since(repaired) < -time.Hour:
+					return failure
+				case time.Since(repaired) < 0:
+					return errDown
+				}
+				finished <- m.ID + " from " + string(m.Checkpoint)
+				return nil
+			})
+			id, sent := w.queue.Send("export"), time.Now().UTC()
+			time.Sleep(3 * time.Hour)
+			assert.Equal(t, []letter{{ID: id, Sent: sent, Reason: errDown.Error(), Body: "export"}}, decodeLines[letter](w, w.ok("dead list -queue jobs -json")))
+
+			w.ok("dead redrive -queue jobs -id " + id)
+			time.Sleep(time.Hour) // it fails for half of that
+			require.Len(t, finished, 1)
+			assert.Equal(t, id+" from row 7", <-finished)
+		})
+	}
 }
 
 func TestRedriveMovesOnlyWhatIsChosen(t *testing.T) {

@@ -105,7 +105,7 @@ func (a app) send(ctx context.Context, o sendOptions, args []string) error {
 	}
 	keys, err := p.Send(ctx, o.jobWith(body))
 	if err != nil {
-		return fmt.Errorf("the job was not sent: %w", plain(err))
+		return fmt.Errorf("SQS did not confirm the job: %w", plain(err))
 	}
 	return a.printf("%s", keys[0])
 }

@@ -46,11 +46,11 @@ func TestSendTakesLinesAsEditorsSaveThem(t *testing.T) {
 		inWorld(t, "jobs.fifo", func(w *world) {
 			r := w.pipe(input, "send -queue jobs.fifo -group g")
 			require.Equal(t, []string{"é", " b"}, left(w.queue), "%q", input)
-			var keys string
+			var keys strings.Builder
 			for _, f := range w.queue.Fates() {
-				keys += attribute.Text(f.Attributes, attribute.Key) + "\n"
+				fmt.Fprintln(&keys, attribute.Text(f.Attributes, attribute.Key))
 			}
-			assert.Equal(t, result{stdout: keys}, r)
+			assert.Equal(t, result{stdout: keys.String()}, r)
 		})
 	}
 }
