@@ -4,17 +4,22 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"log/slog"
 	"net"
 	"net/http"
 	"net/http/httptest"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
 )
@@ -143,4 +148,38 @@ func TestCredentialsInTheURLReachTheServer(t *testing.T) {
 	requireDone(t, post(t, strings.Replace(server.URL, "//", "//user:password@", 1)+"/jobs?token=t"), body("job"))
 	user, password, _ := got.BasicAuth()
 	assert.Equal(t, "user password /jobs?token=t", user+" "+password+" "+got.RequestURI)
+}
+
+// slowServer takes a quarter of an hour over each request, and goes on if its client hangs up.
+type slowServer struct{ requests atomic.Int32 }
+
+func (s *slowServer) RoundTrip(r *http.Request) (*http.Response, error) {
+	s.requests.Add(1)
+	select {
+	case <-time.After(15 * time.Minute):
+		return &http.Response{StatusCode: http.StatusOK, Body: http.NoBody}, nil
+	case <-r.Context().Done():
+		return nil, r.Context().Err()
+	}
+}
+
+func TestPostThatTimesOutIsNotRetriedWhileItRuns(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var server slowServer
+		h, err := adapt.Post("http://127.0.0.1:1", adapt.HTTPConfig{Transport: &server})
+		require.NoError(t, err)
+		service := sqsemu.New(emulator.New())
+		q := service.Create("jobs", sqsemu.QueueConfig{})
+		id := q.Send("job")
+		w, err := worker.New(service.Client(nil), h, worker.Config{
+			Queue: q.URL, Concurrency: 3, JobTimeout: time.Minute, Logger: slog.New(slog.DiscardHandler),
+		})
+		require.NoError(t, err)
+
+		ctx, cancel := context.WithTimeout(t.Context(), time.Hour)
+		defer cancel()
+		require.NoError(t, w.Run(ctx))
+		assert.EqualValues(t, 1, server.requests.Load())
+		assert.Equal(t, sqsemu.Deleted, q.Fate(id).State)
+	})
 }

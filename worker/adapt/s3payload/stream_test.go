@@ -8,6 +8,7 @@ import (
 	"net/http/httptest"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +16,7 @@ import (
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
 	"github.com/holdfast/holdfast/worker/adapt/s3payload"
+	"github.com/holdfast/holdfast/worker/workertest"
 )
 
 func TestCancelledPostStillGetsItsWholePayload(t *testing.T) {
@@ -44,5 +46,24 @@ func TestPayloadThatIsNoTextIsNamedAsSuch(t *testing.T) {
 		"{\"city\":\"Z\xfcrich\"}": "it is not UTF-8 text",
 	} {
 		assert.ErrorContains(t, handler(t, holding("k", content), s3payload.Config{}, typed)(t.Context(), message()), cause)
+	}
+}
+
+func TestJobThatIsPutOffNeedNotReadItsStream(t *testing.T) {
+	for _, c := range []struct {
+		result error
+		fails  bool
+	}{{worker.Defer(time.Minute), false}, {worker.Discard(nil), true}} {
+		h := handler(t, holding("k", large), s3payload.Config{Stream: true}, func(context.Context, *worker.Message) error { return c.result })
+		var q workertest.Queue
+		q.Send(pointerTo("payloads", "k"))
+		require.NoError(t, q.Run(t.Context(), func(ctx context.Context, m *worker.Message) error {
+			if err := h(ctx, m); c.fails {
+				assert.ErrorContains(t, err, "payload was not read")
+			} else {
+				assert.Same(t, c.result, err)
+			}
+			return nil
+		}, worker.Config{}))
 	}
 }
