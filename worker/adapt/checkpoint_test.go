@@ -66,7 +66,7 @@ func TestOneRecordsDeadLetterWaitsForAnothersRetry(t *testing.T) {
 			id, client := q.Send(notification("hopeless", other)), service.Client(nil)
 			w, err := worker.New(client, adapt.S3(func(_ context.Context, e adapt.S3Event) error {
 				return map[string]error{"hopeless": worker.DeadLetter(nil), "busy": errors.New("busy")}[e.Key]
-			}), worker.Config{Queue: q.URL, Sender: client, Logger: slog.New(slog.DiscardHandler)})
+			}), worker.Config{Queue: q.URL, RetryFor: -1, Logger: slog.New(slog.DiscardHandler)})
 			require.NoError(t, err)
 			ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 			defer cancel()

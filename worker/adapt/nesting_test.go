@@ -8,8 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/adapt"
+	"github.com/holdfast/holdfast/worker/workertest"
 )
 
 func TestAdaptersReturnADeferralAsItIs(t *testing.T) {
@@ -37,5 +39,20 @@ func TestKeyPublishedToATopicReachesEveryInnerHandler(t *testing.T) {
 		got = nil
 		require.NoError(t, h(t.Context(), &worker.Message{Body: wrap(text, key)}))
 		assert.Equal(t, "order-7", *got.Attributes["holdfast-key"].StringValue)
+	}
+}
+
+func TestS3EventIsDeferredOnlyIfNoRecordFails(t *testing.T) {
+	for second, want := range map[error]jobhook.Outcome{worker.Defer(time.Hour): jobhook.NoFailure, errRan: jobhook.Retried} {
+		h := adapt.S3(func(_ context.Context, e adapt.S3Event) error {
+			return map[string]error{"a": worker.Defer(time.Minute), "b": second}[e.Key]
+		})
+		var q workertest.Queue
+		q.Send(notification("a", "b", "c"))
+		require.NoError(t, q.Run(t.Context(), func(ctx context.Context, m *worker.Message) error {
+			job, _ := jobhook.From(ctx)
+			assert.Equal(t, want, job.Outcome(h(ctx, m)))
+			return nil
+		}, worker.Config{}))
 	}
 }

@@ -54,7 +54,7 @@ func TestObjectIsDeletedOnlyAfterASuccessAndItsMessage(t *testing.T) {
 					}
 				}
 				w, err := worker.New(client, handler(t, b, s3payload.Config{Delete: !c.notAsked}, c.next),
-					worker.Config{Queue: q.URL, Sender: client, Logger: slog.New(slog.DiscardHandler)})
+					worker.Config{Queue: q.URL, RetryFor: -1, Logger: slog.New(slog.DiscardHandler)})
 				require.NoError(t, err)
 				ctx, cancel := context.WithTimeout(t.Context(), 10*time.Minute)
 				defer cancel()
