@@ -43,6 +43,10 @@ type verdict struct {
 
 // settle gives a message its fate, and reports whether SQS confirmed its delete or release.
 func (r *run) settle(m *settle.Message, v verdict, stuck func()) bool {
+	if v.reason == fate.Finished { // which leaves nothing to decide, so a job that succeeds pays for none of it
+		r.about(m).event(v.event, v.took, v.err)
+		return r.finish(m, fate.Fate{Action: fate.Delete}, stuck)
+	}
 	return r.finish(m, r.place(m, v), stuck)
 }
 
@@ -50,10 +54,6 @@ func (r *run) settle(m *settle.Message, v verdict, stuck func()) bool {
 // sent to the dead-letter queue it does so now, and decides again if it cannot.
 func (r *run) place(m *settle.Message, v verdict) fate.Fate {
 	about := r.about(m)
-	if v.reason == fate.Finished {
-		about.event(v.event, v.took, v.err)
-		return fate.Decide(fate.Case{Reason: v.reason})
-	}
 	r.refreshAttributes(m, v.reason != fate.Unstarted)
 	if v.reason == fate.Failed {
 		m.LastError = attribute.Clean(reasonText(v.cause), attribute.MaxLastError)
