@@ -25,6 +25,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/kube"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
 )
 
@@ -150,7 +151,7 @@ func (c *cluster) open(ctx context.Context, token, methodAndPath, body string) (
 	if reply.StatusCode >= http.StatusMultipleChoices {
 		defer reply.Body.Close()
 		text, _ := io.ReadAll(reply.Body)
-		return nil, fmt.Errorf("%s: %s: %s", methodAndPath, reply.Status, text)
+		return nil, fmt.Errorf("%s: %w", methodAndPath, &kube.Error{Code: reply.StatusCode, Message: string(text)})
 	}
 	return reply.Body, nil
 }

@@ -9,11 +9,13 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"net/http"
 	"os"
 	"syscall"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/kube"
 )
 
 // pod is what the kubelet knows of a pod. The fleet's mutex guards the fields that change.
@@ -67,7 +69,7 @@ func (f *fleet) watchPods(ctx context.Context) error {
 				terminating: make(chan struct{}), restart: make(chan struct{}),
 			}
 			f.pods[p.name] = p
-			f.background(ctx, func() error { return f.runPod(ctx, p) })
+			f.background(ctx, func() error { return unlessDeleted(f.runPod(ctx, p)) })
 		}
 		busy := meta.Labels["holdfast/busy"] != ""
 		if p.busy && !busy {
@@ -82,6 +84,14 @@ func (f *fleet) watchPods(ctx context.Context) error {
 	}
 }
 
+// unlessDeleted drops the error of a call about a pod that was deleted as it started.
+func unlessDeleted(err error) error {
+	if e, ok := errors.AsType[*kube.Error](err); ok && (e.Code == http.StatusNotFound || e.Code == http.StatusConflict) {
+		return nil
+	}
+	return err
+}
+
 // runPod takes a pod from its binding to its removal.
 func (f *fleet) runPod(ctx context.Context, p *pod) error {
 	path := f.podsPath() + "/" + p.name
@@ -92,7 +102,8 @@ func (f *fleet) runPod(ctx context.Context, p *pod) error {
 	// A container starts before the kubelet reports it.
 	f.background(ctx, func() error {
 		backoff.Sleep(ctx, time.Second)
-		return f.admin(ctx, "PATCH "+path+"/status", `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`, nil)
+		const running = `{"status": {"phase": "Running", "conditions": [{"type": "Ready", "status": "True"}]}}`
+		return unlessDeleted(f.admin(ctx, "PATCH "+path+"/status", running, nil))
 	})
 	for {
 		if err := f.runContainer(ctx, p, env); err != nil {

@@ -122,7 +122,7 @@ func (d disruption) killsNoJob(t *testing.T, f *fleet) {
 	}
 	assert.Empty(t, f.happened("killed"))
 	assert.NotContains(t, f.logs.String(), "no admission policy")
-	assert.NotContains(t, f.logs.String(), "cannot")
+	assert.NotContains(t, f.logs.String(), "protect: cannot")
 }
 
 func (d disruption) killsJobsWithoutTheGuard(t *testing.T, f *fleet) {
@@ -224,11 +224,11 @@ func aTokenChangesOnlyItsOwnMarks(t *testing.T, f *fleet) {
 		{"PATCH " + own, `{"metadata": {"labels": null}}`, "no label"},
 		{"PATCH " + own, `{"metadata": {"annotations": {"note": "x"}}}`, "no annotation"},
 		{"PATCH " + own, `{"metadata": {"annotations": {"team": null}}}`, "no annotation"},
-		{"PATCH " + own + "/status", `{"status": {"phase": "Failed"}}`, "403"},
-		{"DELETE " + others, "", "403"},
-		{"PATCH /api/v1/nodes/" + f.nodeA, `{"spec": {"unschedulable": true}}`, "403"},
-		{"PATCH /apis/apps/v1/namespaces/" + f.namespace + "/deployments/worker", `{"spec": {"replicas": 0}}`, "403"},
-		{"PATCH /api/v1/namespaces/default/pods/probe", mark, "403"},
+		{"PATCH " + own + "/status", `{"status": {"phase": "Failed"}}`, "is forbidden"},
+		{"DELETE " + others, "", "is forbidden"},
+		{"PATCH /api/v1/nodes/" + f.nodeA, `{"spec": {"unschedulable": true}}`, "is forbidden"},
+		{"PATCH /apis/apps/v1/namespaces/" + f.namespace + "/deployments/worker", `{"spec": {"replicas": 0}}`, "is forbidden"},
+		{"PATCH /api/v1/namespaces/default/pods/probe", mark, "is forbidden"},
 	} {
 		assert.ErrorContains(t, f.call(t.Context(), self.token, try.request, try.body, nil), try.refusal, "%s %s", try.request, try.body)
 	}

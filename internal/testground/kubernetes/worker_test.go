@@ -46,8 +46,7 @@ func work(withGuard bool) error {
 	if err != nil {
 		return err
 	}
-	client := sqs.NewFromConfig(awsCfg)
-	cfg := worker.Config{Queue: "jobs", Sender: client}
+	cfg := worker.Config{Queue: "jobs"}
 	if withGuard {
 		guard, err := protect.Detect(ctx, awsCfg, protect.Config{})
 		if err != nil {
@@ -56,7 +55,7 @@ func work(withGuard bool) error {
 		defer guard.Close()
 		cfg.Protector = guard
 	}
-	w, err := worker.New(client, handle, cfg)
+	w, err := worker.New(sqs.NewFromConfig(awsCfg), handle, cfg)
 	if err != nil {
 		return err
 	}
