@@ -54,9 +54,10 @@ func (g *Guard) Ready(ctx context.Context) error {
 // case, but beyond until it depends on renewals, which ECS may refuse. The zero
 // time asks for 12 hours, and ECS grants at most 48.
 //
-// Acquire retries refusals and faults itself, and ctx bounds only that wait. It
-// serves a yielding machine too, since the work is already in hand. release does
-// not block and may be called twice.
+// Acquire retries refusals and faults itself, and ctx bounds only that wait: while
+// protection is held, it succeeds at once even if ctx has ended. It serves a yielding
+// machine too, since the work is already in hand. release does not block and may be
+// called twice.
 func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), err error) {
 	now := time.Now()
 	g.mu.Lock()
@@ -91,7 +92,7 @@ func (g *Guard) release(id holderID, began time.Time) {
 }
 
 // Close clears protection, even if it is still held, and stops the guard. It
-// takes one call, and at most 10 s when that gets no answer. Later calls return the same result.
+// usually makes one call, and takes at most 10 s. Later calls return the same result.
 func (g *Guard) Close() error { return g.close() }
 
 // await returns once done reports true, and counts its caller in waiting

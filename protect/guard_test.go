@@ -298,3 +298,12 @@ func TestHoldersAreProtectedWhateverFails(t *testing.T) {
 }
 
 var _ worker.Protector = (*protect.Guard)(nil)
+
+func TestAcquireWithAnEndedContextSucceedsOnlyWhileProtectionIsHeld(t *testing.T) {
+	onEachPlatform(t, func(t *testing.T, w *world, start func(emulator.Program) machine) {
+		g := w.guard(start(idle))
+		assert.ErrorIs(t, tryAcquire(g, 0, time.Hour), context.DeadlineExceeded)
+		w.acquire(g, time.Hour)()
+		assert.NoError(t, tryAcquire(g, 0, time.Hour))
+	})
+}

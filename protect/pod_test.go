@@ -49,6 +49,7 @@ func TestAMarkThatSomethingElseRemovedComesBack(t *testing.T) {
 		defer k.acquire(k.detect("a"), time.Hour)()
 		k.change(func() { k.pods["a"].Metadata.Labels[busyLabel], k.costs["a"] = "", "" })
 		k.await(10*time.Minute, func() bool { return k.marked("a") })
+		assert.Contains(t, k.logged(), "something else cleared")
 	})
 }
 
@@ -153,6 +154,7 @@ func TestADenialTurnsTheGuardOffOnlyIfItIsTheFirstAnswer(t *testing.T) {
 			g := k.detect("a")
 			k.fail("", http.StatusForbidden)
 			k.await(time.Minute, func() bool { return g.Status().Kind == protect.KindNone })
+			assert.Contains(t, k.logged(), "holdfast.yaml")
 		})
 	})
 	t.Run("later", func(t *testing.T) {

@@ -8,8 +8,8 @@
 // worker does both when it is given the guard.
 //
 // A machine that is always busy would be protected for ever, so the guard
-// yields: when the machine is surplus, superseded or on a draining node, and after
-// [Config.MaxHold], Ready blocks until the work in hand has ended and the
+// yields: when a scale-in, a deployment or a node's drain wants the machine, and
+// after [Config.MaxHold], Ready blocks until the work in hand has ended and the
 // scheduler has had time to take the machine.
 //
 // Protection does not hold against Spot reclaim, failed health checks, host
@@ -44,7 +44,7 @@ type Config struct {
 	// fleet's state, the default is a strict 1 h. A value that you set is strict too.
 	MaxHold time.Duration
 
-	// BestEffort lets work start while the protection service is failing, which
+	// BestEffort lets work start while calls for protection are failing, which
 	// [Guard.Unprotected] reports. It never overrides a refusal.
 	BestEffort bool
 
