@@ -122,14 +122,14 @@ func TestARefusalHoldsTheMessageAndStopsIntake(t *testing.T) {
 	})
 }
 
-func TestALastingRefusalCostsAReceiveIn15MinutesAndRunsTheLastOne(t *testing.T) {
+func TestWithoutCopiesALastingRefusalCostsAReceiveIn15MinutesAndRunsTheLastOne(t *testing.T) {
 	for _, fail := range []error{nil, errBoom} {
 		scenario(t, sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
 			w.bypassSDK()
 			g := refusingGuard()
 			g.fail = fail
 			id := w.send(1, "1s")
-			r := w.start(worker.Config{Protector: g}, nil)
+			r := w.start(worker.Config{Protector: g, NoCopies: true}, nil)
 
 			w.drain(time.Hour)
 

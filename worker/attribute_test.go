@@ -61,6 +61,7 @@ func TestVersion1OfTheAttributeIsWritten(t *testing.T) {
 				return worker.Checkpoint(ctx, []byte(checkpoint))
 			})
 			require.Len(w, w.queue.Fates(), 2)
+			want := strings.Replace(want, "}", `,"written":946684801000}`, 1)
 			assert.Equal(w, textAttribute(want), w.queue.Fates()[1].Attributes["holdfast"])
 		})
 	}

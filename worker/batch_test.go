@@ -96,29 +96,32 @@ func TestEachMessageOfABatchGetsItsOwnFate(t *testing.T) {
 		handle func([]*worker.Message) error
 		fates  string // of each message: gone, backoff, hour or dead
 	}{
-		"nil":                  {returns(nil), "gone gone gone"},
-		"an error":             {returns(bad), "backoff backoff backoff"},
-		"RetryAfter":           {returns(worker.RetryAfter(time.Hour, bad)), "hour hour hour"},
-		"Discard":              {returns(worker.Discard(bad)), "gone gone gone"},
-		"DeadLetter":           {returns(worker.DeadLetter(bad)), "dead dead dead"},
-		"one each":             {returns(errs{nil, bad, worker.DeadLetter(bad)}), "gone backoff dead"},
-		"decisions":            {returns(errs{worker.Discard(bad), worker.RetryAfter(time.Hour, bad), bad}), "gone hour backoff"},
-		"all nil":              {returns(make(errs, 3)), "gone gone gone"},
-		"all nil, wrapped":     {returns(fmt.Errorf("insert: %w", make(errs, 3))), "gone gone gone"},
-		"all nil, joined":      {returns(errors.Join(nil, make(errs, 3))), "gone gone gone"},
-		"all nil and an error": {returns(errors.Join(make(errs, 3), commit)), "backoff backoff backoff"},
-		"wrapped":              {returns(fmt.Errorf("insert: %w", errs{bad, nil, nil})), "backoff gone gone"},
-		"joined to an error":   {returns(errors.Join(commit, errs{bad, nil, nil})), "backoff gone gone"},
-		"two joined":           {returns(errors.Join(errs{bad, nil, nil}, errs{nil, nil, bad})), "backoff gone backoff"},
-		"inside a decision":    {returns(worker.DeadLetter(errs{nil, bad, nil})), "gone dead gone"},
-		"too short":            {returns(errs{nil, worker.Discard(bad)}), "backoff backoff backoff"},
-		"too long":             {returns(make(errs, 4)), "backoff backoff backoff"},
-		"empty":                {returns(errs(nil)), "backoff backoff backoff"},
-		"too short, discarded": {returns(worker.Discard(errs{bad})), "backoff backoff backoff"},
-		"a panic":              {func([]*worker.Message) error { panic("boom") }, "backoff backoff backoff"},
-		"a panic in the error": {returns(errs{nil, panickyError{}, nil}), "backoff backoff backoff"},
-		"reordered":            {func(b []*worker.Message) error { slices.Reverse(b); return errs{bad, nil, nil} }, "backoff backoff backoff"},
-		"reordered, all nil":   {func(b []*worker.Message) error { slices.Reverse(b); return make(errs, 3) }, "gone gone gone"},
+		"nil":                    {returns(nil), "gone gone gone"},
+		"an error":               {returns(bad), "backoff backoff backoff"},
+		"RetryAfter":             {returns(worker.RetryAfter(time.Hour, bad)), "hour hour hour"},
+		"Discard":                {returns(worker.Discard(bad)), "gone gone gone"},
+		"DeadLetter":             {returns(worker.DeadLetter(bad)), "dead dead dead"},
+		"one each":               {returns(errs{nil, bad, worker.DeadLetter(bad)}), "gone backoff dead"},
+		"decisions":              {returns(errs{worker.Discard(bad), worker.RetryAfter(time.Hour, bad), bad}), "gone hour backoff"},
+		"all nil":                {returns(make(errs, 3)), "gone gone gone"},
+		"all nil, wrapped":       {returns(fmt.Errorf("insert: %w", make(errs, 3))), "gone gone gone"},
+		"all nil, joined":        {returns(errors.Join(nil, make(errs, 3))), "gone gone gone"},
+		"all nil and an error":   {returns(errors.Join(make(errs, 3), commit)), "backoff backoff backoff"},
+		"wrapped":                {returns(fmt.Errorf("insert: %w", errs{bad, nil, nil})), "backoff gone gone"},
+		"joined to an error":     {returns(errors.Join(commit, errs{bad, nil, nil})), "backoff backoff backoff"},
+		"a Discard and an error": {returns(errors.Join(errs{nil, worker.Discard(bad), nil}, commit)), "backoff backoff backoff"},
+		"an error and a Discard": {returns(errors.Join(make(errs, 3), commit, worker.Discard(bad))), "backoff backoff backoff"},
+		"all nil, in RetryAfter": {returns(worker.RetryAfter(time.Hour, make(errs, 3))), "hour hour hour"},
+		"two joined":             {returns(errors.Join(errs{bad, nil, nil}, errs{nil, nil, bad})), "backoff gone backoff"},
+		"inside a decision":      {returns(worker.DeadLetter(errs{nil, bad, nil})), "gone dead gone"},
+		"too short":              {returns(errs{nil, worker.Discard(bad)}), "backoff backoff backoff"},
+		"too long":               {returns(make(errs, 4)), "backoff backoff backoff"},
+		"empty":                  {returns(errs(nil)), "backoff backoff backoff"},
+		"too short, discarded":   {returns(worker.Discard(errs{bad})), "backoff backoff backoff"},
+		"a panic":                {func([]*worker.Message) error { panic("boom") }, "backoff backoff backoff"},
+		"a panic in the error":   {returns(errs{nil, panickyError{}, nil}), "backoff backoff backoff"},
+		"reordered":              {func(b []*worker.Message) error { slices.Reverse(b); return errs{bad, nil, nil} }, "backoff backoff backoff"},
+		"reordered, all nil":     {func(b []*worker.Message) error { slices.Reverse(b); return make(errs, 3) }, "gone gone gone"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			batchScenario(t, "jobs", sqsemu.QueueConfig{}, func(w *world) {
@@ -127,7 +130,7 @@ func TestEachMessageOfABatchGetsItsOwnFate(t *testing.T) {
 				for _, body := range []string{"a", "b", "c"} {
 					w.queue.Send(body)
 				}
-				b := w.runBatches(worker.Config{Sender: w.sqs.Client(nil)}, worker.BatchConfig{Size: 3},
+				b := w.runBatches(worker.Config{}, worker.BatchConfig{Size: 3},
 					func(_ context.Context, batch []*worker.Message) error { return c.handle(batch) })
 				w.pass(time.Second)
 

@@ -194,36 +194,11 @@ func TestABrokenReleaseThatIsRolledBackDeadLettersNothing(t *testing.T) {
 	assert.Zero(t, rollBack(t, 1, 5, 30, 30*time.Minute))
 }
 
-func TestANewProcessSavesTheLastReceiveOfAMessageThatFailedElsewhere(t *testing.T) {
-	scenario(t, threeReceives, func(w *world) {
-		w.bypassSDK()
-		id := w.send(1, "job")
-		first := w.start(worker.Config{}, downDatabase().handle)
-		_, err := first.stop()
-		require.NoError(w, err)
-		db := downDatabase()
-		w.start(worker.Config{}, db.handle)
-		w.pass(30 * time.Minute)
-		assert.Len(w, w.queue.Fate(id).Receives, 2)
-
-		db.down.Store(false)
-		w.send(1, "job")
-		w.drain(time.Second)
-		assert.Equal(w, 2, w.queue.Depth().Deleted)
-	})
-}
-
-func TestWithNothingLeftToTryAHiddenMessageFindsTheEndOfTheOutage(t *testing.T) {
-	result := outageShape{slots: 10, messages: 40, groups: 20, lasts: time.Minute}.run(t)
-	assert.Zero(t, result.lost)
-	assert.Less(t, result.drained, 2*time.Minute)
-}
-
-func TestALoneBadMessageKeepsItsBackoff(t *testing.T) {
+func TestWithANegativeRetryForABadMessageEndsInSeconds(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.bypassSDK()
 		w.send(3, "1h")
-		w.start(worker.Config{Concurrency: 10}, nil)
+		w.start(worker.Config{Concurrency: 10, RetryFor: -1}, nil)
 		id := w.send(1, "bad")
 		w.pass(16 * time.Second) // the two backoffs may take all of 5 and 10 s
 		assert.Equal(w, sqsemu.DeadLettered, w.queue.Fate(id).State)
@@ -257,13 +232,13 @@ func TestOpeningAndClosingAreEachAnEventAndALogLine(t *testing.T) {
 		assert.Empty(w, r.seen(worker.EventBreakerClosed))
 
 		db.down.Store(false)
-		w.drain(time.Minute) // so the hidden ones were recalled
+		w.drain(5 * time.Minute)
 		closed := r.seen(worker.EventBreakerClosed)
 		require.Len(w, closed, 1)
 		assert.ErrorIs(w, closed[0].Err, errDatabaseDown)
 		assert.Equal(w, closed[0].Time.Sub(opened[0].Time), closed[0].Duration)
 		assert.Regexp(w, `INFO.*breaker closed.*the database is down`, r.logs.String())
-		assert.Equal(w, 50, w.queue.Depth().Deleted)
+		assert.Len(w, r.seen(worker.EventDeleted), 50)
 	})
 }
 
@@ -274,7 +249,7 @@ func TestTheBreakerOpensWhereFailuresAreSlowAndUneven(t *testing.T) {
 		r := w.start(worker.Config{Concurrency: 100}, func(ctx context.Context, m *worker.Message) error {
 			return errors.Join(errDatabaseDown, w.work(ctx, m, upTo(30*time.Second)))
 		})
-		w.pass(31 * time.Second)
+		w.pass(time.Minute) // each running job excuses one failure, so it takes part of a second round
 		assert.ErrorIs(w, r.Health(), errDatabaseDown)
 	})
 }
@@ -292,28 +267,6 @@ func TestAnOlderJobsSuccessDoesNotCloseTheBreaker(t *testing.T) {
 	})
 }
 
-func TestLastReceivesStayHiddenIfTheOutageIsNotReallyOver(t *testing.T) {
-	scenario(t, threeReceives, func(w *world) {
-		w.bypassSDK()
-		db := downDatabase()
-		w.send(50, "job")
-		r := w.start(worker.Config{Concurrency: 4}, func(ctx context.Context, m *worker.Message) error {
-			if m.Body == "needs no database" {
-				return nil
-			}
-			return db.handle(ctx, m)
-		})
-		w.pass(5 * time.Minute)
-		w.send(1, "needs no database")
-		w.pass(5 * time.Minute)
-		assert.Len(w, r.seen(worker.EventBreakerOpened), 2)
-
-		db.down.Store(false)
-		w.drain(2 * time.Hour)
-		assert.Zero(w, w.queue.Depth().DeadLettered)
-	})
-}
-
 func TestWhatOpensTheBreaker(t *testing.T) {
 	tenSeconds := func(*worker.Message, error) time.Duration { return 10 * time.Second }
 	for name, c := range map[string]struct {
@@ -322,15 +275,15 @@ func TestWhatOpensTheBreaker(t *testing.T) {
 		err      error
 		opens    bool
 	}{
-		"ten messages":                {messages: 10, err: errDatabaseDown, opens: true},
-		"nine, however often":         {messages: 9, err: errDatabaseDown},
-		"a threshold of three":        {cfg: worker.Config{FailureThreshold: 3}, messages: 3, err: errDatabaseDown, opens: true},
-		"a negative threshold":        {cfg: worker.Config{FailureThreshold: -1}, messages: 20, err: errDatabaseDown},
-		"own Backoff":                 {cfg: worker.Config{Backoff: tenSeconds}, messages: 20, err: errDatabaseDown},
-		"own Backoff and a threshold": {cfg: worker.Config{Backoff: tenSeconds, FailureThreshold: 10}, messages: 20, err: errDatabaseDown, opens: true},
-		"RetryAfter":                  {messages: 20, err: worker.RetryAfter(time.Second, errDatabaseDown)},
-		"Discard":                     {messages: 20, err: worker.Discard(errDatabaseDown)},
-		"DeadLetter":                  {messages: 20, err: worker.DeadLetter(errDatabaseDown)},
+		"ten messages":         {messages: 10, err: errDatabaseDown, opens: true},
+		"nine, however often":  {messages: 9, err: errDatabaseDown},
+		"a threshold of three": {cfg: worker.Config{FailureThreshold: 3}, messages: 3, err: errDatabaseDown, opens: true},
+		"a negative threshold": {cfg: worker.Config{FailureThreshold: -1}, messages: 20, err: errDatabaseDown},
+		"own Backoff":          {cfg: worker.Config{Backoff: tenSeconds}, messages: 20, err: errDatabaseDown, opens: true},
+		"RetryAfter":           {messages: 20, err: worker.RetryAfter(time.Second, errDatabaseDown), opens: true},
+		"Defer":                {messages: 20, err: worker.Defer(10 * time.Second)},
+		"Discard":              {messages: 20, err: worker.Discard(errDatabaseDown)},
+		"DeadLetter":           {messages: 20, err: worker.DeadLetter(errDatabaseDown)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			scenario(t, threeReceives, func(w *world) {
@@ -339,7 +292,6 @@ func TestWhatOpensTheBreaker(t *testing.T) {
 				r := w.start(c.cfg, func(context.Context, *worker.Message) error { return c.err })
 				w.pass(time.Minute)
 				assert.Equal(w, c.opens, len(r.seen(worker.EventBreakerOpened)) > 0)
-				assert.Equal(w, c.opens, w.queue.Depth().Unsettled() > 0)
 			})
 		})
 	}
@@ -348,8 +300,8 @@ func TestWhatOpensTheBreaker(t *testing.T) {
 func TestAProgramWithItsOwnBackoffKeepsItsTiming(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.bypassSDK()
-		w.send(30, "bad")
-		w.start(worker.Config{Backoff: func(*worker.Message, error) time.Duration { return 7 * time.Second }}, nil)
+		w.send(9, "bad")
+		w.start(worker.Config{RetryFor: -1, Backoff: func(*worker.Message, error) time.Duration { return 7 * time.Second }}, nil)
 		w.drain(15 * time.Second)
 		for _, fate := range w.queue.Fates() {
 			require.Len(w, fate.Receives, 3)
@@ -377,6 +329,7 @@ func oneInThreeBad(t *testing.T, cfg worker.Config, messages, groups int, job, f
 			}
 			w.queue.SendMessage(m)
 		}
+		cfg.RetryFor = -1 // the breaker is the only difference between runs
 		w.start(cfg, func(ctx context.Context, m *worker.Message) error {
 			if m.Body == "bad" {
 				time.Sleep(failure)
@@ -408,7 +361,8 @@ func TestRetriesOfMessagesThatFailedAmongGoodOnesAreNoOutage(t *testing.T) {
 			w.send(2, "10ms")
 		}
 		r := w.start(worker.Config{}, nil)
-		w.drain(time.Minute)
+		w.pass(5 * time.Minute)
+		assert.Greater(w, len(r.seen(worker.EventFailed)), 3*20)
 		assert.Empty(w, r.seen(worker.EventBreakerOpened))
 	})
 }

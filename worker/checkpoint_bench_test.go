@@ -12,7 +12,7 @@ import (
 )
 
 // runJobs times a worker through n messages, on the real clock and with no SDK in between.
-func runJobs(b *testing.B, n int, withSender bool, h func(context.Context)) (sends int) {
+func runJobs(b *testing.B, n int, h func(context.Context)) (sends int) {
 	cloud := emulator.New()
 	defer cloud.Close()
 	service := sqsemu.New(cloud)
@@ -31,9 +31,6 @@ func runJobs(b *testing.B, n int, withSender bool, h func(context.Context)) (sen
 			stop()
 		}
 	}}
-	if withSender {
-		cfg.Sender = client
-	}
 	w, err := worker.New(client, func(ctx context.Context, _ *worker.Message) error { h(ctx); return nil }, cfg)
 	require.NoError(b, err)
 	b.ReportAllocs()
@@ -44,7 +41,7 @@ func runJobs(b *testing.B, n int, withSender bool, h func(context.Context)) (sen
 
 func BenchmarkCheckpoint(b *testing.B) {
 	state := make([]byte, 64)
-	require.Zero(b, runJobs(b, 1, true, func(ctx context.Context) {
+	require.Zero(b, runJobs(b, 1, func(ctx context.Context) {
 		for range b.N {
 			if err := worker.Checkpoint(ctx, state); err != nil {
 				b.Error(err)
@@ -53,7 +50,4 @@ func BenchmarkCheckpoint(b *testing.B) {
 	}))
 }
 
-func BenchmarkShortJobs(b *testing.B) {
-	b.Run("without a Sender", func(b *testing.B) { runJobs(b, b.N, false, func(context.Context) {}) })
-	b.Run("with a Sender", func(b *testing.B) { require.Zero(b, runJobs(b, b.N, true, func(context.Context) {})) })
-}
+func BenchmarkShortJobs(b *testing.B) { require.Zero(b, runJobs(b, b.N, func(context.Context) {})) }

@@ -94,7 +94,7 @@ func TestAJobThatCheckpointsFinishesThroughTwentyStopsAndRepeatsNoStep(t *testin
 			assert.Equal(w, id, r.seen(worker.EventMoved)[0].MessageID)
 			assert.Empty(w, r.seen(worker.EventDeleted))
 		}
-		w.startCopying(worker.Config{}, job.handle)
+		w.start(worker.Config{}, job.handle)
 		w.drain(time.Hour)
 		job.assertEachStepOnce(w)
 		assert.Len(w, job.startsAt, 21)
@@ -108,7 +108,7 @@ func TestAFortyHourJobFinishes(t *testing.T) {
 				w.bypassSDK()
 				job := &steppedJob{steps: int(40 * time.Hour / each), each: each}
 				w.send(1, "render")
-				r := w.startCopying(worker.Config{MaxLease: time.Hour}, job.handle)
+				r := w.start(worker.Config{MaxLease: time.Hour}, job.handle)
 				w.drain(50 * time.Hour)
 				assert.Len(w, r.seen(worker.EventSucceeded), 1)
 				assert.Len(w, r.seen(worker.EventMoved), 3)
@@ -128,7 +128,7 @@ func TestTwelveHoursWithTheSameCheckpointIsAFailure(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.bypassSDK()
 		w.send(1, "render")
-		r := w.startCopying(worker.Config{MaxLease: time.Hour}, stuckJob(4*time.Minute))
+		r := w.start(worker.Config{MaxLease: time.Hour, RetryFor: -1}, stuckJob(4*time.Minute))
 		w.drain(50 * time.Hour)
 		assert.Len(w, r.seen(worker.EventCopied), 1, "only the first checkpoint is new")
 		assert.Len(w, r.seen(worker.EventFailed), 3)
@@ -183,7 +183,7 @@ func TestAJobMovesOnlyWhenItsMachineIsWaitedForAndThePollsHaveEnded(t *testing.T
 	scenario(t, threeReceives, func(w *world) {
 		job, machine := &steppedJob{steps: 200, each: time.Second}, &yielder{guard: newGuard()}
 		w.send(1, "render")
-		old := w.startCopying(worker.Config{Protector: machine, Concurrency: 2}, job.handle)
+		old := w.start(worker.Config{Protector: machine, Concurrency: 2}, job.handle)
 		w.pass(1500 * time.Millisecond)
 		machine.yield(true)
 		require.Equal(w, 1, old.Status().Polls)
@@ -200,7 +200,7 @@ func TestAJobMovesOnlyWhenItsMachineIsWaitedForAndThePollsHaveEnded(t *testing.T
 		assert.Equal(w, []worker.EventKind{worker.EventProtected, worker.EventStarted, worker.EventInterrupted, worker.EventCopied, worker.EventMoved}, old.kinds())
 		assert.Zero(w, machine.holders())
 
-		w.startCopying(worker.Config{}, job.handle)
+		w.start(worker.Config{}, job.handle)
 		w.drain(10 * time.Minute)
 		job.assertEachStepOnce(w)
 	})
@@ -213,7 +213,7 @@ func TestAJobWhoseMoveFailsIsCalledAgainAndStays(t *testing.T) {
 				job, machine := &steppedJob{steps: 10, each: time.Minute}, &yielder{guard: newGuard()}
 				id := w.send(1, "render")
 				w.cloud.Fail(fault, sendCall)
-				r := w.startCopying(worker.Config{Protector: machine}, func(ctx context.Context, m *worker.Message) error {
+				r := w.start(worker.Config{Protector: machine}, func(ctx context.Context, m *worker.Message) error {
 					assert.Equal(w, "render", m.Body)
 					assert.Equal(w, 1, machine.holders())
 					m.Body = "changed"
@@ -255,12 +255,12 @@ func TestAJobIsNotToldToMoveIfNoCopyCanBeMade(t *testing.T) {
 	})
 }
 
-func TestAFailureSpendsAReceiveAndKeepsTheCheckpointThatTheMessageCameWith(t *testing.T) {
+func TestAFailureKeepsTheNewestCheckpoint(t *testing.T) {
 	moveOnceCancelled := func(ctx context.Context, machine *yielder) error {
 		machine.waitedFor.Store(true)
 		defer machine.waitedFor.Store(false)
 		<-ctx.Done()
-		return worker.Checkpoint(ctx, []byte("later"))
+		return worker.Checkpoint(ctx, []byte("2"))
 	}
 	for name, c := range map[string]struct {
 		cfg  worker.Config
@@ -278,19 +278,18 @@ func TestAFailureSpendsAReceiveAndKeepsTheCheckpointThatTheMessageCameWith(t *te
 				w.send(1, "render")
 				w.stopAfter(time.Second, stuckJob(time.Second))
 
-				var last []bool
+				var checkpoints []string
 				machine := &yielder{guard: newGuard()}
-				c.cfg.Protector = machine
-				r := w.startCopying(c.cfg, func(ctx context.Context, m *worker.Message) error {
-					assert.Equal(w, "1", string(m.Checkpoint))
-					last = append(last, m.LastAttempt)
+				c.cfg.Protector, c.cfg.RetryFor = machine, -1
+				r := w.start(c.cfg, func(ctx context.Context, m *worker.Message) error {
+					checkpoints = append(checkpoints, string(m.Checkpoint))
 					assert.NoError(w, worker.Checkpoint(ctx, []byte("2")))
 					return c.fail(ctx, machine)
 				})
 				w.drain(time.Hour)
-				assert.Equal(w, []bool{false, false, true}, last)
-				assert.Len(w, r.seen(worker.EventFailed), 3)
-				assert.Equal(w, 1, w.cloud.Calls()[sendCall], "the last failure is left to SQS")
+				assert.Equal(w, []string{"1", "2", "2", "2"}, checkpoints, "the failure that came with progress spends no receive")
+				assert.Len(w, r.seen(worker.EventFailed), 4)
+				assert.Equal(w, 2, w.cloud.Calls()[sendCall], "the last failure is left to SQS")
 				assert.Equal(w, 1, w.queue.Depth().DeadLettered)
 			})
 		})
@@ -325,21 +324,17 @@ func TestStallTimeoutCountsFromTheLastSignOfLife(t *testing.T) {
 func TestStateThatCanNeverBeCarriedIsAnErrorThatSaysWhy(t *testing.T) {
 	for _, c := range []struct {
 		queue  string
-		sender bool
+		copies bool
 		size   int
 		want   string
 	}{
 		{"jobs", true, 16<<10 + 1, "the limit is 16384"},
-		{"jobs", false, 1, "Config.Sender"},
+		{"jobs", false, 1, "copies are turned off"},
 		{"jobs.fifo", true, 1, "FIFO"},
 	} {
 		scenarioOn(t, c.queue, threeReceives, func(w *world) {
 			w.sendInGroups(1, 1, "render")
-			var cfg worker.Config
-			if c.sender {
-				cfg.Sender = w.sqs.Client(nil)
-			}
-			r := w.start(cfg, func(ctx context.Context, _ *worker.Message) error {
+			r := w.start(worker.Config{NoCopies: !c.copies}, func(ctx context.Context, _ *worker.Message) error {
 				assert.NoError(w, worker.Checkpoint(ctx, nil))
 				return worker.Checkpoint(ctx, make([]byte, c.size))
 			})

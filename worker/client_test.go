@@ -127,6 +127,9 @@ func TestTheStockConnectionPoolIsReplacedAndAUsersOwnIsNot(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
 		defer stop()
 		w, err := worker.New(firstCall{sdk, func(opts []func(*sqs.Options)) {
+			if ctx.Err() != nil {
+				return // a stop reads the attributes again
+			}
 			defer stop()
 			for range waves {
 				var arrived, calls sync.WaitGroup
@@ -161,4 +164,9 @@ type firstCall struct {
 func (c firstCall) GetQueueAttributes(_ context.Context, _ *sqs.GetQueueAttributesInput, opts ...func(*sqs.Options)) (*sqs.GetQueueAttributesOutput, error) {
 	c.with(opts)
 	return &sqs.GetQueueAttributesOutput{}, nil
+}
+
+// ReceiveMessage opens no poll, which a stop would wait for.
+func (firstCall) ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error) {
+	return &sqs.ReceiveMessageOutput{}, nil
 }

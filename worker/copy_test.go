@@ -25,17 +25,10 @@ var (
 	sendDenied    = emulator.Fault{Err: emulator.Errorf(403, "AccessDenied", "denied")}
 )
 
-// startCopying is [world.start] with the client as the Sender.
-func (w *world) startCopying(cfg worker.Config, h worker.Handler) *running {
-	w.Helper()
-	cfg.Sender = w.client.(worker.Sender)
-	return w.start(cfg, h)
-}
-
-// stopAfter runs a worker with a Sender for d, stops it, and waits until what it gave back is visible.
+// stopAfter runs a worker for d, stops it, and waits until what it gave back is visible.
 func (w *world) stopAfter(d time.Duration, h worker.Handler) *running {
 	w.Helper()
-	r := w.startCopying(worker.Config{}, h)
+	r := w.start(worker.Config{}, h)
 	w.pass(d)
 	_, err := r.stop()
 	require.NoError(w, err)
@@ -127,7 +120,7 @@ func TestACopyIsOfTheMessageAsReceivedWhateverTheHandlerChanged(t *testing.T) {
 func TestACopyOutwaitsThePollThatTheStopDropped(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.send(1, "render")
-		r := w.startCopying(worker.Config{Concurrency: 2}, stuckJob(100*time.Millisecond))
+		r := w.start(worker.Config{Concurrency: 2}, stuckJob(100*time.Millisecond))
 		w.pass(time.Second)
 		require.Equal(w, 1, r.Status().Polls)
 		_, err := r.stop()
@@ -145,7 +138,7 @@ func TestAJobWithNoCheckpointsOutlastsEightStops(t *testing.T) {
 			w.stopAfter(time.Second, nil)
 		}
 		assert.Equal(w, 4, w.cloud.Calls()[sendCall], "a message with receives to spare needs no copy")
-		r := w.startCopying(worker.Config{}, nil)
+		r := w.start(worker.Config{}, nil)
 		w.drain(time.Hour)
 		assert.Len(w, r.seen(worker.EventSucceeded), 1)
 		assert.Len(w, w.jobRuns(), 9)
@@ -190,23 +183,20 @@ func TestNoCopyIsSentOnceTheFirstSendIsOlderThanTheRetention(t *testing.T) {
 func TestWhenNoCopyCanBeSentTheMessageGoesBackAndAnEventSaysWhy(t *testing.T) {
 	throttled := emulator.Fault{Err: emulator.Errorf(400, "RequestThrottled", "slow down")}
 	for want, c := range map[string]struct {
-		queue   string
 		message sqsemu.Message
 		fault   emulator.Fault
 		deny    string
 		sends   int
 	}{
-		"10 attributes already":  {message: sqsemu.Message{Attributes: someAttributes(10)}},
-		"no room":                {message: sqsemu.Message{Attributes: map[string]types.MessageAttributeValue{"a": textAttribute(strings.Repeat("x", 1000))}}},
-		"FIFO":                   {queue: ".fifo", message: sqsemu.Message{GroupID: "g"}},
-		"sqs:GetQueueAttributes": {deny: "sqs:GetQueueAttributes"},
-		"sqs:SendMessage":        {deny: sendCall, sends: 1},
-		"kms:GenerateDataKey":    {fault: emulator.Fault{Err: emulator.Errorf(400, "KMS.AccessDeniedException", "denied")}, sends: 1},
-		"slow down":              {fault: throttled, sends: 3},
-		"may or may not":         {fault: outage, sends: 1},
+		"10 attributes already": {message: sqsemu.Message{Attributes: someAttributes(10)}},
+		"no room":               {message: sqsemu.Message{Attributes: map[string]types.MessageAttributeValue{"a": textAttribute(strings.Repeat("x", 1000))}}},
+		"sqs:SendMessage":       {deny: sendCall, sends: 1},
+		"kms:GenerateDataKey":   {fault: emulator.Fault{Err: emulator.Errorf(400, "KMS.AccessDeniedException", "denied")}, sends: 1},
+		"slow down":             {fault: throttled, sends: 3},
+		"may or may not":        {fault: outage, sends: 1},
 	} {
 		t.Run(want, func(t *testing.T) {
-			scenarioOn(t, "jobs"+c.queue, sqsemu.QueueConfig{MaxReceives: 3, MaxSize: 1024}, func(w *world) {
+			scenario(t, sqsemu.QueueConfig{MaxReceives: 3, MaxSize: 1024}, func(w *world) {
 				c.message.Body = "1h"
 				id := w.queue.SendMessage(c.message)
 				w.cloud.Fail(c.fault, sendCall)
@@ -225,12 +215,26 @@ func TestWhenNoCopyCanBeSentTheMessageGoesBackAndAnEventSaysWhy(t *testing.T) {
 	}
 }
 
+func TestWhereNoCopyIsExpectedNoneIsSentOrMissed(t *testing.T) {
+	for queue, cfg := range map[string]worker.Config{"jobs.fifo": {}, "jobs": {NoCopies: true}} {
+		scenarioOn(t, queue, threeReceives, func(w *world) {
+			w.sendInGroups(1, 1, "1h")
+			w.stopAfter(time.Second, nil)
+			r := w.start(cfg, nil)
+			_, err := r.stop()
+			require.NoError(w, err)
+			assert.Equal(w, []worker.EventKind{worker.EventStarted, worker.EventInterrupted, worker.EventReleased}, r.kinds(), queue)
+			assert.Zero(w, w.cloud.Calls()[sendCall])
+		})
+	}
+}
+
 func TestASendThatMayHaveLandedIsNotRepeated(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		machine := &yielder{guard: newGuard()}
 		w.send(1, "render")
 		w.failFirst(1, sendCall, emulator.Fault{LoseReply: true})
-		r := w.startCopying(worker.Config{Protector: machine}, stuckJob(time.Second))
+		r := w.start(worker.Config{Protector: machine}, stuckJob(time.Second))
 		machine.yield(true)
 		w.pass(time.Minute)
 		_, err := r.stop() // which finds the job that stayed
@@ -249,7 +253,7 @@ func TestNoCopyIsSentWhileDeletesAreFailing(t *testing.T) {
 		w.send(1, "quick")
 		w.send(1, "render")
 		w.cloud.Fail(outage, deleteCall)
-		r := w.startCopying(worker.Config{Concurrency: 2}, func(ctx context.Context, m *worker.Message) error {
+		r := w.start(worker.Config{Concurrency: 2}, func(ctx context.Context, m *worker.Message) error {
 			if m.Body == "quick" {
 				return nil
 			}
@@ -268,7 +272,7 @@ func TestNoCopyIsSentOfAMessageWhoseLeaseIsLost(t *testing.T) {
 		w.bypassSDK()
 		w.send(1, "render")
 		w.cloud.Fail(outage, changeCall)
-		r := w.startCopying(worker.Config{ShutdownGrace: time.Hour}, func(ctx context.Context, _ *worker.Message) error {
+		r := w.start(worker.Config{ShutdownGrace: time.Hour}, func(ctx context.Context, _ *worker.Message) error {
 			assert.NoError(w, worker.Checkpoint(ctx, []byte("1")))
 			<-ctx.Done()
 			return worker.ErrShutdown
@@ -285,7 +289,7 @@ func TestARefusedLastReceiveGoesBackAsACopyAndDoesNotRunUnprotected(t *testing.T
 		w.bypassSDK()
 		machine := refusingGuard()
 		w.send(1, "1s")
-		r := w.startCopying(worker.Config{Protector: machine}, nil)
+		r := w.start(worker.Config{Protector: machine}, nil)
 		w.pass(time.Hour + time.Minute)
 		assert.Empty(w, w.jobRuns())
 		assert.Len(w, r.seen(worker.EventCopied), 4)
@@ -322,7 +326,7 @@ func TestAPrefetchedLastReceiveGoesBackAsACopy(t *testing.T) {
 		w.latency(20 * time.Millisecond)
 		w.send(100, "1ms")
 		w.send(20, "1h")
-		r := w.startCopying(worker.Config{}, nil)
+		r := w.start(worker.Config{}, nil)
 		w.pass(time.Minute)
 
 		assert.NotEmpty(w, r.seen(worker.EventCopied))

@@ -31,7 +31,7 @@ func TestDeadLetterSendsTheMessageAsReceivedWithItsReason(t *testing.T) {
 			for range 2 { // alike, and yet no duplicates
 				w.queue.SendMessage(sqsemu.Message{Body: "render", GroupID: "g", TraceHeader: "Root=1", Attributes: someAttributes(9)})
 			}
-			r := w.startCopying(worker.Config{}, func(_ context.Context, m *worker.Message) error {
+			r := w.start(worker.Config{}, func(_ context.Context, m *worker.Message) error {
 				vandalize(m)
 				return worker.DeadLetter(errUnreadable)
 			})
@@ -85,7 +85,7 @@ func TestWhatBecomesOfDeadLetterErrors(t *testing.T) {
 				w.bypassSDK()
 				dead := w.addDeadLetterQueue()
 				w.send(1, "render")
-				w.startCopying(worker.Config{}, func(context.Context, *worker.Message) error { return c.err })
+				w.start(worker.Config{}, func(context.Context, *worker.Message) error { return c.err })
 				w.pass(time.Second)
 				if c.reason == retried {
 					assert.Empty(w, dead.Fates())
@@ -101,14 +101,14 @@ func TestWhatBecomesOfDeadLetterErrors(t *testing.T) {
 
 func TestADeadLetterThatCannotBeSentIsAnOrdinaryFailure(t *testing.T) {
 	for want, setUp := range map[string]func(*world, *worker.Config, *sqsemu.Message){
-		"Config.Sender":         func(_ *world, cfg *worker.Config, _ *sqsemu.Message) { cfg.Sender = nil },
+		"copies are turned off": func(_ *world, cfg *worker.Config, _ *sqsemu.Message) { cfg.NoCopies = true },
 		"no redrive policy":     func(w *world, _ *worker.Config, _ *sqsemu.Message) { w.queue.SetRedrive(0, nil) },
 		"sqs:SendMessage":       func(w *world, _ *worker.Config, _ *sqsemu.Message) { w.cloud.Deny(sendCall) },
 		"10 attributes already": func(_ *world, _ *worker.Config, m *sqsemu.Message) { m.Attributes = someAttributes(10) },
 	} {
 		scenario(t, sqsemu.QueueConfig{}, func(w *world) {
 			w.addDeadLetterQueue()
-			cfg := worker.Config{Sender: w.sqs.Client(nil), Backoff: func(*worker.Message, error) time.Duration { return time.Hour }}
+			cfg := worker.Config{Backoff: func(*worker.Message, error) time.Duration { return time.Hour }}
 			m := sqsemu.Message{Body: "render"}
 			setUp(w, &cfg, &m)
 			w.queue.SendMessage(m)
@@ -126,7 +126,7 @@ func TestAPanicIsAPanicErrorAndNeverADecision(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
 		dead, value := w.addDeadLetterQueue(), worker.DeadLetter(errUnreadable)
 		w.send(1, "render")
-		r := w.startCopying(worker.Config{}, func(context.Context, *worker.Message) error { panic(value) })
+		r := w.start(worker.Config{}, func(context.Context, *worker.Message) error { panic(value) })
 		w.pass(time.Second)
 
 		p, ok := errors.AsType[*worker.PanicError](r.firstError(w, worker.EventFailed))

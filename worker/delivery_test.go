@@ -74,7 +74,7 @@ func TestNoRetryDelayFollowsTheLastReceive(t *testing.T) {
 		scenarioOn(t, "jobs.fifo", sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
 			w.sendInGroups(1, 1, "bad")
 			w.sendInGroups(1, 1, "1s")
-			w.start(worker.Config{Backoff: func(*worker.Message, error) time.Duration { return 13 * time.Minute }},
+			w.start(worker.Config{RetryFor: -1, Backoff: func(*worker.Message, error) time.Duration { return 13 * time.Minute }},
 				func(ctx context.Context, m *worker.Message) error {
 					if m.Body == "bad" {
 						return failure
@@ -95,22 +95,25 @@ func TestADeadLetteringIsAnEventAndAnErrorLine(t *testing.T) {
 		time.Sleep(time.Minute)
 		return nil
 	}
+	cfg := worker.Config{RetryFor: -1, NoCopies: true}
 	for cause, provoke := range map[string]func(*world) *running{
-		"invalid duration": func(w *world) *running { w.send(1, "bad"); return w.start(worker.Config{}, nil) },
+		"invalid duration": func(w *world) *running { w.send(1, "bad"); return w.start(cfg, nil) },
 		worker.ErrShutdown.Error(): func(w *world) *running {
 			w.send(1, "1h")
-			r := w.start(worker.Config{}, nil)
+			r := w.start(cfg, nil)
 			_, _ = r.stop()
 			return r
 		},
 		worker.ErrLeaseLost.Error(): func(w *world) *running {
 			w.cloud.Fail(outage, changeCall)
 			w.send(1, "1h")
-			return w.start(worker.Config{}, nil)
+			return w.start(cfg, nil)
 		},
 		worker.ErrAbandoned.Error(): func(w *world) *running {
 			w.send(1, "x")
-			return w.start(worker.Config{JobTimeout: time.Second}, stuck)
+			r := w.start(cfg, stuck)
+			_, _ = r.stop()
+			return r
 		},
 	} {
 		scenario(t, sqsemu.QueueConfig{MaxReceives: 1}, func(w *world) {

@@ -13,7 +13,6 @@ import (
 )
 
 // A stop moves a job to the next worker, which carries on where it was.
-// Outside a test, this needs Config.Sender.
 func ExampleCheckpoint() {
 	var q workertest.Queue
 	q.Send("film 7")
@@ -47,7 +46,7 @@ func ExampleCheckpoint() {
 	// frame 3
 }
 
-// No retry can mend a body that is not JSON. Outside a test, this needs Config.Sender.
+// No retry can mend a body that is not JSON.
 func ExampleDeadLetter() {
 	handle := func(_ context.Context, m *worker.Message) error {
 		var order struct{ ID int }

@@ -157,7 +157,8 @@ func TestBatchStartsAt16MiB(t *testing.T) {
 func TestLostLeaseOnlyLeavesABatchThatIsFilling(t *testing.T) {
 	batchScenario(t, "jobs", sqsemu.QueueConfig{}, func(w *world) {
 		lost := w.send(3, "row")
-		b := w.runBatches(worker.Config{}, worker.BatchConfig{Wait: 2 * time.Minute}, func(ctx context.Context, _ []*worker.Message) error { return ctx.Err() })
+		// At its second receive a message may be in a batch of a quarter the size.
+		b := w.runBatches(worker.Config{}, worker.BatchConfig{Size: 12, Wait: 2 * time.Minute}, func(ctx context.Context, _ []*worker.Message) error { return ctx.Err() })
 		w.pass(time.Second)
 		w.queue.Lapse(lost, 1) // and the batch's own poll receives it again
 		w.pass(2 * time.Minute)

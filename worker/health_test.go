@@ -179,7 +179,7 @@ func logOfFailures(w *world, level slog.Level, messages int, stop bool) string {
 	r := &running{}
 	var err error
 	r.Worker, err = worker.New(w.client, w.job, worker.Config{
-		Queue: w.queue.URL, Concurrency: 10, Logger: slog.New(slog.NewTextHandler(&logs, &slog.HandlerOptions{Level: level})),
+		Queue: w.queue.URL, Concurrency: 10, RetryFor: -1, FailureThreshold: -1, Logger: slog.New(slog.NewTextHandler(&logs, &slog.HandlerOptions{Level: level})),
 		Backoff: func(*worker.Message, error) time.Duration { return time.Second },
 	})
 	require.NoError(w, err)
@@ -200,7 +200,7 @@ func TestLinesThatTheRateLimitDropsAreCounted(t *testing.T) {
 		scenario(t, threeReceives, func(w *world) {
 			log := logOfFailures(w, slog.LevelInfo, 50, stop)
 			failures := strings.Count(log, `msg="job failed"`)
-			assert.Equal(w, 20, failures)
+			assert.Equal(w, 20+50, failures, "the failure of a last receive is never dropped")
 			for _, match := range repeats.FindAllStringSubmatch(log, -1) {
 				n, err := strconv.Atoi(match[1])
 				require.NoError(w, err)

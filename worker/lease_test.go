@@ -148,11 +148,11 @@ func TestAJobThatFinishesAfterLosingItsLeaseIsStillDeleted(t *testing.T) {
 }
 
 func TestA13HourJobIsCancelledBeforeSQSsLimit(t *testing.T) {
-	for timeout, cause := range map[time.Duration]error{0: context.DeadlineExceeded, 12 * time.Hour: worker.ErrLeaseLost} {
+	for _, timeout := range []time.Duration{0, 12 * time.Hour} {
 		scenario(t, sqsemu.QueueConfig{MaxReceives: 1}, func(w *world) {
 			w.bypassSDK()
 			w.latency(time.Second)
-			r := w.start(worker.Config{JobTimeout: timeout}, nil)
+			r := w.start(worker.Config{JobTimeout: timeout, RetryFor: -1}, nil)
 			w.pass(19 * time.Second) // the 12 hours count from the poll's start
 			w.send(1, "13h")
 
@@ -160,7 +160,7 @@ func TestA13HourJobIsCancelledBeforeSQSsLimit(t *testing.T) {
 
 			runs := w.jobRuns()
 			require.Len(w, runs, 1)
-			assert.Equal(w, cause, runs[0].cause)
+			assert.Equal(w, context.DeadlineExceeded, runs[0].cause)
 			assert.InDelta(w, 12*time.Hour-30*time.Second, runs[0].end, float64(29*time.Second))
 			assert.Empty(w, r.seen(worker.EventRenewFailed))
 			assert.Empty(w, r.seen(worker.EventSettleFailed))

@@ -223,7 +223,7 @@ func TestAFIFOGroupWaitsForItsFailedMessageAndNoLonger(t *testing.T) {
 
 func TestAPoisonMessageTakesNoneOfItsFIFOGroupWithIt(t *testing.T) {
 	scenarioOn(t, "jobs.fifo", sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
-		order := groupWorld(w, 99, worker.Config{})
+		order := groupWorld(w, 99, worker.Config{RetryFor: -1})
 
 		w.drain(time.Minute)
 

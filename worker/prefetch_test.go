@@ -108,9 +108,9 @@ func TestAPrefetchedRedeliveryIsKeptOnlyUntilTheRedrivePolicyIsRead(t *testing.T
 	})
 }
 
-func TestAPrefetchedMessageOnItsLastReceiveTakesTheNextSlot(t *testing.T) {
+func TestWithoutCopiesAPrefetchedMessageOnItsLastReceiveTakesTheNextSlot(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
-		w.redeliverAmongQuickJobs(worker.Config{})
+		w.redeliverAmongQuickJobs(worker.Config{NoCopies: true})
 
 		w.drain(8 * time.Hour)
 

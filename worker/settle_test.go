@@ -89,14 +89,14 @@ func TestTheDefaultBackoffGrowsToItsCapAndIsNeverZero(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{MaxReceives: 13}, func(w *world) {
 		w.bypassSDK()
 		id := w.send(1, "not a duration")
-		w.start(worker.Config{}, nil)
+		w.start(worker.Config{RetryFor: -1}, nil)
 		w.drain(3 * time.Hour)
 
 		changes := w.queue.Fate(id).Changes
 		require.Len(w, changes, 13)
 		assert.Zero(w, changes[12].Timeout, "no retry follows the last receive")
 		for i, change := range changes[:12] {
-			most := min(5*time.Second<<i, 15*time.Minute)
+			most := min(5*time.Second<<i, 4*time.Minute)
 			assert.True(w, most/2 <= change.Timeout && change.Timeout <= most, "receive %d: %v", i+1, change.Timeout)
 		}
 	})
@@ -119,7 +119,7 @@ func TestPanicsInCallbacksAreLoggedAndSurvived(t *testing.T) {
 func TestJobTimeoutCancelsAndRetries(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{MaxReceives: 2}, func(w *world) {
 		w.send(1, "1h")
-		w.start(worker.Config{JobTimeout: time.Minute}, nil)
+		w.start(worker.Config{JobTimeout: time.Minute, RetryFor: -1}, nil)
 		w.drain(5 * time.Minute)
 
 		runs := w.jobRuns()

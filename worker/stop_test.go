@@ -178,7 +178,7 @@ func Test100WorkersStoppingTogetherDeadLetterNothing(t *testing.T) {
 				w.start(worker.Config{Concurrency: 30}, nil)
 				w.drain(5 * time.Minute)
 
-				assert.Equal(w, sqsemu.Depth{Deleted: 30}, w.queue.Depth())
+				assert.Equal(w, sqsemu.Depth{Deleted: 30 + w.cloud.Calls()[sendCall]}, w.queue.Depth())
 			})
 		})
 	}
@@ -262,8 +262,7 @@ func TestAHandlerThatIgnoresCancellationIsAbandonedAndKeepsItsSlot(t *testing.T)
 		assert.Len(w, r.seen(worker.EventAbandoned), 1)
 		assert.Zero(w, g.holders())
 		w.pass(time.Minute)
-		assert.Equal(w, sqsemu.Visible, w.queue.Fate(id).State)
-		assert.Empty(w, w.queue.Fate(id).Changes, "the lease lapsed, and was not released")
+		assert.Equal(w, sqsemu.InFlight, w.queue.Fate(id).State, "it stays hidden while its handler lives")
 		_, err := r.stop()
 		assert.ErrorIs(w, err, worker.ErrAbandoned)
 

@@ -40,7 +40,7 @@ func observe(t *testing.T, test func(*observed)) {
 		service := sqsemu.New(emulator.New())
 		o := &observed{T: t, client: service.Client(nil), spans: tracetest.NewSpanRecorder(), reader: sdkmetric.NewManualReader()}
 		o.queue = service.Create("orders", sqsemu.QueueConfig{MaxReceives: 3})
-		o.workerCfg = worker.Config{Queue: "orders", Sender: o.client, Logger: slog.New(slog.DiscardHandler)}
+		o.workerCfg = worker.Config{Queue: "orders", Logger: slog.New(slog.DiscardHandler)}
 		o.cfg = otelworker.Config{
 			TracerProvider: sdktrace.NewTracerProvider(sdktrace.WithSpanProcessor(o.spans)),
 			MeterProvider:  sdkmetric.NewMeterProvider(sdkmetric.WithReader(o.reader)),

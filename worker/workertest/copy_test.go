@@ -8,7 +8,6 @@ import (
 	"testing/synctest"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -65,18 +64,15 @@ func TestAJobMovesWithinOneRunAtTwelveHours(t *testing.T) {
 	})
 }
 
-// uncalledSender panics if it is called.
-type uncalledSender struct{ *sqs.Client }
-
-func TestStopsSpendTheReceivesOfAJobWithNoCheckpointUnlessASenderIsSet(t *testing.T) {
-	for want, sender := range map[workertest.State]worker.Sender{workertest.DeadLettered: nil, workertest.Queued: uncalledSender{}} {
+func TestStopsSpendTheReceivesOfAJobOnlyWithNoCopies(t *testing.T) {
+	for want, noCopies := range map[workertest.State]bool{workertest.DeadLettered: true, workertest.Queued: false} {
 		var q workertest.Queue
 		id := q.Send("render")
 		for range 5 {
 			require.NoError(t, q.Run(t.Context(), func(context.Context, *worker.Message) error {
 				q.Stop(time.Minute)
 				return worker.ErrShutdown
-			}, worker.Config{Sender: sender, OnEvent: func(e worker.Event) { assert.NotEqual(t, worker.EventCopyFailed, e.Kind) }}))
+			}, worker.Config{NoCopies: noCopies, OnEvent: func(e worker.Event) { assert.NotEqual(t, worker.EventCopyFailed, e.Kind) }}))
 		}
 		assert.Equal(t, want, q.Fate(id).State)
 		assert.Empty(t, q.Fate(id).Checkpoints)

@@ -72,9 +72,9 @@ func TestStopInterruptsAndTheNextRunGoesOn(t *testing.T) {
 	bothClocks(t, func(t *testing.T) {
 		var q workertest.Queue
 		q.Stop(0) // outside a run, which must not affect the next
-		id := q.Send("job")
-		h := func(ctx context.Context, m *worker.Message) error {
-			if m.ReceiveCount == 3 {
+		id, calls := q.Send("job"), 0
+		h := func(ctx context.Context, _ *worker.Message) error {
+			if calls++; calls == 3 {
 				return nil
 			}
 			q.Stop(0)
