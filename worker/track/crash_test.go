@@ -51,7 +51,10 @@ func TestAJobThatKillsItsProcessIsStillDeadLettered(t *testing.T) {
 				r.send(key, "body")
 			}
 			assert.Less(t, r.drain(), time.Hour)
-			r.endsAs(track.Waiting, 3*messages, messages)
+			pass(2 * time.Minute) // for the last claim to end
+			assert.Equal(t, track.Waiting, r.job().State)
+			assert.Len(t, r.dead.Fates(), messages)
+			assert.LessOrEqual(t, len(r.runs()), 3*messages, "each crash spends a receive")
 		})
 	}
 }

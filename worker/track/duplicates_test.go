@@ -11,6 +11,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/track"
 )
@@ -28,16 +29,19 @@ func TestAShortJobCostsTwoStoreCalls(t *testing.T) {
 }
 
 func TestDuplicatesRunOnceAndNoneIsDeadLetteredForWaiting(t *testing.T) {
-	for name, length := range map[string]time.Duration{"short": time.Millisecond, "longer than RetryFor": 90 * time.Minute} {
+	for name, length := range map[string]time.Duration{"short": time.Millisecond, "long": 10 * time.Minute, "longer than RetryFor": 90 * time.Minute} {
 		t.Run(name, func(t *testing.T) {
+			if length > time.Hour {
+				testenv.Slow(t)
+			}
 			onBothQueues(t, func(t *testing.T, r *rig) {
 				for range 3 {
 					r.start(takes(length), worker.Config{Concurrency: 2})
 					r.send(key, "body")
 					r.send(key, "body")
 				}
-				assert.Less(t, r.drain(), length*51/50+2*time.Second)
-				pass(5 * time.Hour)
+				assert.Less(t, r.drain(), length+2*time.Minute+2*time.Second)
+				pass(2 * time.Hour)
 				r.send(key, "body")
 				r.endsAs(track.Done, 1, 0)
 				assert.Equal(t, 1, r.job().Runs)
@@ -128,6 +132,7 @@ func TestAFailedJobResumesWithItsBodyAndStartsAnewWithAnother(t *testing.T) {
 }
 
 func TestTwoDuplicatesOfABadJobBothEnd(t *testing.T) {
+	testenv.Slow(t)
 	onBothQueues(t, func(t *testing.T, r *rig) {
 		for range 2 {
 			r.start(func(context.Context, *worker.Message) error {

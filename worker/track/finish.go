@@ -38,11 +38,11 @@ func (r *run) finish(ctx context.Context, result, cancelled error) error {
 			job.State = Done
 		case job.Cancel:
 			job.State = Cancelled
-		case outcome == jobhook.GivenUp:
+		case outcome == jobhook.GivenUp || outcome == jobhook.Exhausted:
 			job.State = Failed
 			fallthrough
 		case outcome == jobhook.Retried:
-			job.LastError = attribute.Clean(fmt.Sprint(result), maxLastError)
+			job.LastError = describeFailure(result, cancelled)
 		}
 	})
 	if result != nil && r.job.Cancel {
@@ -51,11 +51,19 @@ func (r *run) finish(ctx context.Context, result, cancelled error) error {
 	return result
 }
 
+// describeFailure adds why the handler was cancelled, which its own error often leaves out.
+func describeFailure(result, cancelled error) string {
+	text := fmt.Sprint(result) // which survives an Error method that panics
+	if cancelled != nil && !errors.Is(result, cancelled) {
+		text = cancelled.Error() + ": " + text
+	}
+	return attribute.Clean(text, maxLastError)
+}
+
 // gaveUpByItself reports whether result is a Discard or a DeadLetter for a reason other than its cancellation.
-// On a last attempt every failure looks like one, so the job is given the benefit of the doubt.
 func (r *run) gaveUpByItself(result error) bool {
 	ownReason := !errors.Is(result, context.Canceled) && !errors.Is(result, errClaimLost)
-	return ownReason && !r.message.LastAttempt && r.hook.Outcome(result) == jobhook.GivenUp
+	return ownReason && r.hook.Outcome(result) == jobhook.GivenUp
 }
 
 // insist retries a write for as long as patience, with signs of life for the worker's StallTimeout.

@@ -26,7 +26,7 @@ func (n noWorker) Outcome(err error) jobhook.Outcome {
 	case err == nil:
 		return jobhook.Succeeded
 	case n.lastAttempt:
-		return jobhook.GivenUp
+		return jobhook.Exhausted
 	}
 	return jobhook.Retried
 }

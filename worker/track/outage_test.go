@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 	"github.com/holdfast/holdfast/worker/track"
 )
@@ -38,7 +39,12 @@ func TestAStoreThatIsDownForEightySecondsCancelsNothing(t *testing.T) {
 	})
 }
 
-func TestAStoreThatIsDownForHoursDeadLettersNothingAndFailsHealth(t *testing.T) {
+func TestALongOutageDeadLettersNothingAndFailsHealth(t *testing.T) {
+	t.Run("minutes", func(t *testing.T) { rideOut(t, 5*time.Minute) })
+	t.Run("hours", func(t *testing.T) { testenv.Slow(t); rideOut(t, 3*time.Hour) })
+}
+
+func rideOut(t *testing.T, outage time.Duration) {
 	for _, queue := range []string{standard, fifo} {
 		inBothOutages(t, queue, func(t *testing.T, r *rig, fault emulator.Fault) {
 			machines := []*machine{r.start(countsTo(300), worker.Config{Concurrency: 2}), r.start(countsTo(300), worker.Config{Concurrency: 2, JobTimeout: 10 * time.Minute})}
@@ -49,7 +55,7 @@ func TestAStoreThatIsDownForHoursDeadLettersNothingAndFailsHealth(t *testing.T) 
 			for i := range 4 {
 				r.send(strconv.Itoa(i), "body")
 			}
-			pass(3 * time.Hour)
+			pass(outage)
 
 			require.Len(t, r.runs(), 1, "nothing starts")
 			cut := r.runs()[0]
@@ -72,6 +78,7 @@ func TestAStoreThatIsDownForHoursDeadLettersNothingAndFailsHealth(t *testing.T) 
 }
 
 func TestDeploymentsDuringAnOutageDeadLetterNothing(t *testing.T) {
+	testenv.Slow(t)
 	inBothOutages(t, standard, func(t *testing.T, r *rig, fault emulator.Fault) {
 		restore := r.failStore(fault)
 		r.send(key, "body")
@@ -156,12 +163,14 @@ func TestAFinishedJobWaitsFifteenMinutesForTheStoreAndIsNeverRunAgain(t *testing
 	for outage, state := range map[time.Duration]track.State{14 * time.Minute: track.Done, 20 * time.Minute: track.Waiting} {
 		for _, cfg := range []worker.Config{{StallTimeout: 3 * time.Second}, {JobTimeout: time.Minute}} {
 			inBothOutages(t, standard, func(t *testing.T, r *rig, fault emulator.Fault) {
-				r.start(func(context.Context, *worker.Message) error {
+				m := r.start(func(context.Context, *worker.Message) error {
 					time.AfterFunc(outage, r.failStore(fault))
 					return nil
 				}, cfg)
 				r.send(key, "body")
-				assert.InDelta(t, min(outage, 15*time.Minute).Seconds(), r.drain().Seconds(), 10)
+				pass(time.Minute)
+				assert.ErrorContains(t, m.Health(), "saving a job's record")
+				assert.InDelta(t, min(outage, 15*time.Minute).Seconds(), 60+r.drain().Seconds(), 10)
 				r.endsAs(state, 1, 0)
 			})
 		}

@@ -74,11 +74,20 @@ func TestEachResultHasItsStateAndKeepsTheCheckpoint(t *testing.T) {
 	}
 }
 
-func TestABadJobIsWaitingForItsHourAndThenFailed(t *testing.T) {
-	onBothQueues(t, func(t *testing.T, r *rig) {
-		r.start(returns(errBad), worker.Config{})
+func TestLastErrorSaysWhyTheHandlerWasCancelled(t *testing.T) {
+	withRig(t, standard, func(t *testing.T, r *rig) {
+		r.start(takes(time.Hour), worker.Config{StallTimeout: time.Minute})
 		r.send(key, "body")
-		pass(55 * time.Minute)
+		pass(61 * time.Second)
+		assert.Equal(t, worker.ErrStalled.Error()+": context canceled", r.job().LastError)
+	})
+}
+
+func TestABadJobIsWaitingUntilItsLastAttemptAndThenFailed(t *testing.T) {
+	onBothQueues(t, func(t *testing.T, r *rig) {
+		r.start(returns(errBad), worker.Config{RetryFor: 10 * time.Minute})
+		r.send(key, "body")
+		pass(9 * time.Minute)
 		assert.Equal(t, track.Waiting, r.job().State)
 		r.drain()
 		r.endsAs(track.Failed, r.job().Runs, 1)
