@@ -93,6 +93,16 @@ func TestTheStoresCheckpointWinsOverTheMessages(t *testing.T) {
 	})
 }
 
+func TestTheMessagesCheckpointCountsWhereTheStoreHasNone(t *testing.T) {
+	var got string
+	h := newTracker(t, new(track.Memory)).Handler(func(_ context.Context, m *worker.Message) error {
+		got = string(m.Checkpoint)
+		return nil
+	})
+	require.NoError(t, h(t.Context(), &worker.Message{ID: key, Checkpoint: []byte("from before it was tracked")}))
+	assert.Equal(t, "from before it was tracked", got)
+}
+
 func TestAFrozenRunIsCancelledAndWritesNothingMore(t *testing.T) {
 	withRig(t, standard, func(t *testing.T, r *rig) {
 		frozen := r.start(countsTo(1000), worker.Config{})

@@ -4,6 +4,7 @@ import (
 	"context"
 	"strconv"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -158,6 +159,26 @@ func TestALostReplyCostsNothing(t *testing.T) {
 			assert.Equal(t, 1, r.job().Runs)
 		})
 	}
+}
+
+// repeating makes every other save twice, as the SDK does when it loses a reply, so that it conflicts with itself.
+type repeating struct{ track.Memory }
+
+func (s *repeating) Save(ctx context.Context, key string, r track.Record) error {
+	if r.Version%2 == 1 {
+		_ = s.Memory.Save(ctx, key, r)
+	}
+	return s.Memory.Save(ctx, key, r)
+}
+
+func TestAConflictWithItsOwnWriteIsNoLostClaim(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tracker := newTracker(t, new(repeating))
+		require.NoError(t, tracker.Handler(takes(5*time.Minute))(t.Context(), &worker.Message{ID: key}))
+		job, err := tracker.Job(t.Context(), key)
+		require.NoError(t, err)
+		assert.Equal(t, track.Job{State: track.Done, Runs: 1}, track.Job{State: job.State, Runs: job.Runs})
+	})
 }
 
 func TestAClaimThatThisProcessLeftBehindIsNotWaitedFor(t *testing.T) {

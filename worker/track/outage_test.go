@@ -163,6 +163,9 @@ func TestAFinishedJobWaitsFifteenMinutesForTheStoreAndIsNeverRunAgain(t *testing
 	for outage, state := range map[time.Duration]track.State{14 * time.Minute: track.Done, 20 * time.Minute: track.Waiting} {
 		for _, cfg := range []worker.Config{{StallTimeout: 3 * time.Second}, {JobTimeout: time.Minute}} {
 			inBothOutages(t, standard, func(t *testing.T, r *rig, fault emulator.Fault) {
+				cfg.OnEvent = func(e worker.Event) {
+					assert.False(t, cfg.StallTimeout > 0 && e.Kind == worker.EventAbandoned, "the wait is no stall")
+				}
 				m := r.start(func(context.Context, *worker.Message) error {
 					time.AfterFunc(outage, r.failStore(fault))
 					return nil

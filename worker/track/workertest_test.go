@@ -39,7 +39,7 @@ func TestTwoEnvelopesOfOneJobRunOnce(t *testing.T) {
 	var ids []string
 	for _, id := range []string{"first", "second"} {
 		ids = append(ids, q.Send(`{"Type":"Notification","MessageId":"`+id+`","TopicArn":"arn:aws:sns:us-east-1:123456789012:reports",`+
-			`"Message":"{\"Report\":7}","MessageAttributes":{"holdfast-key":{"Type":"String","Value":"7"}}}`))
+			`"Timestamp":"2030-01-02T03:04:05.000Z","Message":"{\"Report\":7}","MessageAttributes":{"holdfast-key":{"Type":"String","Value":"7"}}}`))
 	}
 	var built []int
 	build := func(_ context.Context, job struct{ Report int }) error {
