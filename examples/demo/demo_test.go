@@ -30,8 +30,10 @@ func TestWithTheGuardEveryJobFinishesOnce(t *testing.T) {
 	assert.NoError(t, err)
 	assert.Contains(t, output, "5 finished, 0 killed, 0 repeated, 0 lost")
 	assert.Contains(t, output, "draining under its hook")
-	assert.Regexp(t, `film +resumed on render-2 from [1-7]s`, output)
+	assert.Regexp(t, `film +resumed on render-[12] from [1-7]s`, output)
 	assert.Contains(t, output, "1 moved, 1 finished, 0.0 s of work done twice")
+	assert.Contains(t, output, "4 saved, 0 dead-lettered")
+	assert.Contains(t, output, "parked")
 	assert.NotContains(t, output, "\x1b")
 }
 

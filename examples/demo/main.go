@@ -1,5 +1,5 @@
 // Command demo runs real workers on an emulated AWS, and scales them in mid-job.
-// One job checkpoints, and moves to another machine.
+// One job checkpoints, and moves to another machine after a Spot notice. Others ride out an outage.
 // The demo needs no AWS account and calls nothing beyond loopback.
 //
 // It exits with 1 if a promise broke, which -unprotected brings about on purpose.

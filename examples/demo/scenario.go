@@ -22,7 +22,7 @@ import (
 
 // Minutes are shrunk to seconds, in about their usual proportions.
 const (
-	jobs      = 5 // and the film: one for each machine
+	jobs      = 5 // and the film: one for each machine, but for the film's spare
 	jobLength = 8 * time.Second
 	step      = time.Second // between the film's checkpoints
 	lease     = 2 * time.Second
@@ -31,7 +31,7 @@ const (
 	timeLimit = 27 * time.Second
 )
 
-// scenario is three small fleets on a queue of jobs, and one on a queue with a film, which checkpoints.
+// scenario is three small fleets on a queue of jobs, one on a queue with a film, which checkpoints, and one on a shop's orders.
 type scenario struct {
 	unprotected bool
 	sqs         *sqsemu.Service
@@ -39,6 +39,7 @@ type scenario struct {
 	autoScaling *asgemu.Service
 	ledger      ledger.Ledger // names each job by its body
 
+	shop                  shop
 	queue, films          *sqsemu.Queue
 	service               *ecsemu.Service
 	plain, hooked, render *asgemu.Group
@@ -68,8 +69,8 @@ func (s *scenario) renderFilms(ctx context.Context, p *emulator.Process) error {
 // serve is what every machine runs: the common case, on a faster clock.
 func (s *scenario) serve(ctx context.Context, p *emulator.Process, queue string, handle worker.Handler) error {
 	awsCfg, silent := p.Config(), slog.New(slog.DiscardHandler)
-	client := sqs.NewFromConfig(awsCfg)
-	cfg := worker.Config{Queue: queue, Sender: client, MinLease: lease, ShutdownGrace: grace, Logger: silent}
+	cfg := worker.Config{Queue: queue, MinLease: lease, ShutdownGrace: grace, Logger: silent}
+	cfg.Backoff = func(*worker.Message, error) time.Duration { return step }
 	if !s.unprotected {
 		guard, err := protect.Detect(ctx, awsCfg, protect.Config{Linger: time.Second, Logger: silent})
 		if err != nil {
@@ -78,7 +79,7 @@ func (s *scenario) serve(ctx context.Context, p *emulator.Process, queue string,
 		defer guard.Close()
 		cfg.Protector = guard
 	}
-	w, err := worker.New(client, handle, cfg)
+	w, err := worker.New(sqs.NewFromConfig(awsCfg), handle, cfg)
 	if err != nil {
 		return err
 	}
@@ -100,7 +101,9 @@ func (s *scenario) play(out *screen) error {
 	}
 
 	s.launch()
-	out.say("%d jobs of %v, on leases of %v, for two ECS tasks and four instances. Only the film checkpoints.", jobs+1, jobLength, lease)
+	out.say("%d jobs of %v, on leases of %v, for two ECS tasks and five instances. Only the film checkpoints.", jobs+1, jobLength, lease)
+	out.say("A third task has %d orders to save, with a maxReceiveCount of %d. Its database is down for %v.", orders, maxReceives, outage)
+	defer time.AfterFunc(outage, func() { s.shop.up.Store(true) }).Stop()
 	if !until(func() bool {
 		runs := s.ledger.Runs()
 		return len(runs) == jobs+1 && time.Since(runs[jobs].Start) > jobLength/4
@@ -109,17 +112,17 @@ func (s *scenario) play(out *screen) error {
 	}
 
 	out.say("Mid-job, the ECS service and the plain group scale in from 2 to 1.")
-	out.say("The two instances with a termination hook are terminated, and the film's is replaced.")
+	out.say("The instance with a termination hook is terminated, and the film's gets a Spot notice.")
 	s.service.SetDesired(1)
 	s.plain.SetDesired(1)
 	s.autoScaling.Instance(s.hooked.Instances()[0].ID).Terminate()
 	s.hooked.SetDesired(0)
-	s.autoScaling.Instance(s.render.Instances()[0].ID).Terminate()
+	s.autoScaling.Instance(s.runsOf("film")[0].Machine).Interrupt(asgemu.SpotNotice)
 
 	settled := until(func() bool {
 		left := slices.DeleteFunc(s.machines(), func(m machine) bool { return m.state == gone })
-		return s.queue.Depth().Unsettled()+s.films.Depth().Unsettled() == 0 &&
-			len(left) == 3 && !slices.ContainsFunc(left, func(m machine) bool { return m.protected })
+		return s.queue.Depth().Unsettled()+s.films.Depth().Unsettled()+s.shop.queue.Depth().Unsettled() == 0 &&
+			len(left) == 4 && !slices.ContainsFunc(left, func(m machine) bool { return m.protected })
 	})
 	return s.judge(out, settled)
 }
@@ -132,11 +135,13 @@ func (s *scenario) launch() {
 	s.films = s.sqs.Create("films", sqsemu.QueueConfig{Visibility: lease})
 	s.films.Send("film")
 	s.service = s.cluster.CreateService(ecsemu.ServiceConfig{Desired: 2, StopTimeout: 2 * grace}, s.workJobs)
+	s.shop.open(s.sqs)
+	s.cluster.CreateService(ecsemu.ServiceConfig{Name: "shop", Desired: 1, StopTimeout: 2 * grace}, s.saveOrders)
 	group := asgemu.GroupConfig{Program: s.workJobs, Desired: 2, Tick: tick, Step: tick, MachineConfig: asgemu.MachineConfig{StopTimeout: 2 * grace}}
 	s.plain = s.autoScaling.Create("plain", group)
 	group.Desired, group.Hooks = 1, []asgemu.Hook{{Name: "holdfast", Timeout: 30 * time.Second}}
 	s.hooked = s.autoScaling.Create("hooked", group)
-	group.Program = s.renderFilms
+	group.Program, group.Desired = s.renderFilms, 2
 	s.render = s.autoScaling.Create("render", group)
 }
 
@@ -147,6 +152,8 @@ func (s *scenario) judge(out *screen, settled bool) error {
 	redone := ledger.Redone(s.runsOf("film"))
 	out.finish("The emulator's count of the jobs: %d finished, %d killed, %d repeated, %d lost.\nAnd of the film: %d moved, %d finished, %.1f s of work done twice.",
 		t.Finished, t.Killed, t.Repeated, t.Lost, film.Moved, film.Finished, redone.Seconds())
+	saved, dead := s.shop.done.Load(), s.shop.queue.Depth().DeadLettered
+	out.finish("And of the orders: %d tries failed in the outage, %d saved, %d dead-lettered.", s.shop.failures.Load(), saved, dead)
 	hooks := s.hooked.Actions()
 	switch {
 	case t.Killed > 0 && s.unprotected:
@@ -155,6 +162,8 @@ func (s *scenario) judge(out *screen, settled bool) error {
 		return errors.New("a promise broke: every job should finish, once")
 	case film.Moved != 1 || film.Finished != 1 || film.Lost > 0 || redone >= step:
 		return errors.New("a promise broke: the film should move, and repeat no step")
+	case saved != orders || dead > 0:
+		return errors.New("a promise broke: the outage should cost no order")
 	case len(hooks) != 1 || hooks[0].Result != asgemu.Continue || hooks[0].TimedOut:
 		return errors.New("a promise broke: the termination hook was not answered")
 	case !settled:

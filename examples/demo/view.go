@@ -84,7 +84,7 @@ func (s *scenario) jobs() (all []job) {
 		}
 		all = append(all, j)
 	}
-	return all
+	return append(all, s.shop.view())
 }
 
 func (s *scenario) runsOf(job string) []ledger.Run {

@@ -133,7 +133,14 @@ func (s *Stop) LeavesHandlers(d time.Duration) bool {
 
 // LeavesCalls reports whether calls to SQS can go on for d.
 func (s *Stop) LeavesCalls(d time.Duration) bool {
-	return s.LeavesHandlers(d - HandlerGrace - SettleGrace)
+	s.mu.Lock()
+	cancelled := s.cancelled
+	s.mu.Unlock()
+	// The last stages count from the cancellation, which is later than a deadline that had already passed.
+	if d -= HandlerGrace + SettleGrace; !cancelled.IsZero() {
+		return time.Until(cancelled) >= d
+	}
+	return d <= 0 || s.LeavesHandlers(d)
 }
 
 // NoteEnd records it if ctx, which some work needed, ended because the stop ran out of time.

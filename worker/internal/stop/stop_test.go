@@ -49,6 +49,18 @@ func TestCallsHaveEightSecondsAfterADrainIsCancelled(t *testing.T) {
 	})
 }
 
+func TestCallsHaveAsLongAfterADeadlineThatHadAlreadyPassed(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s := stop.New(t.Context(), time.Second, errStopping)
+		defer s.Close()
+		drain, cancel := context.WithTimeout(t.Context(), -time.Minute)
+		defer cancel()
+		s.Begin(drain)
+		<-s.Handlers.Done()
+		assert.True(t, s.LeavesCalls(8*time.Second))
+	})
+}
+
 func ExampleStop_Begin() {
 	s := stop.New(context.Background(), time.Minute, errStopping)
 	defer s.Close()
