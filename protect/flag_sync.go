@@ -122,20 +122,21 @@ func (g *Guard) shutDown() error {
 	ctx, cancel := context.WithTimeout(context.Background(), closeTimeout)
 	defer cancel()
 	defer g.flushLog()
-	var unanswered bool
-	g.update(func(s *state) { g.closed, unanswered = true, s.unanswered })
+	g.update(func(s *state) {
+		if g.closed = true; s.unanswered { // there is nothing to clear, and nobody to wait for
+			g.abortCall()
+		}
+	})
 	g.stop()
-	if unanswered { // there is nothing to clear, and nobody to wait for
-		g.abortCall()
-	}
 	defer time.AfterFunc(minCallTimeout, g.abortCall).Stop()
 	g.loops.Wait()
 
 	var settled bool
 	g.update(func(s *state) {
-		settled, s.flag.value = s.flag.value == off && s.flag.repeatAt.IsZero(), unknown
+		settled = s.unanswered || s.flag.value == off && s.flag.repeatAt.IsZero()
+		s.flag.value = unknown
 	})
-	if settled || unanswered {
+	if settled {
 		return nil
 	}
 	for attempt := 1; ; attempt++ {

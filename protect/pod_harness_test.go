@@ -42,6 +42,7 @@ type apiServer struct {
 	pods        map[string]*kube.Pod
 	costs       map[string]string // each pod's deletion cost
 	replicas    int
+	staleCount  int // deleted pods that the ReplicaSet's status still counts
 	node        kube.Node
 	noPolicy    bool
 	faults      map[string]int // by the verb and resource of a call, or "" for all: a status, or silence
@@ -194,7 +195,7 @@ func (k *apiServer) patch(r *http.Request, p *kube.Pod) (*http.Response, error) 
 }
 
 func (k *apiServer) replicaSet() (set kube.ReplicaSet) {
-	set.Metadata.Name, set.Spec.Replicas = "set", k.replicas
+	set.Metadata.Name, set.Spec.Replicas, set.Status.Replicas = "set", k.replicas, k.staleCount
 	for _, p := range k.pods {
 		if !p.Terminating() && p.ReplicaSet() == "set" {
 			set.Status.Replicas++

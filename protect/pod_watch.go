@@ -115,18 +115,19 @@ func (w *podWatcher) followSurplus(ctx context.Context, newest <-chan kube.Repli
 		case <-again:
 		}
 		f := fleet{self: w.pod.Name, desired: set.Spec.Replicas, current: set.Status.Replicas}
-		var pause time.Duration
-		why := w.chooser.choose(time.Now(), f, func() []string {
-			pause = time.Duration(f.current) * listSpacing
-			return w.peers(ctx, set)
-		})
+		var peers []string
+		if 0 < f.desired && f.desired < f.current && f.current <= maxListed {
+			peers = w.peers(ctx, set)
+			f.current = cmp.Or(len(peers), f.current) // the status lags behind the deletion of idle pods
+		}
+		why := w.chooser.choose(time.Now(), f, func() []string { return peers })
 		w.update(func(s *state) {
 			s.applySurvey(fleetView{size: f.current, reason: why, progressed: w.chooser.progressed})
 		})
-		if again = nil; f.current > f.desired {
+		if again = nil; set.Status.Replicas > f.desired {
 			again = time.After(backoff.Jitter(relistInterval))
 		}
-		backoff.Sleep(ctx, pause)
+		backoff.Sleep(ctx, time.Duration(len(peers))*listSpacing)
 	}
 }
 

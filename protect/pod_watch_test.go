@@ -44,6 +44,15 @@ func TestAsManyPodsYieldAsAreSurplusTheUnreadyAndIdleFirst(t *testing.T) {
 	})
 }
 
+func TestNoPodYieldsForASurplusThatHasAlreadyGone(t *testing.T) {
+	inPod(t, func(t *testing.T, k *apiServer) {
+		g := k.detect("a")
+		defer k.acquire(g, time.Hour)()
+		k.change(func() { k.staleCount = 3 })
+		assert.False(t, g.WaitedFor())
+	})
+}
+
 func TestAnotherPodYieldsIfTheIdleOneGetsAJob(t *testing.T) {
 	inCluster(t, []string{"a", "b"}, func(t *testing.T, k *apiServer) {
 		guards := map[string]*protect.Guard{"a": k.detect("a"), "b": k.detect("b")}
