@@ -38,9 +38,8 @@ func (j *job) conclude(c *call) {
 
 	verdicts := make([]verdict, len(c.messages))
 	for i := range verdicts {
-		if verdicts[i] = c.judge(i, c.results[i], progressed); abandoned {
-			verdicts[i].event = "" // EventAbandoned was its last
-		}
+		verdicts[i] = c.judge(i, c.results[i], progressed)
+		verdicts[i].logOnly = abandoned
 	}
 	j.tellIntake(c, verdicts)
 	settleAll := func() {

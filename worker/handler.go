@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"runtime/debug"
 	"time"
+
+	"github.com/holdfast/holdfast/worker/internal/lease"
 )
 
 // Handler does one job. Returning nil deletes the message. An error or a panic is a failure, and
@@ -20,7 +22,7 @@ type Handler func(ctx context.Context, m *Message) error
 var (
 	// ErrLeaseLost is why a handler is cancelled when its message can no longer be
 	// kept hidden. Another worker may run the job. Returning nil still deletes it.
-	ErrLeaseLost = errors.New("worker: the message's lease is lost")
+	ErrLeaseLost = lease.ErrLost
 
 	// ErrShutdown is why a handler is cancelled when a stop or drain runs out of
 	// time. [Checkpoint] returns it when a job should move, and a handler may return it
@@ -29,7 +31,7 @@ var (
 	ErrShutdown = errors.New("worker: shutting down")
 
 	// ErrStalled is why a handler is cancelled after [Config.StallTimeout] with no [Checkpoint].
-	ErrStalled = errors.New("worker: the job made no progress for StallTimeout")
+	ErrStalled = errors.New("worker: the job made no progress within its stall timeout")
 
 	// ErrAbandoned is returned by [Worker.Run] when it stops while a handler is
 	// still running, 5 s or more after its cancellation.

@@ -102,11 +102,8 @@ func (s subject) event(kind EventKind, duration time.Duration, err error) {
 	s.report(Event{Kind: kind, Duration: duration, Err: err})
 }
 
-// report never blocks. It does nothing with an event of no kind.
+// report never blocks.
 func (s subject) report(e Event) {
-	if e.Kind == "" {
-		return
-	}
 	if e.Err != nil || e.Kind == EventMoved {
 		s.write(e)
 	}

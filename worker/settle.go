@@ -36,15 +36,25 @@ type verdict struct {
 	stayWhile               context.Context // the job need not leave while this lasts; nil if it must
 
 	// The event that ends a call of the handler, if there is to be one.
-	event EventKind
-	err   error
-	took  time.Duration
+	event   EventKind
+	err     error
+	took    time.Duration
+	logOnly bool // since EventAbandoned has ended the call already
+}
+
+func (v verdict) report(about subject, nextRun time.Time) {
+	e := Event{Kind: v.event, Duration: v.took, Err: v.err, NextRun: nextRun}
+	if v.logOnly {
+		about.write(e)
+	} else if e.Kind != "" {
+		about.report(e)
+	}
 }
 
 // settle gives a message its fate, and reports whether SQS confirmed its delete or release.
 func (r *run) settle(m *settle.Message, v verdict, stuck func()) bool {
 	if v.reason == fate.Finished { // which leaves nothing to decide, so a job that succeeds pays for none of it
-		r.about(m).event(v.event, v.took, v.err)
+		v.report(r.about(m), time.Time{})
 		return r.finish(m, fate.Fate{Action: fate.Delete}, stuck)
 	}
 	return r.finish(m, r.place(m, v), stuck)
@@ -113,7 +123,7 @@ func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte) fate.Case 
 // reportFate tells of the handler's result, of what stood in the way of a better fate, and of the fate.
 func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, lastError string, obstacles []error) {
 	if f.Action != fate.Run {
-		about.report(Event{Kind: v.event, Duration: v.took, Err: v.err, NextRun: f.NextRun})
+		v.report(about, f.NextRun)
 	}
 	for _, err := range obstacles {
 		about.event(EventCopyFailed, 0, err)

@@ -3,6 +3,7 @@
 package lease
 
 import (
+	"errors"
 	"sync/atomic"
 	"time"
 
@@ -12,6 +13,9 @@ import (
 // hiddenSlack is kept off SQS's 12 hours. It counts a timeout from when the call
 // reaches it, up to CallTimeout after we do, and refuses one that ends too late.
 const hiddenSlack = queue.CallTimeout
+
+// ErrLost is worker.ErrLeaseLost.
+var ErrLost = errors.New("worker: the message's lease is lost")
 
 // Lease is the time for which a message is hidden. Its renewer's mutex guards all that changes.
 type Lease struct {

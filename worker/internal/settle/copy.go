@@ -19,6 +19,7 @@ import (
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/lease"
 	"github.com/holdfast/holdfast/worker/internal/queue"
 )
 
@@ -104,7 +105,7 @@ func (s *Settler) whyNoSend(m *Message, url string) error {
 	case m.sendUnsure:
 		return errors.New("an earlier copy may have been sent")
 	case m.Lease.Lost():
-		return errors.New("the message's lease is lost")
+		return lease.ErrLost
 	case !s.Stop.LeavesCalls(2*s.Queue.LastCall() + deleteMargin):
 		return errors.New("the stop leaves no time for a send and a delete")
 	}
