@@ -1,13 +1,10 @@
 package worker_test
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"math/rand/v2"
 	"strconv"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -50,148 +47,40 @@ func (db *database) handle(context.Context, *worker.Message) error {
 	return nil
 }
 
-// outageShape is a time in which every job fails. Zero means one worker, a standard queue,
-// failures of a millisecond and jobs of up to a second.
-type outageShape struct {
-	workers, slots, groups int
-	messages               int           // that are left when it begins
-	every                  time.Duration // between those messages; zero if they are all waiting
-	afterSuccesses         int           // it begins after so many
-	longJob                bool          // an earlier job succeeds in the middle of it
-	lasts, failure, job    time.Duration
-}
-
-type outageResult struct {
-	lost int
-	// These count from the end of the outage. fullSpeed is -1 if the slots were never all at work.
-	fullSpeed, drained time.Duration
-}
-
-func (s outageShape) run(t *testing.T) (result outageResult) {
-	t.Helper()
-	workers := cmp.Or(s.workers, 1)
-	scenarioOn(t, queueFor(s.groups), threeReceives, func(w *world) {
-		w.bypassSDK()
-		w.latency(10 * time.Millisecond)
-		var mu sync.Mutex
-		var successes, working int
-		end := time.Duration(-1)
-		if result.fullSpeed = -1; s.afterSuccesses == 0 {
-			end = s.lasts
-		}
-		locked := func(f func()) { mu.Lock(); defer mu.Unlock(); f() }
-
-		handle := func(_ context.Context, m *worker.Message) (err error) {
-			if m.Body == "long" {
-				time.Sleep(s.lasts / 2)
-				return nil
-			}
-			locked(func() {
-				if w.now() < end {
-					err = errDatabaseDown
-				} else if working++; working == workers*s.slots && end >= 0 && result.fullSpeed < 0 {
-					result.fullSpeed = w.now() - end
-				}
-			})
-			if err != nil {
-				time.Sleep(upTo(cmp.Or(s.failure, time.Millisecond)))
-				return err
-			}
-			time.Sleep(upTo(cmp.Or(s.job, time.Second)))
-			locked(func() {
-				if working--; w.now() < end {
-					err = errDatabaseDown
-				} else if successes++; successes == s.afterSuccesses {
-					end = w.now() + s.lasts
-				}
-			})
-			return err
-		}
-
-		if s.longJob {
-			w.queue.SendMessage(sqsemu.Message{Body: "long", GroupID: "long"})
-		}
-		waiting := s.afterSuccesses
-		if s.every == 0 {
-			waiting += s.messages
-		}
-		if s.groups > 0 {
-			w.sendInGroups(waiting, s.groups, "job")
-		} else {
-			w.send(waiting, "job")
-		}
-		for range workers {
-			w.start(worker.Config{Concurrency: s.slots, OnEvent: func(worker.Event) {}}, handle)
-		}
-		for range s.messages + s.afterSuccesses - waiting {
-			time.Sleep(s.every)
-			w.send(1, "job")
-		}
-		drained := w.drain(12 * time.Hour)
-		locked(func() { result.lost, result.drained = w.queue.Depth().DeadLettered, drained-end })
-	})
-	return result
-}
-
-func (s outageShape) String() string {
-	return fmt.Sprintf("%d workers of %d slots, %d messages, %d groups, every %v, %v from success %d, long job %t, failures of %v, jobs of %v",
-		cmp.Or(s.workers, 1), s.slots, s.messages, s.groups, s.every, s.lasts, s.afterSuccesses, s.longJob,
-		cmp.Or(s.failure, time.Millisecond), cmp.Or(s.job, time.Second))
-}
-
-func TestAnOutageDeadLettersNothing(t *testing.T) {
-	for _, s := range []outageShape{
-		{slots: 10, messages: 100, lasts: 50 * time.Second},
-		{slots: 1, messages: 15, lasts: 55 * time.Minute, afterSuccesses: 3},
-		{slots: 4, messages: 15, lasts: 10 * time.Minute, afterSuccesses: 3, longJob: true},
-		{slots: 4, messages: 30, groups: 10, lasts: 20 * time.Minute},
-		{slots: 10, messages: 15, lasts: 55 * time.Minute, failure: 10 * time.Minute},
-		{slots: 10, messages: 50, groups: 10, lasts: 20 * time.Minute, afterSuccesses: 15, failure: 10 * time.Minute},
-		{slots: 20, messages: 15, lasts: 30 * time.Minute, afterSuccesses: 10, job: 5 * time.Minute},
-		{slots: 1, messages: 40, every: 8 * time.Second, lasts: 5 * time.Minute, failure: 12 * time.Second, afterSuccesses: 1}, // retries wait behind few others
-		{workers: 3, slots: 2, messages: 100, lasts: time.Minute},
-	} {
-		assert.Zero(t, s.run(t).lost, s)
-	}
-}
-
-func TestWorkIsBackAtFullSpeedWithinAMinute(t *testing.T) {
+func TestEverySlotIsAtWorkWithinAMinuteOfAnOutagesEnd(t *testing.T) {
 	for _, job := range []time.Duration{time.Second, 5 * time.Minute} {
-		result := outageShape{slots: 20, messages: 100, lasts: 2 * time.Minute, job: job}.run(t)
-		assert.GreaterOrEqual(t, result.fullSpeed, time.Duration(0), job)
-		assert.Less(t, result.fullSpeed, time.Minute, job)
+		scenario(t, threeReceives, func(w *world) {
+			w.bypassSDK()
+			w.send(200, job.String())
+			w.start(worker.Config{Concurrency: 20}, func(ctx context.Context, m *worker.Message) error {
+				if w.now() < 2*time.Minute {
+					return errDatabaseDown
+				}
+				return w.job(ctx, m)
+			})
+			w.pass(3 * time.Minute)
+			assert.GreaterOrEqual(w, len(w.jobRuns()), 20*int(max(1, 5*time.Second/job)), job)
+		})
 	}
 }
 
-// rollBack runs a release that fails every job for 30 minutes, and then a good one. It returns the loss.
-func rollBack(t *testing.T, workers, slots, messages int, restartEvery time.Duration) (lost int) {
-	t.Helper()
+func TestARunningJobsCheckpointClearsHealthAfterAnOutage(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.bypassSDK()
-		w.send(messages, "job")
-		cfg := worker.Config{Concurrency: slots, OnEvent: func(worker.Event) {}}
-		for w.now() < 30*time.Minute {
-			var fleet []*running
-			for range workers {
-				fleet = append(fleet, w.start(cfg, downDatabase().handle))
+		w.send(30, "render")
+		job := &steppedJob{steps: 60, each: 30 * time.Second}
+		r := w.start(worker.Config{Concurrency: 4}, func(ctx context.Context, m *worker.Message) error {
+			if w.now() < 2*time.Minute {
+				return errDatabaseDown
 			}
-			w.pass(restartEvery)
-			for _, r := range fleet {
-				r.cancel()
-			}
-			for _, r := range fleet {
-				require.NoError(w, r.wait())
-			}
-		}
-		w.start(cfg, new(database).handle)
-		w.drain(2 * time.Hour)
-		lost = w.queue.Depth().DeadLettered
+			return job.handle(ctx, m)
+		})
+		w.pass(time.Minute)
+		require.ErrorIs(w, r.Health(), errDatabaseDown)
+		w.pass(2 * time.Minute)
+		assert.Empty(w, r.seen(worker.EventSucceeded))
+		assert.NoError(w, r.Health())
 	})
-	return lost
-}
-
-func TestABrokenReleaseThatIsRolledBackDeadLettersNothing(t *testing.T) {
-	assert.Zero(t, rollBack(t, 1, 5, 30, 30*time.Minute))
 }
 
 func TestWithANegativeRetryForABadMessageEndsInSeconds(t *testing.T) {

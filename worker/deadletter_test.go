@@ -4,14 +4,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"path"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -135,4 +138,80 @@ func TestAPanicIsAPanicErrorAndNeverADecision(t *testing.T) {
 		assert.Contains(w, string(p.Stack), "deadletter_test.go")
 		assert.Empty(w, dead.Fates())
 	})
+}
+
+func TestADeadLetterNamesItsJobAndResumesAfterARedrive(t *testing.T) {
+	eachPolicy(t, "jobs", func(w *world, dead *sqsemu.Queue) {
+		id := w.send(1, "render")
+		w.stopAfter(time.Second, func(ctx context.Context, _ *worker.Message) error {
+			assert.NoError(w, worker.Checkpoint(ctx, []byte("half")))
+			return worker.DeadLetter(errUnreadable)
+		})
+		require.Len(w, dead.Fates(), 1)
+		w.redrive(dead.Fates()[0])
+		w.stopAfter(time.Second, checkpointAgain)
+
+		m := w.nextMessage()
+		assert.Equal(w, []string{id, "half"}, []string{m.ID, string(m.Checkpoint)})
+		assert.NotContains(w, m.Raw.MessageAttributes, "holdfast-reason", "a copy drops the old reason")
+	})
+}
+
+func checkpointAgain(ctx context.Context, m *worker.Message) error {
+	<-worker.Stopping(ctx)
+	return worker.Checkpoint(ctx, m.Checkpoint)
+}
+
+func TestAnIdleWorkerFindsANewDeadLetterQueue(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
+		w.bypassSDK()
+		w.latency(20 * time.Millisecond)
+		w.start(worker.Config{}, func(context.Context, *worker.Message) error { return worker.DeadLetter(errUnreadable) })
+		w.pass(time.Hour)
+		dead := w.addDeadLetterQueue()
+		w.send(1, "render")
+		w.pass(time.Second)
+		assert.Len(w, dead.Fates(), 1)
+	})
+}
+
+// urlsWithIDs is a service whose URLs have the form FOLDER/QUEUE-ID/NAME, and which goes by the id alone.
+type urlsWithIDs struct {
+	*sqsemu.Client
+	queues *sqsemu.Service
+}
+
+func urlWithID(name string) string { return testenv.Nowhere + "/folder/id-" + name + "/" + name }
+
+func (urlsWithIDs) GetQueueUrl(_ context.Context, in *sqs.GetQueueUrlInput, _ ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error) {
+	return &sqs.GetQueueUrlOutput{QueueUrl: new(urlWithID(*in.QueueName))}, nil
+}
+
+func (c urlsWithIDs) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...func(*sqs.Options)) (*sqs.SendMessageOutput, error) {
+	in.QueueUrl = &c.queues.Queue(strings.TrimPrefix(path.Base(path.Dir(*in.QueueUrl)), "id-")).URL
+	return c.Client.SendMessage(ctx, in)
+}
+
+func TestDeadLetterAsksForItsQueuesURL(t *testing.T) {
+	for name, setUp := range map[string]func(*world) (queue string){
+		"URLs with ids": func(w *world) string {
+			w.client = urlsWithIDs{w.sqs.Client(nil), w.sqs}
+			return "jobs"
+		},
+		"AWS's URLs, and asking is denied": func(w *world) string {
+			w.cloud.Deny("sqs:GetQueueUrl")
+			return w.queue.URL
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			eachPolicy(t, "jobs", func(w *world, dead *sqsemu.Queue) {
+				w.latency(10 * time.Millisecond)
+				w.send(1, "render")
+				w.start(worker.Config{Queue: setUp(w)}, func(context.Context, *worker.Message) error { return worker.DeadLetter(errUnreadable) })
+				w.pass(time.Second)
+				assert.Len(w, dead.Fates(), 1)
+				assert.Equal(w, sqsemu.Depth{Deleted: 1}, w.queue.Depth())
+			})
+		})
+	}
 }

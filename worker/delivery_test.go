@@ -141,3 +141,21 @@ func TestSeveralWrappedErrorsAreAJoin(t *testing.T) {
 		assert.Equal(w, sqsemu.InFlight, w.queue.Fate(id).State, "one part wants a retry")
 	})
 }
+
+func TestAHandlerThatIgnoresJobTimeoutIsNotStartedBesideItself(t *testing.T) {
+	for result, unsettled := range map[error]int{nil: 0, errBoom: 1} {
+		eachPolicy(t, "jobs", func(w *world, _ *sqsemu.Queue) {
+			id := w.send(1, "job")
+			r := w.start(worker.Config{Concurrency: 4, JobTimeout: time.Minute}, func(_ context.Context, m *worker.Message) error {
+				if m.ReceiveCount == 1 {
+					time.Sleep(20 * time.Minute)
+				}
+				return result
+			})
+			w.pass(20 * time.Minute)
+			assert.Len(w, r.seen(worker.EventStarted), 1)
+			assert.Len(w, w.queue.Fate(id).Receives, 1)
+			assert.Equal(w, unsettled, w.queue.Depth().Unsettled(), "its late result counts")
+		})
+	}
+}

@@ -1,9 +1,11 @@
 package worker_test
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -12,6 +14,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
@@ -222,4 +225,35 @@ func (r *running) kinds() (kinds []worker.EventKind) {
 		kinds = append(kinds, e.Kind)
 	}
 	return kinds
+}
+
+// eachMaxReceives runs a test at the least maxReceiveCount that is safe, and at the one that is recommended.
+func eachMaxReceives(t *testing.T, test func(t *testing.T, maxReceives int)) {
+	t.Helper()
+	for _, n := range []int{3, 5} {
+		t.Run("maxReceiveCount="+strconv.Itoa(n), func(t *testing.T) { test(t, n) })
+	}
+}
+
+// eachPolicy is [scenario] for each of those, on a queue with a dead-letter queue, and without the SDK.
+func eachPolicy(t *testing.T, queue string, test func(w *world, dead *sqsemu.Queue)) {
+	t.Helper()
+	eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+		scenarioOn(t, queue, sqsemu.QueueConfig{}, func(w *world) {
+			w.bypassSDK()
+			dead := w.sqs.Create("dead-"+queue, sqsemu.QueueConfig{})
+			w.queue.SetRedrive(maxReceives, dead)
+			test(w, dead)
+		})
+	})
+}
+
+// deadLettersNotIn returns the ids of the dead-lettered jobs that log does not name.
+func (w *world) deadLettersNotIn(log string) (ids []string) {
+	for _, f := range w.queue.Fates() {
+		if id := cmp.Or(attribute.ReadRecord(f.Attributes).FirstID, f.ID); f.State == sqsemu.DeadLettered && !strings.Contains(log, id) {
+			ids = append(ids, id)
+		}
+	}
+	return ids
 }

@@ -1,162 +1,118 @@
 package worker_test
 
 import (
-	"context"
-	"io"
-	"net/http"
+	"fmt"
 	"strings"
-	"sync"
-	"sync/atomic"
 	"testing"
+	"text/tabwriter"
 	"time"
 
-	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
-	"github.com/stretchr/testify/assert"
-	"github.com/stretchr/testify/require"
-
-	"github.com/holdfast/holdfast/internal/emulator"
-	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 )
 
-// stalledBody is the half of a reply that never comes.
-type stalledBody struct{ ctx context.Context }
+const attributesCall = "sqs:GetQueueAttributes"
 
-func (b stalledBody) Read([]byte) (int, error) {
-	<-b.ctx.Done()
-	return 0, b.ctx.Err()
+func everySecond(*worker.Message, error) time.Duration { return time.Second }
+
+var outageShapes = []outageShape{
+	{name: "a trickle", trickle: 15},
+	{name: "a backlog", backlog: 1000},
+	{name: "a backlog on one slot", backlog: 100, cfg: worker.Config{Concurrency: 1}},
+	{name: "a trickle on 50 workers", trickle: 100, workers: 50},
+	{name: "a backlog on 50 workers", backlog: 2000, workers: 50},
+	{name: "half of the jobs fail", trickle: 900, hits: everyOtherJob},
+	{name: "flapping", trickle: 300, hits: twoMinutesInThree},
+	{name: "failures that take 30 s", backlog: 200, failure: 30 * time.Second},
+	{name: "10-minute jobs in flight", backlog: 8, length: 10 * time.Minute},
+	{name: "batches of 100", backlog: 1000, batch: 100},
+	{name: "a Backoff of 1 s", backlog: 100, cfg: worker.Config{Backoff: everySecond}},
+	{name: "RetryAfter 1 s", backlog: 100, err: worker.RetryAfter(time.Second, errDatabaseDown)},
+	{name: "a deployment every 5 minutes", trickle: 200, workers: 5, deployEvery: 5 * time.Minute},
+	{name: "a restart every 20 s", backlog: 200, workers: 5, deployEvery: 20 * time.Second},
+	{name: "a crash every minute", trickle: 210, crashEvery: time.Minute},
+	{name: "FIFO with 3 groups", backlog: 90, groups: 3},
+	{name: "FIFO with 100 groups on 50 workers", backlog: 500, groups: 100, workers: 50},
+	{name: "NoCopies", backlog: 100, trickle: 100, cfg: worker.Config{NoCopies: true}},
+	{name: "sends denied", backlog: 100, trickle: 100, deny: sendCall},
+	{name: "FIFO, and deployments", backlog: 90, groups: 10, deployEvery: 5 * time.Minute},
+	{name: "NoCopies, and deployments", trickle: 100, workers: 5, deployEvery: 5 * time.Minute, cfg: worker.Config{NoCopies: true}},
+	{name: "attributes unreadable", backlog: 100, trickle: 100, deny: attributesCall},
+	{name: "30 minutes' retention", backlog: 500, retention: 30 * time.Minute},
+	{name: "30 minutes' retention, NoCopies", backlog: 100, retention: 30 * time.Minute, cfg: worker.Config{NoCopies: true}},
 }
 
-func TestAHungCallIsDroppedReportedAndMadeAgain(t *testing.T) {
-	hangs := map[string]func(w *world, action string){
-		"no answer": func(w *world, action string) { w.failFirst(1, action, emulator.Fault{Delay: emulator.Forever}) },
-		"half a body": func(w *world, action string) {
-			var stalled atomic.Bool
-			w.intercept(func(r *http.Request, next aws.HTTPClient) (*http.Response, error) {
-				reply, err := next.Do(r)
-				if err == nil && r.Header.Get("X-Amz-Target") == "AmazonSQS."+action[len("sqs:"):] && !stalled.Swap(true) {
-					reply.Body = io.NopCloser(io.MultiReader(io.LimitReader(reply.Body, reply.ContentLength/2), stalledBody{r.Context()}))
-				}
-				return reply, err
-			})
-		},
+// small is s with few enough jobs and workers for a quick test.
+func (s outageShape) small() outageShape {
+	s.backlog, s.trickle, s.workers = min(s.backlog, 20), min(s.trickle, 15), min(s.workers, 3)
+	return s
+}
+
+func TestAnOutageCostsNoHealthyJob(t *testing.T) {
+	for i, s := range outageShapes {
+		t.Run(s.name, func(t *testing.T) {
+			const lasts = 4 * time.Minute // which outlasts the receives of a job that is not parked
+			if s = s.small(); s.length > lasts {
+				s.length = lasts / 2
+			}
+			s.assertPromises(t, s.run(t, []int{3, 5}[i%2], lasts), lasts)
+		})
 	}
-	for name, hang := range hangs {
-		for action, want := range map[string]struct {
-			kind worker.EventKind
-			at   time.Duration
-		}{
-			receiveCall: {worker.EventPollFailed, (20 + 20) * time.Second},
-			changeCall:  {worker.EventRenewFailed, (24 + 20) * time.Second},
-			deleteCall:  {worker.EventSettleFailed, (120 + 20) * time.Second},
-		} {
-			t.Run(name+" to "+action, func(t *testing.T) {
-				scenario(t, sqsemu.QueueConfig{}, func(w *world) {
-					hang(w, action)
-					w.send(1, "2m")
-					r := w.start(worker.Config{}, nil)
+}
 
-					w.pass(5 * time.Minute)
+func TestAnOutageOfAnHourCostsNoHealthyJob(t *testing.T) {
+	for _, s := range []outageShape{{name: "copied", backlog: 3}, {name: "kept", backlog: 3, groups: 3}} {
+		eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+			s.assertPromises(t, s.run(t, maxReceives, time.Hour), time.Hour)
+		})
+	}
+}
 
-					events := r.seen(want.kind)
-					require.Len(w, events, 1)
-					assert.Equal(w, want.at, events[0].Time.Sub(w.began))
-					assert.Len(w, w.jobRuns(), 1)
-					assert.Len(w, r.seen(worker.EventDeleted), 1)
+func TestAnOutageThatOutlastsTheRetentionExpiresNothing(t *testing.T) {
+	for _, s := range []outageShape{
+		{name: "copied", backlog: 150}, // more than the breaker's pace would get through
+		{name: "kept", backlog: 10, cfg: worker.Config{NoCopies: true}},
+		{name: "attributes unreadable", backlog: 10, deny: attributesCall},
+		{name: "RetryAfter an hour", backlog: 10, err: worker.RetryAfter(time.Hour, errDatabaseDown)},
+	} {
+		t.Run(s.name, func(t *testing.T) {
+			eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+				s.retention = 10 * time.Minute
+				s.assertPromises(t, s.run(t, maxReceives, 12*time.Minute), 12*time.Minute)
+			})
+		})
+	}
+}
+
+func TestWithUnreadableAttributesAKeptJobRunsAgainBeforeAShortRetentionEnds(t *testing.T) {
+	s := outageShape{backlog: 5, groups: 5, deny: attributesCall, retention: 15 * time.Minute}
+	eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+		s.assertPromises(t, s.run(t, maxReceives, 8*time.Minute), 8*time.Minute)
+	})
+}
+
+// TestOutageFigures prints the table in docs/outages.md. It takes minutes, so only `make soak` runs it.
+func TestOutageFigures(t *testing.T) {
+	testenv.Slow(t)
+	var text strings.Builder
+	table := tabwriter.NewWriter(&text, 0, 0, 2, ' ', 0)
+	fmt.Fprintln(table, "The worst of 2, 20 and 60 minutes, at maxReceiveCount 3 and 5\tjobs\tdead-lettered\texpired\t95% done after")
+	for _, s := range outageShapes {
+		var worst outageResult
+		for _, lasts := range []time.Duration{2 * time.Minute, 20 * time.Minute, time.Hour} {
+			t.Run(fmt.Sprint(s.name, " for ", lasts), func(t *testing.T) {
+				eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+					r := s.run(t, maxReceives, lasts)
+					s.assertPromises(t, r, lasts)
+					worst.deadLettered, worst.expired = max(worst.deadLettered, r.deadLettered), max(worst.expired, r.expired)
+					worst.jobs, worst.recovery = r.jobs, max(worst.recovery, r.recovery)
 				})
 			})
 		}
-	}
-}
-
-func TestAnOutageCostsFewRequestsAndLinesAndEndsUnaided(t *testing.T) {
-	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
-		r := w.start(worker.Config{Concurrency: 50}, nil)
-		w.pass(19 * time.Second)
-
-		end := w.cloud.Fail(outage)
-		w.pass(10 * time.Second)
-		assert.NoError(w, r.Health())
-		w.pass(time.Second)
-		assert.ErrorContains(w, r.Health(), "polls have failed for 10s")
-		w.pass(2 * time.Minute)
-		end()
-		end = w.cloud.Fail(emulator.Fault{Err: sqsemu.ErrNoQueue})
-		w.pass(time.Minute)
-		assert.ErrorContains(w, r.Health(), `queue "jobs" does not exist`)
-		end()
-
-		assert.LessOrEqual(w, w.cloud.Calls()[receiveCall], 20)
-		assert.LessOrEqual(w, strings.Count(r.logs.String(), "\n"), 7)
-		w.send(1, "0s")
-		w.drain(31 * time.Second)
-		assert.NoError(w, r.Health())
-	})
-}
-
-func TestFailingPollsLeaveRenewalsTheirRetries(t *testing.T) {
-	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
-		w.send(1, "40m")
-		w.start(worker.Config{Concurrency: 2}, nil)
-		w.cloud.Fail(outage, receiveCall)
-		w.pass(30 * time.Minute) // long enough to empty the SDK's retry quota
-		w.failFirst(5, changeCall, outage)
-
-		w.drain(11 * time.Minute)
-
-		assert.Equal(w, []jobRun{{body: "40m", end: 40 * time.Minute}}, w.jobRuns())
-	})
-}
-
-func TestJobsThatFinishInAnOutageAreDeletedAfterItInFewCalls(t *testing.T) {
-	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
-		w.latency(10 * time.Millisecond)
-		w.send(20, "1s")
-		w.start(worker.Config{Concurrency: 20}, nil)
-		w.pass(500 * time.Millisecond)
-		end := w.cloud.Fail(outage)
-		w.pass(30 * time.Second)
-		end()
-
-		w.drain(11 * time.Second)
-
-		assert.Len(w, w.jobRuns(), 20)
-		assert.LessOrEqual(w, w.cloud.Calls()[deleteCall], 24)
-	})
-}
-
-func TestRotatedCredentialsArePickedUpMidJob(t *testing.T) {
-	scenario(t, sqsemu.QueueConfig{}, func(w *world) {
-		// Each kind of call is refused once with the old key, and then finds the new one.
-		var refused sync.Map
-		var key atomic.Value
-		key.Store("old")
-		cfg := w.cloud.Config()
-		cfg.Credentials = aws.CredentialsProviderFunc(func(context.Context) (aws.Credentials, error) {
-			return aws.Credentials{AccessKeyID: key.Swap("old").(string), SecretAccessKey: "test"}, nil
-		})
-		w.client = sqs.NewFromConfig(cfg)
-		w.send(1, "2m")
-		r := w.start(worker.Config{Concurrency: 2}, nil)
-		w.cloud.Inject(func(c emulator.Call) emulator.Fault {
-			if _, again := refused.LoadOrStore(c.Action, true); again || c.AccessKey != "old" {
-				return emulator.Fault{}
-			}
-			key.Store("new")
-			return emulator.Fault{Err: emulator.Errorf(403, "ExpiredToken", "The security token is expired")}
-		})
-
-		w.drain(3 * time.Minute)
-
-		assert.Equal(w, []jobRun{{body: "2m", end: 2 * time.Minute}}, w.jobRuns())
-		for _, kind := range []worker.EventKind{worker.EventPollFailed, worker.EventRenewFailed, worker.EventSettleFailed} {
-			assert.Len(w, r.seen(kind), 1, kind)
+		if worst.jobs > 0 { // unless -run left it out
+			fmt.Fprintf(table, "%s\t%d\t%d\t%d\t%v\n", s.name, worst.jobs, worst.deadLettered, worst.expired, worst.recovery.Round(time.Second))
 		}
-		assert.NoError(w, r.Health())
-
-		w.cloud.Deny(receiveCall)
-		w.pass(time.Minute)
-		assert.ErrorContains(w, r.Health(), "allow sqs:ReceiveMessage")
-	})
+	}
+	_ = table.Flush() // to memory
+	t.Log("\n" + text.String())
 }

@@ -135,3 +135,23 @@ func TestPoisonFigures(t *testing.T) {
 		assert.GreaterOrEqual(t, alone, c.atLeast)
 	}
 }
+
+func TestAMessageThatRunsAloneHasNoNeighbourFromAnotherQueue(t *testing.T) {
+	scenario(t, fiveReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "1m")
+		for range 3 {
+			w.receiveAndDie(1)
+			w.pass(time.Second)
+		}
+		slots, other := worker.NewSlots(10), w.sqs.Create("other", fiveReceives)
+		w.start(worker.Config{Slots: slots}, nil)
+		w.start(worker.Config{Slots: slots, Queue: other.URL}, nil)
+		other.Send("1s")
+		w.pass(2 * time.Minute)
+
+		runs := w.jobRuns()
+		require.Len(w, runs, 2)
+		assert.GreaterOrEqual(w, runs[1].start, runs[0].end)
+	})
+}

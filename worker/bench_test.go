@@ -2,7 +2,11 @@ package worker_test
 
 import (
 	"context"
+	"log/slog"
+	"strconv"
+	"sync"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -51,3 +55,40 @@ func BenchmarkCheckpoint(b *testing.B) {
 }
 
 func BenchmarkShortJobs(b *testing.B) { require.Zero(b, runJobs(b, b.N, func(context.Context) {})) }
+
+// BenchmarkFailures fails every job while all of them are running. The time for one should not grow with their number.
+func BenchmarkFailures(b *testing.B) {
+	for _, jobs := range []int{10_000, 100_000} {
+		b.Run(strconv.Itoa(jobs), func(b *testing.B) {
+			for b.Loop() {
+				failTogether(b, jobs)
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*jobs), "µs/job")
+		})
+	}
+}
+
+func failTogether(b *testing.B, jobs int) {
+	cloud := emulator.New()
+	defer cloud.Close()
+	service := sqsemu.New(cloud)
+	queue := service.Create("jobs", threeReceives)
+	for range jobs {
+		queue.Send("job")
+	}
+	ctx, stop := context.WithCancel(b.Context())
+	defer stop()
+	var starting sync.WaitGroup
+	starting.Add(jobs)
+	w, err := worker.New(service.Client(nil), func(context.Context, *worker.Message) error {
+		starting.Done()
+		starting.Wait()
+		stop()
+		return errBoom
+	}, worker.Config{
+		Queue: queue.URL, Concurrency: jobs, Logger: slog.New(slog.DiscardHandler), MinLease: time.Hour, ShutdownGrace: time.Hour,
+		FailureThreshold: 10, Backoff: func(*worker.Message, error) time.Duration { return time.Hour },
+	})
+	require.NoError(b, err)
+	require.NoError(b, w.Run(ctx))
+}
