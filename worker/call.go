@@ -49,17 +49,6 @@ type call struct {
 // call starts the handler on messages.
 func (j *job) call(messages []*settle.Message) *call {
 	c := &call{run: j.run, messages: messages, moveFailed: !j.stayedFrom.IsZero(), returned: make(chan struct{})}
-	rules, onLastReceive := j.rules(), false
-	for _, m := range messages {
-		if rules.IsLastReceive(m.Receives) && !j.announced {
-			j.report.output.Warn("message is on its last receive", j.about(m).attrs()...)
-			onLastReceive = true
-		}
-	}
-	if onLastReceive { // that line is the only trace of a message that kills the process
-		j.report.output.Wait()
-	}
-
 	c.began = time.Now()
 	c.lastSign.Store(-1)
 	deadline := cmp.Or(j.stayedFrom, c.began).Add(j.cfg.JobTimeout)
@@ -74,7 +63,7 @@ func (j *job) call(messages []*settle.Message) *call {
 
 	for _, m := range messages {
 		m.OnLeaseLost(func() { cancel(ErrLeaseLost) })
-		last := rules.LastAttempt(m.Message, c.began)
+		last := j.rules().LastAttempt(m.Message, c.began)
 		c.given, c.lastAttempt = append(c.given, newMessage(m, last)), append(c.lastAttempt, last)
 		j.announce(m)
 	}

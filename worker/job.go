@@ -39,6 +39,7 @@ func (j *job) follow() {
 	j.awaitSlot()
 	j.protect()
 	j.fill()
+	j.logLastReceives()
 	for j.dropUnrunnable(); len(j.messages) > 0; j.dropUnrunnable() {
 		c := j.call(j.nextMessages())
 		if !c.await() && !j.outlive(c) {
@@ -78,6 +79,20 @@ func (j *job) fill() {
 	j.slot.Start()
 	for _, m := range j.messages {
 		m.Lease.AwaitRandom(j.stop.Handlers)
+	}
+}
+
+// logLastReceives waits for the log, since its line is the only trace of a message that kills the process.
+func (j *job) logLastReceives() {
+	rules, logged := j.rules(), false
+	for _, m := range j.messages {
+		if rules.IsLastReceive(m.Receives) {
+			j.report.output.Warn("message is on its last receive", j.about(m).attrs()...)
+			logged = true
+		}
+	}
+	if logged {
+		j.report.output.Wait()
 	}
 }
 
@@ -125,12 +140,13 @@ func (j *job) outlive(c *call) bool {
 	for _, m := range c.messages {
 		j.about(m).event(EventAbandoned, 0, ErrAbandoned)
 	}
-	j.handBack(verdict{reason: fate.Interrupted, cause: ErrAbandoned})
+	j.handBack(verdict{reason: fate.Unstarted, cause: ErrAbandoned}) // the rest of its batch
 	select {
 	case <-c.returned:
 		return true
 	case <-j.stop.Receiving.Done():
 	}
+	j.handBack(verdict{reason: fate.Interrupted, cause: ErrAbandoned})
 	for _, m := range c.messages {
 		j.reportIfLast(m, ErrAbandoned)
 	}

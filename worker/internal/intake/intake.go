@@ -4,6 +4,7 @@
 package intake
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -188,6 +189,7 @@ func (in *Intake) awaitReady() {
 // take carries out a plan for which there is room.
 func (in *Intake) take(f facts, p plan, room slots.Reservation) {
 	if p.fromKept {
+		in.locked(func() { in.keptSince = cmp.Or(in.keptSince, f.now) })
 		in.startJobs(room, in.Settler.TakeKept(p.messages), slots.PollResult{})
 		return
 	}
@@ -205,7 +207,7 @@ func (in *Intake) take(f facts, p plan, room slots.Reservation) {
 
 func (in *Intake) begin(this *poll) {
 	this.began = time.Now()
-	in.locked(func() { in.open[this], in.lastPoll = struct{}{}, this.began })
+	in.locked(func() { in.open[this], in.lastPoll, in.keptSince = struct{}{}, this.began, time.Time{} })
 }
 
 func (in *Intake) finish(this *poll) {

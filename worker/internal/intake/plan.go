@@ -30,6 +30,7 @@ type learned struct {
 	breaker     breaker
 	budget      budget
 	lastPoll    time.Time // or the start of the run
+	keptSince   time.Time // when kept messages first went ahead of the next poll, or zero
 	lastFailure time.Time
 }
 
@@ -73,7 +74,7 @@ func (f facts) plan() plan {
 	mayPoll := f.polls < maxPolls && !f.now.Before(notBefore)
 
 	keptDue := !f.nextKept.IsZero() && !f.now.Before(f.nextKept)
-	if keptDue && (!mayPoll || f.now.Sub(f.lastPoll) < keptTurn) {
+	if keptDue && (!mayPoll || f.keptSince.IsZero() || f.now.Sub(f.keptSince) < keptTurn) {
 		return plan{demand: p.demand, fromKept: true, messages: max(1, f.batchSize)}
 	}
 	if p.recheck = slots.EarliestAfter(f.now, f.nextKept, notBefore); !mayPoll {

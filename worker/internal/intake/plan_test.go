@@ -64,7 +64,7 @@ func TestEveryPlan(t *testing.T) {
 		"messages are old":           {func(f *facts) { open(f, 5*time.Second); f.breaker.urgent = true }, "poll for 10, prefetch 0, wait 1s"},
 		"no dead-letter queue":       {func(f *facts) { open(f, 5*time.Second); f.hasDeadLetters = false }, "poll for 10, prefetch 0, wait 1s"},
 		"a kept message is due":      {func(f *facts) { open(f, 5*time.Second); f.nextKept = now }, "take 1 kept"},
-		"but polls have had no turn": {func(f *facts) { f.nextKept, f.lastPoll = now, in(-keptTurn) }, "poll for 10, prefetch 0, wait 1s"},
+		"but polls have had no turn": {func(f *facts) { f.nextKept, f.keptSince = now, in(-keptTurn) }, "poll for 10, prefetch 0, wait 1s"},
 		"one is due soon":            {func(f *facts) { f.nextKept = in(7 * time.Second) }, "poll for 10, prefetch 0, wait 7s"},
 	} {
 		f := idle()

@@ -1,0 +1,58 @@
+package worker_test
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
+)
+
+func TestAKeptMessageGetsItsTurnAmongABacklogOfLongJobs(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
+		id := w.send(1, "1s")
+		w.send(100, "1m")
+		deferred := false
+		w.start(worker.Config{NoCopies: true}, func(ctx context.Context, m *worker.Message) error {
+			if m.ID == id && !deferred {
+				deferred = true
+				return worker.Defer(10 * time.Second)
+			}
+			return w.job(ctx, m)
+		})
+		w.pass(2 * time.Minute)
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(id).State)
+	})
+}
+
+func TestALastReceiveWaitsOutAnAbandonedCallOfItsBatch(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 3}, func(w *world) {
+		last := w.send(1, "good")
+		for n := 1; n < 3; n++ {
+			_, err := w.client.ReceiveMessage(w.Context(), &sqs.ReceiveMessageInput{QueueUrl: &w.queue.URL})
+			require.NoError(w, err)
+			w.queue.Lapse(last, n)
+		}
+		w.send(1, "deaf")
+
+		cfg := worker.Config{Queue: w.queue.URL, JobTimeout: time.Minute, NoCopies: true, Logger: slog.New(slog.DiscardHandler)}
+		batches, err := worker.NewBatch(w.client, func(_ context.Context, batch []*worker.Message) error {
+			if batch[0].Body == "deaf" {
+				time.Sleep(5 * time.Minute)
+				return worker.Discard(errors.New("too late"))
+			}
+			return nil
+		}, cfg, worker.BatchConfig{})
+		require.NoError(w, err)
+		(&running{Worker: batches}).run(w)
+		w.pass(10 * time.Minute)
+		assert.Equal(w, sqsemu.Depth{Deleted: 2}, w.queue.Depth())
+	})
+}
