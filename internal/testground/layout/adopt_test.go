@@ -20,6 +20,8 @@ import (
 	"github.com/holdfast/holdfast/internal/testground/manual"
 )
 
+var commands = []string{"holdfast", "holdfast-run", "holdfast-scale"}
+
 func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 	clone, bin := t.TempDir(), t.TempDir()
 	require.NoError(t, os.CopyFS(clone, os.DirFS(root))) // as it stands, committed or not
@@ -64,21 +66,23 @@ func TestOutsideTheCheckoutTheREADMEWorks(t *testing.T) {
 		require.FileExists(t, filepath.Join(zips, "cache", "download", module, "@v", version+".zip"))
 		env := machine(t.TempDir(), asProxy(zips)+","+asProxy(goEnv[0]))
 		adopt(t, env, "go get "+module+"@"+version+"\ngo mod tidy")
-		command(t, bin, env, "go", "install", module+"/examples/holdfast-run@"+version, module+"/examples/holdfast-scale@"+version)
+		for _, name := range commands {
+			command(t, bin, env, "go", "install", module+"/examples/"+name+"@"+version)
+		}
 		checkCommands(t, bin)
 	})
 }
 
 func block(t *testing.T, text string) string { return manual.Read(t, "README.md").Code(t, text) }
 
-// adopt makes a module of the README's code, installs Holdfast by steps, and runs the code and its test.
-// It also runs the manual's fleet test on that code, and compiles every public package.
+// adopt makes a module of the README's code, installs Holdfast by steps, and runs the code.
+// It also runs the manual's tests on that code, and compiles every public package.
 func adopt(t *testing.T, env []string, steps string) (dir string) {
 	dir = t.TempDir()
 	for name, text := range map[string]string{
-		"main.go":         block(t, "import (") + block(t, "func main()"),
-		"main_test.go":    `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + block(t, "func TestHandle"),
-		"service_test.go": fleetTest(t), // by its name it runs last, since it replaces handle
+		"main.go":         strings.TrimPrefix(block(t, "func main()"), "package main"),
+		"main_test.go":    `import ("testing"; "` + module + `/worker"; "` + module + `/worker/workertest")` + "\n" + sampleTest(t, "TestHandle"),
+		"service_test.go": fleetImports + sampleTest(t, "TestServiceSurvives"), // by its name it runs last, since it replaces handle
 		"all/main.go":     importEveryPublicPackage(t) + "func main() {}",
 	} {
 		file := filepath.Join(dir, name)
@@ -108,10 +112,12 @@ func adopt(t *testing.T, env []string, steps string) (dir string) {
 	return dir
 }
 
-// fleetTest returns the manual's fleet test, without the service that its page shows below it.
-func fleetTest(t *testing.T) string {
-	test, _, _ := strings.Cut(manual.Read(t, "docs/fleettest.md").Code(t, "func Test"), "\n}\n")
-	return `import ("context"; "testing"; "time"; "` + module + `/worker"; "` + module + `/worker/fleettest")` + "\n" + test + "\n}\n"
+const fleetImports = `import ("context"; "testing"; "time"; "` + module + `/worker"; "` + module + `/worker/fleettest")` + "\n"
+
+// sampleTest returns a test from the manual, without what its page shows below it in place of the README's code.
+func sampleTest(t *testing.T, name string) string {
+	test, _, _ := strings.Cut(manual.Read(t, "docs/testing.md").Code(t, "func "+name), "\n}\n")
+	return test + "\n}\n"
 }
 
 func importEveryPublicPackage(t *testing.T) string {
@@ -121,9 +127,9 @@ func importEveryPublicPackage(t *testing.T) string {
 	return strings.Join(lines, "")
 }
 
-// checkCommands runs the two commands in bin, and removes them.
+// checkCommands runs the commands in bin, and removes them.
 func checkCommands(t *testing.T, bin string) {
-	for _, name := range []string{"holdfast-run", "holdfast-scale"} {
+	for _, name := range commands {
 		path := filepath.Join(bin, name)
 		usage, err := exec.CommandContext(t.Context(), path, "-h").CombinedOutput()
 		assert.NoError(t, err)

@@ -9,7 +9,6 @@ import (
 	"os"
 	"os/exec"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -26,45 +25,93 @@ import (
 // motoPort is the page's port. The test replaces it with one that is free.
 const motoPort = "5555"
 
-// The page's commands run in one shell, as a reader's do. Its Go blocks are saved
-// under the names that it gives, and its text blocks are what the commands before must print.
-func TestFirstRunWorksOnThisMachine(t *testing.T) {
-	for _, program := range []string{"moto_server", "aws"} {
+// The page's headings above and below its tracks. Nothing under any other is run, since that would be on AWS.
+const setUp, cleanUp = "Start a local SQS", "Clean up"
+
+func TestFirstRunResumesAJobOnEachTrack(t *testing.T) {
+	page := manual.Read(t, "docs/first-run.md")
+	for _, track := range []string{"In Go", "In any other language"} {
+		t.Run(track, func(t *testing.T) {
+			t.Parallel()
+			var s session
+			s.follow(t, page, setUp, track, cleanUp)
+			output := s.run(t)
+			for frame := 1; frame <= 20; frame++ {
+				assert.Equal(t, 1, strings.Count(output, fmt.Sprintln("drew frame", frame)), "runs of frame %d", frame)
+			}
+		})
+	}
+}
+
+func TestFirstRunServesTheREADMEsWorkerToo(t *testing.T) {
+	t.Parallel()
+	page, readme := manual.Read(t, "docs/first-run.md"), manual.Read(t, "README.md")
+	var s session
+	s.follow(t, page, setUp)
+	s.save("main.go", readme.Code(t, "func main()"))
+	s.script += "go mod init example.com/readme\n" + readme.Code(t, "go mod edit") + `
+		go build -o service .
+		./service >service.log 2>&1 &
+		worker=$!
+		holdfast send -queue jobs 'a first job'
+		until grep -qs 'working on' service.log && holdfast status -queue jobs | grep -E 'jobs( +0){4}'; do sleep 1; done
+		cat service.log
+	`
+	s.expect("working on a first job\n")
+	s.follow(t, page, cleanUp)
+	assert.NotRegexp(t, "WARN|ERROR", s.run(t))
+}
+
+// session is what a reader types into one shell, and what it must print.
+type session struct {
+	script string
+	wants  []string
+}
+
+const endOfStep = "--- end of step ---"
+
+// follow adds the blocks under each heading. Programs are saved under the names
+// that the page gives, and text is what the commands before it must print.
+func (s *session) follow(t *testing.T, page manual.Page, headings ...string) {
+	for _, heading := range headings {
+		for _, b := range page.Section(t, heading) {
+			switch b.Language {
+			case "sh":
+				s.script += b.Code
+			case "text":
+				s.expect(b.Code)
+			default:
+				name := regexp.MustCompile("Save this as `(.+)`:$").FindStringSubmatch(page.Prose[b.Line-4]) // above the fence and a blank line
+				require.NotNil(t, name, "%s:%d: the page does not say where to save this", page.Name, b.Line)
+				s.save(name[1], b.Code)
+			}
+		}
+	}
+}
+
+func (s *session) save(name, text string) {
+	s.script += fmt.Sprintf("cat >%s <<'EOF'\n%sEOF\n", name, text)
+}
+
+// expect asks for these lines, in order, since the last call. Others may come between them.
+func (s *session) expect(lines string) {
+	s.script += fmt.Sprintf("echo '%s'\n", endOfStep)
+	s.wants = append(s.wants, lines)
+}
+
+func (s *session) run(t *testing.T) (output string) {
+	for _, program := range []string{"moto_server", "aws", "python3"} {
 		_, err := exec.LookPath(program)
 		require.NoError(t, err, "install %s with `make tools`, and run this test with `make interop`", program)
 	}
-	page := manual.Read(t, "docs/first-run.md")
-	onAWS := slices.Index(page.Prose, "## On AWS")
-	require.Positive(t, onAWS, "nothing below that heading may be run")
-
-	const endOfStep = "--- end of step ---"
-	var script strings.Builder
-	var wants []string
-	for _, b := range page.Blocks {
-		switch {
-		case b.Line > onAWS:
-		case b.Language == "sh":
-			script.WriteString(b.Code)
-		case b.Language == "go":
-			name := regexp.MustCompile("Save this as `(.+)`:$").FindStringSubmatch(page.Prose[b.Line-4]) // above the fence and a blank line
-			require.NotNil(t, name, "%s:%d: the page does not say where to save this", page.Name, b.Line)
-			fmt.Fprintf(&script, "cat >%s <<'EOF'\n%sEOF\n", name[1], b.Code)
-		default:
-			require.Equal(t, "text", b.Language, "%s:%d", page.Name, b.Line)
-			fmt.Fprintf(&script, "echo '%s'\n", endOfStep)
-			wants = append(wants, b.Code)
-		}
-	}
-	require.NotEmpty(t, wants)
-
-	output := runShell(t, strings.ReplaceAll(script.String(), motoPort, freePort(t)))
+	require.NotEmpty(t, s.wants)
+	output = runShell(t, strings.ReplaceAll(s.script, motoPort, freePort(t)))
 	t.Log(output)
-	steps := strings.Split(output, endOfStep)
-	for i, want := range wants {
-		for line := range strings.Lines(want) {
-			assert.Regexp(t, "(?m)^"+strings.ReplaceAll(regexp.QuoteMeta(strings.TrimSpace(line)), `\.\.\.`, ".*")+"$", steps[i])
-		}
+	steps, pattern := strings.Split(output, endOfStep), strings.NewReplacer(`\.\.\.`, ".*", "\n", `\n(.*\n)*`)
+	for i, want := range s.wants {
+		assert.Regexp(t, "(?m)^"+pattern.Replace(regexp.QuoteMeta(want)), steps[i])
 	}
+	return output
 }
 
 // runShell runs script in the checkout until a command fails, and ends whatever it leaves in the background.

@@ -5,6 +5,7 @@ package manual
 import (
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 
@@ -80,4 +81,16 @@ func (p Page) Code(tb testing.TB, text string) string {
 	}
 	require.FailNow(tb, p.Name+" has no code block with "+text)
 	return ""
+}
+
+// Section returns the code blocks between a heading of the second level and the next.
+func (p Page) Section(tb testing.TB, heading string) []Block {
+	tb.Helper()
+	start := slices.Index(p.Prose, "## "+heading) + 1
+	require.Positive(tb, start, "%s has no heading %q", p.Name, heading)
+	end := start
+	for end < len(p.Prose) && !strings.HasPrefix(p.Prose[end], "## ") {
+		end++
+	}
+	return slices.DeleteFunc(slices.Clone(p.Blocks), func(b Block) bool { return b.Line <= start || b.Line > end })
 }

@@ -23,6 +23,7 @@ import (
 var importable = []string{
 	"std", "text/template", "encoding/json", "math/rand/v2",
 	"golang.org/x/sync/errgroup",
+	"golang.org/x/time/rate",
 	"github.com/aws/aws-lambda-go/events",
 	"github.com/aws/aws-sdk-go-v2/aws",
 	"github.com/aws/aws-sdk-go-v2/config",
@@ -33,7 +34,7 @@ var importable = []string{
 }
 
 // A page's samples form one package, so each may use what an earlier one declares.
-// A sample that declares a name again starts a new package.
+// A sample that declares a name again starts a new package. Samples that are tests are run.
 func TestEveryGoSampleCompiles(t *testing.T) {
 	testenv.Slow(t)
 	root, err := filepath.Abs(manual.Root)
@@ -43,10 +44,13 @@ func TestEveryGoSampleCompiles(t *testing.T) {
 	goCommand(t, dir, "work", "init", ".", root, filepath.Join(root, "worker", "otelworker"))
 	imports := importsByName(t, dir)
 
-	count := 0
+	count, withTests := 0, map[string]bool{}
 	for _, page := range manual.Pages(t) {
 		pkg, declared := "", []string(nil)
-		for _, sample := range goSamples(page) {
+		for _, sample := range page.Blocks {
+			if sample.Language != "go" {
+				continue
+			}
 			source, names := complete(t, page, sample, imports)
 			count++
 			if pkg == "" || slices.ContainsFunc(names, func(name string) bool { return slices.Contains(declared, name) }) {
@@ -54,27 +58,17 @@ func TestEveryGoSampleCompiles(t *testing.T) {
 				require.NoError(t, os.Mkdir(pkg, 0o700))
 			}
 			declared = append(declared, names...)
+			if strings.Contains(source, "\nfunc Test") {
+				withTests[pkg] = true
+			}
 			require.NoError(t, os.WriteFile(filepath.Join(pkg, fmt.Sprint("sample", count, "_test.go")), []byte(source), 0o600))
 		}
 	}
 	require.Positive(t, count)
 	goCommand(t, dir, "vet", "./...")
+	require.NotEmpty(t, withTests)
+	goCommand(t, dir, append([]string{"test"}, slices.Sorted(maps.Keys(withTests))...)...)
 	t.Log(count, "samples")
-}
-
-// goSamples puts a block that has only imports in front of the sample before it, whose imports they are.
-func goSamples(page manual.Page) (samples []manual.Block) {
-	for _, b := range page.Blocks {
-		switch {
-		case b.Language != "go":
-		case strings.HasPrefix(b.Code, "import (") && strings.Index(b.Code, ")") == len(b.Code)-len(")\n") && len(samples) > 0:
-			last := &samples[len(samples)-1]
-			last.Code, last.Line = b.Code+last.Code, max(1, last.Line-strings.Count(b.Code, "\n"))
-		default:
-			samples = append(samples, b)
-		}
-	}
-	return samples
 }
 
 // complete returns a sample as a whole file, and the names that it declares. It adds imports only if the sample shows none.
@@ -114,6 +108,6 @@ func goCommand(t *testing.T, dir string, args ...string) string {
 	cmd := exec.CommandContext(t.Context(), "go", args...)
 	cmd.Dir, cmd.Env, cmd.Stderr = dir, append(os.Environ(), "GOWORK=", "GOFLAGS=", "GOSUMDB=off"), &stderr
 	out, err := cmd.Output()
-	require.NoError(t, err, "go %v:\n%s", args, &stderr)
+	require.NoError(t, err, "go %v:\n%s%s", args, out, &stderr)
 	return string(out)
 }
