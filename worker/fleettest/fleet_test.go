@@ -43,7 +43,7 @@ func TestTheReportSaysWhatBecameOfEachJob(t *testing.T) {
 	for _, cfg := range []fleettest.Config{onECS, onASG} {
 		fleettest.Test(t, cfg, func(t *testing.T, f *fleettest.Fleet) {
 			handle = byBody(f)
-			f.Deploy(run)
+			f.Deploy(variant{retryFor: time.Minute}.run)
 			f.Send("jobs", "1s", "1s", "poison", "2m")
 			time.Sleep(time.Minute)
 			f.Crash()
@@ -94,14 +94,15 @@ func TestAJobThatCheckpointsMovesAndFinishesOnce(t *testing.T) {
 
 func TestAFailingJobIsRetriedForAsLongAsRetryForSays(t *testing.T) {
 	testenv.Slow(t)
-	for _, queue := range []string{"jobs", "jobs.fifo"} {
+	// The second is kept by its worker, so that the queue stands still for longer than a stuck fleet may.
+	for queue, retryFor := range map[string]time.Duration{"jobs": 0, "jobs.fifo": 130 * time.Minute} {
 		fleettest.Test(t, fleettest.Config{Queues: []string{queue}, Machines: 1, MaxReceives: 2}, func(t *testing.T, f *fleettest.Fleet) {
 			handle = byBody(f)
-			f.Deploy(variant{queue: queue, retryFor: 3 * time.Hour}.run)
+			f.Deploy(variant{queue: queue, retryFor: retryFor}.run)
 			f.Send(queue, "poison")
 			sent := time.Now()
 			assert.Equal(t, fleettest.Report{RanTwice: []string{"poison"}, DeadLettered: []string{"poison"}}, f.Wait(), queue)
-			assert.InDelta(t, 3, time.Since(sent).Hours(), 0.25, queue)
+			assert.InDelta(t, max(retryFor, time.Hour).Minutes(), time.Since(sent).Minutes(), 10, queue)
 		})
 	}
 }
