@@ -103,7 +103,7 @@ func (j *job) acquire() error {
 	for failures := 1; ; failures++ {
 		release, err := j.protection.acquire(ctx, until)
 		if err == nil {
-			j.hold.replace(release)
+			j.grant.replace(release)
 			j.protectedUntil = until.Add(-stop.HandlerGrace - stop.SettleGrace)
 			j.about(first).event(EventProtected, time.Since(began), nil)
 			return nil
@@ -121,21 +121,28 @@ func (j *job) acquire() error {
 	}
 }
 
-// hold is a job's grant of protection. A delete that is stuck may end it from another goroutine.
-type hold struct {
+// grant is a job's protection. A delete that is stuck may end it from another goroutine.
+type grant struct {
 	mu      sync.Mutex
 	release func()
 }
 
 // replace ends the current grant, if there is one, in favour of another or of none.
-func (h *hold) replace(release func()) {
-	h.mu.Lock()
-	previous := h.release
-	h.release = release
-	h.mu.Unlock()
+func (g *grant) replace(release func()) {
+	g.mu.Lock()
+	previous := g.release
+	g.release = release
+	g.mu.Unlock()
 	if previous != nil {
 		previous()
 	}
 }
 
-func (j *job) unprotect() { j.hold.replace(nil) }
+func (j *job) unprotect() { j.grant.replace(nil) }
+
+// deleteStuck lets the machine go once no handler needs it: a delete that cannot be made must not pin it.
+func (j *job) deleteStuck() {
+	if j.slotFreed.Load() {
+		j.unprotect()
+	}
+}

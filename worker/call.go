@@ -19,12 +19,13 @@ var errGoexit = errors.New("the handler called runtime.Goexit")
 // call is one call of the handler.
 type call struct {
 	*run
-	messages    []*settle.Message
-	given       []*Message // to the handler, which may change them
+	messages    []*settle.Message // never changed, since Status reads it
+	given       []*Message        // to the handler, which may change them
 	lastAttempt []bool
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
 	twelveHours bool // ctx's deadline is for SQS's 12 hours, and not for the JobTimeout
+	abandoned   bool // it ignored its cancellation
 	moveFailed  bool // it is not to be told to move again
 	number      uint64
 	began       time.Time

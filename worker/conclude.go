@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -27,11 +28,10 @@ func (j *job) conclude(c *call) {
 		j.waitToCallAgain(c)
 		return
 	}
-	abandoned := !j.announced
 	j.announced = false
-	if c.agreedToMove(c.results[0]) && !abandoned {
+	if c.agreedToMove(c.results[0]) && !c.abandoned {
 		j.about(first).event(EventInterrupted, c.took, c.results[0].err)
-		j.messages, j.stayedFrom = c.messages, c.began // unless it goes
+		j.messages, j.stayedFrom = slices.Clone(c.messages), c.began // unless it goes
 		j.handBack(verdict{reason: fate.Interrupted, cause: c.results[0].err, progressed: progressed, stayWhile: c.ctx})
 		return
 	}
@@ -39,12 +39,12 @@ func (j *job) conclude(c *call) {
 	verdicts := make([]verdict, len(c.messages))
 	for i := range verdicts {
 		verdicts[i] = c.judge(i, c.results[i], progressed)
-		verdicts[i].logOnly = abandoned
+		verdicts[i].logOnly = c.abandoned
 	}
 	j.tellIntake(c, verdicts)
 	settleAll := func() {
 		forEach(c.messages, func(i int, m *settle.Message) {
-			if j.settle(m, verdicts[i], j.unprotect) && c.results[i].err == nil {
+			if j.giveFate(m, verdicts[i], j.deleteStuck) && c.results[i].err == nil {
 				c.cleanUp()
 			}
 		})
@@ -59,7 +59,7 @@ func (j *job) conclude(c *call) {
 
 // waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
 func (j *job) waitToCallAgain(c *call) {
-	j.messages, j.stayedFrom = c.messages, time.Time{}
+	j.messages, j.stayedFrom = slices.Clone(c.messages), time.Time{}
 	backoff.Sleep(j.stop.Receiving, againAfter)
 	v := verdict{reason: fate.Unstarted, cause: c.results[0].err, took: c.took}
 	switch {
@@ -110,7 +110,7 @@ func (c *call) judge(i int, r result, progressed bool) verdict {
 		}
 	}
 	if v.reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed); v.event == EventFailed && !v.ownBackoff {
-		v.delay, v.ownBackoff = c.backoff(c.given[i], v.err)
+		v.delay, v.ownBackoff = c.askBackoff(c.given[i], v.err)
 	}
 	return v
 }

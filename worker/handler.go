@@ -30,6 +30,9 @@ var (
 	// At any other time, returning it is an ordinary failure.
 	ErrShutdown = errors.New("worker: shutting down")
 
+	// ErrDeferred lets middleware tell the error of [Defer] from a failure, with [errors.Is]. Returning it defers nothing.
+	ErrDeferred = errors.New("worker: the job is deferred")
+
 	// ErrStalled is why a handler is cancelled after [Config.StallTimeout] with no [Checkpoint].
 	ErrStalled = errors.New("worker: the job made no progress within its stall timeout")
 
@@ -50,7 +53,7 @@ var (
 func Defer(d time.Duration) error { return &choiceError{choice: later, delay: d} }
 
 // RetryAfter wraps err as a failure that is retried after d, in place of [Config.Backoff]. d is rounded up
-// to whole seconds, and trimmed to SQS's 12 hours and the queue's retention. The result is never nil.
+// to whole seconds, and trimmed to fit the queue's retention, and SQS's 12 hours where no copy is sent. The result is never nil.
 func RetryAfter(d time.Duration, err error) error {
 	return &choiceError{cause: err, choice: retryAfter, delay: d}
 }

@@ -3,6 +3,7 @@ package worker
 import (
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -20,21 +21,24 @@ type job struct {
 	messages []*settle.Message // those that the handler has yet to get
 	settling sync.WaitGroup    // deletes and releases that the job does not wait for at once
 
-	hold           hold
+	grant          grant
 	protectedUntil time.Time
 	whyUnprotected error // nil if it has protection, or needs none
 
-	slotFreed  bool
+	holdsUpRun bool // it counts in the run's busy jobs
+	slotFreed  atomic.Bool
 	announced  bool      // EventStarted has been reported, and no result since
 	stayedFrom time.Time // if it could not move, when its first call began
 }
 
 func (r *run) startJob(slot *slots.Slot, messages []*settle.Message) {
-	r.jobs.Go((&job{run: r, slot: slot, messages: messages}).follow)
+	r.busy.Add(1)
+	r.jobs.Go((&job{run: r, slot: slot, messages: messages, holdsUpRun: true}).follow)
 }
 
 // follow is a job's path. Each step takes out the messages that are to go no further, and gives them their fates.
 func (j *job) follow() {
+	defer j.letRunEnd()
 	j.setAsideEarly()
 	j.awaitSlot()
 	j.protect()
@@ -96,10 +100,13 @@ func (j *job) logLastReceives() {
 	}
 }
 
-// dropUnrunnable takes out the messages for which a handler would be cancelled at once.
+// dropUnrunnable takes out the messages that are not to have the next call after all.
 func (j *job) dropUnrunnable() {
-	if j.dropLost(); j.stop.Handlers.Err() != nil {
+	switch j.dropLost(); {
+	case j.stop.Handlers.Err() != nil:
 		j.handBack(verdict{reason: fate.Interrupted, cause: ErrShutdown})
+	case j.batch.Size > 0 && j.intake.State().OverBudget: // as the batch's earlier calls may have made it
+		j.setAsideEarly()
 	}
 }
 
@@ -130,21 +137,24 @@ func (j *job) nextMessages() (next []*settle.Message) {
 	return next
 }
 
-// outlive waits for a handler that ignores its cancellation, and reports whether it returned before the stop.
+// outlive waits for a handler that ignores its cancellation, and reports whether it returned while the run had other work.
 // Its messages stay hidden and its slot stays taken, so that the job does not run beside itself.
 func (j *job) outlive(c *call) bool {
 	j.stop.NoteEnd(c.ctx)
-	j.slot.Abandon()
+	c.abandoned = true
+	j.slot.SetAbandoned(true)
 	j.unprotect() // it may never return, and must not pin the machine
 	j.protectedUntil, j.announced = time.Time{}, false
 	for _, m := range c.messages {
 		j.about(m).event(EventAbandoned, 0, ErrAbandoned)
 	}
 	j.handBack(verdict{reason: fate.Unstarted, cause: ErrAbandoned}) // the rest of its batch
+	j.letRunEnd()
 	select {
 	case <-c.returned:
+		j.slot.SetAbandoned(false)
 		return true
-	case <-j.stop.Receiving.Done():
+	case <-j.onlyAbandoned:
 	}
 	j.handBack(verdict{reason: fate.Interrupted, cause: ErrAbandoned})
 	for _, m := range c.messages {
@@ -157,6 +167,7 @@ func (j *job) outlive(c *call) bool {
 		for _, m := range c.messages {
 			j.settler.Drop(m)
 		}
+		slot.SetAbandoned(false)
 		slot.Free()
 		slot.Settled()
 	}()
@@ -169,18 +180,24 @@ func (j *job) handBack(v verdict) {
 		v.event, v.err = EventInterrupted, v.cause
 	}
 	forEach(j.messages, func(i int, m *settle.Message) {
-		if f := j.place(m, v); f.Action != fate.Run {
+		if f := j.beginFate(m, v); f.Action != fate.Run {
 			j.messages[i] = nil
-			j.settling.Go(func() { j.finish(m, f, j.unprotect) })
+			j.settling.Go(func() { j.finishFate(m, f, j.deleteStuck) })
 		}
 	})
 	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool { return m == nil })
 }
 
 func (j *job) freeSlot() {
-	if j.slot != nil && !j.slotFreed {
-		j.slotFreed = true
+	if !j.slotFreed.Swap(true) && j.slot != nil {
 		j.slot.Free()
+	}
+}
+
+func (j *job) letRunEnd() {
+	if j.holdsUpRun {
+		j.holdsUpRun = false
+		j.busy.Done()
 	}
 }
 

@@ -12,7 +12,8 @@ import (
 // for EC2 Auto Scaling. Its methods are called concurrently.
 //
 // It will never gain a method. It may also be an [UnprotectedReporter], a
-// [FailureReporter] or a [YieldReporter], whose methods must return at once.
+// [FailureReporter] or a [YieldReporter], whose methods must return at once. If it has a method
+// MustLeave() bool, then jobs that are waited for move whatever the backlog while that is true.
 type Protector interface {
 	// Ready blocks while this machine should take no new work.
 	Ready(ctx context.Context) error

@@ -3,7 +3,6 @@ package worker
 import (
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"sync"
 	"time"
@@ -140,15 +139,4 @@ func (s subject) attrs() []any {
 		return nil
 	}
 	return []any{slog.String("message_id", s.id), slog.Int("receive_count", s.count)}
-}
-
-func (r *run) reportFault(fault settle.Fault, m *settle.Message, err error) {
-	switch fault {
-	case settle.RenewFailed:
-		r.report.event(Event{Kind: EventRenewFailed, Err: err})
-	case settle.LeaseLost:
-		r.about(m).event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, err))
-	case settle.SettleFailed:
-		r.about(m).event(EventSettleFailed, 0, err)
-	}
 }

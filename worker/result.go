@@ -28,6 +28,8 @@ type choiceError struct {
 
 func (e *choiceError) Unwrap() error { return e.cause }
 
+func (e *choiceError) Is(target error) bool { return target == ErrDeferred && e.choice == later }
+
 func (e *choiceError) Error() string {
 	text := [...]string{discard: "discard", deadLetter: "dead-letter", later: "deferred for " + e.delay.String(), retryAfter: "retry after " + e.delay.String()}[e.choice]
 	if e.cause == nil {

@@ -26,20 +26,28 @@ type run struct {
 	settler *settle.Settler
 	intake  *intake.Intake
 
-	faults       streak.Streak // that the tracker reports of its store
-	jobs         sync.WaitGroup
-	checkpointed chan struct{} // has a value after a checkpoint
-	done         chan struct{}
+	faults        streak.Streak  // that the tracker reports of its store
+	jobs, busy    sync.WaitGroup // every goroutine, and the jobs that have not been abandoned
+	onlyAbandoned chan struct{}  // closed when the stop has no other job to wait for
+	checkpointed  chan struct{}  // has a value after a checkpoint
+	done          chan struct{}
 }
 
 func newRun(ctx context.Context, w *Worker) *run {
 	cfg := w.cfg
 	r := &run{
 		Worker: w, stop: stop.New(ctx, cfg.ShutdownGrace, ErrShutdown), faults: streak.Streak{Calls: "calls that jobs need", StaleAfter: time.Minute},
-		checkpointed: make(chan struct{}, 1), done: make(chan struct{}),
+		onlyAbandoned: make(chan struct{}), checkpointed: make(chan struct{}, 1), done: make(chan struct{}),
 	}
 	r.queue = queue.New(r.stop.Settling, w.client, cfg.Sender, w.ref, w.report.log)
-	r.settler = settle.New(settle.Config{Queue: r.queue, Stop: r.stop, MinLease: cfg.MinLease, MaxLease: cfg.MaxLease, OnFault: r.reportFault})
+	r.settler = settle.New(settle.Config{
+		Queue: r.queue, Stop: r.stop, MinLease: cfg.MinLease, MaxLease: cfg.MaxLease,
+		OnRenewError: func(err error) { w.report.event(Event{Kind: EventRenewFailed, Err: err}) },
+		OnLeaseLost: func(m *settle.Message, err error) {
+			r.about(m).event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, err))
+		},
+		OnSettleError: func(m *settle.Message, err error) { r.about(m).event(EventSettleFailed, 0, err) },
+	})
 	in := intake.Config{
 		Queue: r.queue, Settler: r.settler, Slots: w.slots, Stop: r.stop, Pause: &w.pause,
 		BatchSize: w.batch.Size, BatchWait: w.batch.Wait, FailureThreshold: cfg.FailureThreshold,
@@ -61,12 +69,16 @@ func (r *run) serve() error {
 	if most := r.slots.Counts().Size * r.batch.Size; most > maxInFlight {
 		r.report.log.Warn("batches will not fill, since SQS allows 120,000 messages in flight; lower the concurrency or the batch size", slog.Int("messages", most))
 	}
-	r.jobs.Go(r.watchBacklog)
+	if _, ok := r.cfg.Protector.(YieldReporter); ok {
+		r.jobs.Go(r.watchBacklog)
+	}
 	r.jobs.Go(r.evictKept)
 	err := r.intake.Run()
 	if err != nil {
 		defer r.stop.Begin(r.stop.Settling)()
 	}
+	r.busy.Wait()
+	close(r.onlyAbandoned)
 	r.jobs.Wait()
 	if err != nil && mismatch != "" {
 		return fmt.Errorf("%w; %s", err, mismatch)
@@ -78,7 +90,7 @@ func (r *run) serve() error {
 func (r *run) evictKept() {
 	<-r.stop.Receiving.Done()
 	forEach(r.settler.Evict(), func(_ int, m *settle.Message) {
-		r.settle(m, verdict{reason: fate.Evicted, cause: ErrShutdown}, func() {})
+		r.giveFate(m, verdict{reason: fate.Evicted, cause: ErrShutdown}, func() {})
 	})
 }
 

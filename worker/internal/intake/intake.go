@@ -317,6 +317,8 @@ func (in *Intake) endPolls() {
 			<-in.Stop.Handlers.Done()
 			soonest = time.Now().Add(pollGrace)
 		}
+	} else if own > 0 { // whose fates may be decided with no time left to ask
+		in.Queue.Refresh(queue.MaxAge)
 	}
 	backoff.Sleep(in.Stop.Settling, time.Until(soonest))
 }

@@ -38,6 +38,8 @@ const (
 	sendTries = 3
 	// denialLasts is how long no send is tried after IAM denied one.
 	denialLasts = time.Minute
+	// deleteBlip is how long a send waits for deletes that are failing to work again.
+	deleteBlip = 3 * time.Second
 	// deleteMargin allows for a delete that is slower than the last call was.
 	deleteMargin = 500 * time.Millisecond
 )
@@ -109,7 +111,7 @@ func (s *Settler) whyNoSend(m *Message, url string) error {
 	case !s.Stop.LeavesCalls(2*s.Queue.LastCall() + deleteMargin):
 		return errors.New("the stop leaves no time for a send and a delete")
 	}
-	return s.Deletes.Lasting(0)
+	return s.Deletes.Lasting(deleteBlip)
 }
 
 // userAttributes are those that m came with, less the two that describe its past.
@@ -189,6 +191,9 @@ func (s *Settler) send(m *Message, in *sqs.SendMessageInput) error {
 	}
 	defer s.sends.Release(1)
 	for try := 1; ; try++ {
+		for s.Deletes.Last() != nil && s.whyNoSend(m, *in.QueueUrl) == nil && ctx.Err() == nil {
+			backoff.Sleep(ctx, deleteBlip/30)
+		}
 		if err := s.whyNoSend(m, *in.QueueUrl); err != nil { // now, since the wait for a turn may have been long
 			return err
 		}

@@ -21,7 +21,7 @@ func (s *Settler) Keep(m *Message, f fate.Fate) bool {
 	s.remember(m, f.History) // in case its lease is lost
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.evicted || len(s.kept) >= maxKept || s.keptBytes+m.size() > maxKeptBytes {
+	if s.Stop.Begun() || len(s.kept) >= maxKept || s.keptBytes+m.size() > maxKeptBytes {
 		return false
 	}
 	m.setHistory(f.History)
@@ -57,11 +57,10 @@ func (s *Settler) TakeKept(n int) []*Message {
 	return s.take(due)
 }
 
-// Evict returns every kept message, and lets no more be kept.
+// Evict returns every kept message. The stop must have begun.
 func (s *Settler) Evict() []*Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.evicted = true
 	return s.take(len(s.kept))
 }
 

@@ -65,7 +65,7 @@ func (s *Settler) Hold(raw types.Message, requested time.Time) *Message {
 	m.Lease = s.Leases.Add(aws.ToString(raw.ReceiptHandle), requested, func(cause error) {
 		// A renewal that crosses its own message's delete is refused too, and means nothing.
 		if !m.deleting.Load() || !errors.Is(cause, queue.ErrRefused) {
-			s.OnFault(LeaseLost, m, cause)
+			s.OnLeaseLost(m, cause)
 		}
 		if interrupt := m.interrupt.Load(); interrupt != nil {
 			(*interrupt)()
@@ -88,7 +88,7 @@ func (s *Settler) readRecord(m *Message) {
 	m.ID, m.SentAt, m.Checkpoint, m.carried, m.LastError = r.FirstID, time.UnixMilli(r.FirstSent), r.Checkpoint, r.Checkpoint, r.LastError
 	m.History = fate.History{
 		FirstSent: m.SentAt, NotBefore: fromMillis(r.NotBefore), FailingSince: fromMillis(r.FailingSince),
-		Restarts: r.Restarts, IdleCopies: r.Copies, Failures: r.Receives, Earlier: r.Receives,
+		Restarts: r.Restarts, IdleCopies: r.Copies, Failures: r.Receives, Earlier: r.Receives, // a copy counts only what failures used
 	}
 }
 

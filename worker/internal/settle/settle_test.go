@@ -39,7 +39,8 @@ func newRig() rig {
 	if err := errors.Join(q.Find(ctx), q.Read(ctx)); err != nil {
 		panic(err)
 	}
-	return rig{settle.New(settle.Config{Queue: q, Stop: s, MinLease: time.Minute, MaxLease: time.Minute, OnFault: func(settle.Fault, *settle.Message, error) {}}), cloud, jobs}
+	ignore := func(*settle.Message, error) {}
+	return rig{settle.New(settle.Config{Queue: q, Stop: s, MinLease: time.Minute, MaxLease: time.Minute, OnRenewError: func(error) {}, OnLeaseLost: ignore, OnSettleError: ignore}), cloud, jobs}
 }
 
 func (r rig) close() {
@@ -106,6 +107,7 @@ func TestKeptMessagesComeBackWhenDueAndTheirMemoryIsBounded(t *testing.T) {
 		time.Sleep(time.Until(r.NextKept()))
 		assert.Equal(t, kept[31:], r.TakeKept(10))
 		assert.Len(t, r.Waiting(), 31)
+		r.Stop.Begin(t.Context())
 		assert.Len(t, r.Evict(), 31)
 		assert.False(t, r.Keep(kept[0], fate.Fate{}))
 		assert.Zero(t, r.jobs.Depth().Visible)

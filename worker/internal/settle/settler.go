@@ -26,22 +26,15 @@ const (
 	maxDeleteWait = 15 * time.Minute
 )
 
-// Fault is a kind of trouble that the settler meets in the background.
-type Fault int
-
-// The faults.
-const (
-	RenewFailed Fault = iota // with no message
-	LeaseLost
-	SettleFailed // a try of a delete or a release
-)
-
 // Config is what a [Settler] needs.
 type Config struct {
 	Queue              *queue.Queue
 	Stop               *stop.Stop
 	MinLease, MaxLease time.Duration
-	OnFault            func(Fault, *Message, error) // must not block
+
+	// None of these may block.
+	OnRenewError               func(error)
+	OnLeaseLost, OnSettleError func(*Message, error)
 }
 
 // Settler holds one queue's messages, for one run of a worker.
@@ -58,7 +51,6 @@ type Settler struct {
 	mu           sync.Mutex
 	kept         []*Message // the soonest due first
 	keptBytes    int
-	evicted      bool               // the stop has taken the kept messages
 	redeliveries recent[redelivery] // by SQS's id
 	copies       recent[Waiting]    // of parked and deferred jobs, by the job's id
 	denials      map[string]denial  // of sends, by queue URL
@@ -67,7 +59,7 @@ type Settler struct {
 // New returns a settler that works until the stop's last stage.
 func New(cfg Config) *Settler {
 	s := &Settler{Config: cfg, Deletes: streak.Streak{Calls: "deletes"}, sends: semaphore.NewWeighted(queue.MaxCalls), denials: map[string]denial{}}
-	s.Leases = lease.NewRenewer(s.Stop.Settling, cfg.MinLease, cfg.MaxLease, s.Queue.ChangeVisibility, func(err error) { s.OnFault(RenewFailed, nil, err) })
+	s.Leases = lease.NewRenewer(s.Stop.Settling, cfg.MinLease, cfg.MaxLease, s.Queue.ChangeVisibility, s.OnRenewError)
 	s.deletes = newBatcher(s.Stop, s.sendDeletes, s.fillWait)
 	s.releases = newBatcher(s.Stop, s.Queue.ChangeVisibility, s.fillWait)
 	return s
@@ -116,7 +108,7 @@ func (s *Settler) Delete(m *Message, stuck func()) bool {
 	m.deleting.Store(true)
 	began := time.Now()
 	err := s.deletes.send(s.Stop.Settling, queue.Entry{Receipt: m.Lease.Receipt}, func(err error) (again bool) {
-		s.OnFault(SettleFailed, m, err)
+		s.OnSettleError(m, err)
 		if time.Since(began) < maxDeleteWait { // even a message whose lease has ended is worth deleting, if nobody has taken it
 			return true
 		}
@@ -140,7 +132,7 @@ func (s *Settler) Release(m *Message, f fate.Fate) bool {
 	ctx, cancel := context.WithDeadline(s.Stop.Settling, s.Leases.End(m.Lease))
 	defer cancel()
 	return s.releases.send(ctx, queue.Entry{Receipt: m.Lease.Receipt, HideFor: f.HideFor}, func(err error) (again bool) {
-		s.OnFault(SettleFailed, m, err)
+		s.OnSettleError(m, err)
 		return true
 	}) == nil
 }

@@ -14,8 +14,8 @@ type Slot struct {
 	granted chan struct{}
 	urgent  bool
 
-	taken, started, abandoned bool
-	alone                     *time.Timer // nil unless it runs alone
+	taken, started bool
+	alone          *time.Timer // nil unless it runs alone
 }
 
 // Granted is closed when the job gets its slot. It is nil if the job had one at once.
@@ -57,12 +57,15 @@ func (s *Slot) endAlone(q *Queue) {
 	}
 }
 
-// Abandon notes that the job's handler ignores its cancellation. It keeps its slot.
-func (s *Slot) Abandon() {
+// SetAbandoned notes that the job's handler ignores its cancellation, or has returned after all. It keeps its slot.
+func (s *Slot) SetAbandoned(abandoned bool) {
+	change := Usage{Abandoned: -1}
+	if abandoned {
+		change.Abandoned = 1
+	}
 	s.change(func(q *Queue) {
-		s.abandoned = true
 		s.endAlone(q)
-		q.count(Usage{Abandoned: 1})
+		q.count(change)
 	})
 }
 
@@ -72,9 +75,6 @@ func (s *Slot) Free() {
 		s.start(q)
 		s.endAlone(q)
 		change := Usage{Active: -1, Settling: 1}
-		if s.abandoned {
-			change.Abandoned = -1
-		}
 		if s.taken {
 			change.Running = -1
 		} else {

@@ -51,20 +51,20 @@ func (v verdict) report(about subject, nextRun time.Time) {
 	}
 }
 
-// settle gives a message its fate, and reports whether SQS confirmed its delete or release.
-func (r *run) settle(m *settle.Message, v verdict, stuck func()) bool {
+// giveFate gives a message its fate, and reports whether SQS confirmed its delete or release.
+func (r *run) giveFate(m *settle.Message, v verdict, stuck func()) bool {
 	if v.reason == fate.Finished { // which leaves nothing to decide, so a job that succeeds pays for none of it
 		v.report(r.about(m), time.Time{})
-		return r.finish(m, fate.Fate{Action: fate.Delete}, stuck)
+		return r.finishFate(m, fate.Fate{Action: fate.Delete}, stuck)
 	}
-	return r.finish(m, r.place(m, v), stuck)
+	return r.finishFate(m, r.beginFate(m, v), stuck)
 }
 
-// place decides a message's fate, and reports it. If that is to be copied, kept or
+// beginFate decides a message's fate, and reports it. If that is to be copied, kept or
 // sent to the dead-letter queue it does so now, and decides again if it cannot.
-func (r *run) place(m *settle.Message, v verdict) fate.Fate {
+func (r *run) beginFate(m *settle.Message, v verdict) fate.Fate {
 	about := r.about(m)
-	r.refreshAttributes(m, v.reason != fate.Unstarted)
+	r.refreshAttributes(m, true)
 	if v.reason == fate.Failed {
 		m.LastError = attribute.Clean(reasonText(v.cause), attribute.MaxLastError)
 	} else if v.reason == fate.Deferred || v.progressed {
@@ -150,8 +150,8 @@ func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, las
 	}
 }
 
-// finish makes the delete or the release that a fate needs, and reports whether SQS confirmed it.
-func (r *run) finish(m *settle.Message, f fate.Fate, stuck func()) (confirmed bool) {
+// finishFate makes the delete or the release that a fate needs, and reports whether SQS confirmed it.
+func (r *run) finishFate(m *settle.Message, f fate.Fate, stuck func()) (confirmed bool) {
 	switch f.Action {
 	case fate.Delete:
 		if confirmed = r.settler.Delete(m, stuck); confirmed {
@@ -188,14 +188,14 @@ func (r *run) refreshAttributes(m *settle.Message, wait bool) {
 	if read := r.queue.Refresh(maxAge); wait {
 		select {
 		case <-read:
-		case <-r.stop.Receiving.Done():
+		case <-r.stop.Handlers.Done():
 		case <-time.After(maxAttributesWait):
 		}
 	}
 }
 
-// backoff is Config.Backoff's answer, if there is one.
-func (r *run) backoff(m *Message, err error) (delay time.Duration, ok bool) {
+// askBackoff returns Config.Backoff's answer, if there is one.
+func (r *run) askBackoff(m *Message, err error) (delay time.Duration, ok bool) {
 	if r.cfg.Backoff == nil {
 		return 0, false
 	}
