@@ -16,7 +16,7 @@ import (
 
 // Config sets up a [Worker]. Only Queue is required; zero means the default.
 type Config struct {
-	// Queue is the queue's URL, name or ARN.
+	// Queue is the queue's URL, name or ARN. A URL or an ARN may be in another account or Region.
 	Queue string
 
 	// Concurrency is the most handlers that run at once, up to 100,000. The default is 1.
@@ -24,18 +24,20 @@ type Config struct {
 	Concurrency int
 
 	// JobTimeout is when a handler is cancelled, with [context.DeadlineExceeded].
-	// SQS hides a message for 12 hours at most. The default is a minute less.
+	// SQS hides a message for 12 hours at most. The default is a minute less,
+	// and with it a job that calls [Checkpoint] moves in time, and so may run for longer.
 	JobTimeout time.Duration
 
 	// ShutdownGrace is how long jobs may go on once the context of [Worker.Run]
 	// has ended. Run returns at most 9 s after that. The default is 20 s, which
-	// keeps the whole stop inside the 30 s that ECS allows by default.
+	// keeps the whole stop inside the 30 s that ECS allows by default. For none, give a nanosecond.
 	ShutdownGrace time.Duration
 
 	// MinLease and MaxLease bound how long a message is hidden at a time. A lease
 	// is a quarter of the job's age, so a long job rides out a long outage, and a
 	// crash delays a short one little. Both are whole seconds, from 2 s to 12 h.
 	// The defaults are 1 and 5 minutes; one left at zero gives way to the other.
+	// With a MinLease under a minute, a slow reply can let two workers start the same job.
 	MinLease, MaxLease time.Duration
 
 	// Backoff is how long a job waits after a failure. It is called concurrently. The default is up to
@@ -85,6 +87,9 @@ type Config struct {
 
 // Client is the part of [*sqs.Client] that a worker uses. It will never gain a method.
 // One of your own may answer a batch call with an empty output, for success.
+//
+// For its own calls the worker turns the SDK's retries off, gives each call 20 s beyond its wait,
+// and enlarges the stock pool of connections. An HTTP client of your own stays as it is.
 type Client interface {
 	ReceiveMessage(context.Context, *sqs.ReceiveMessageInput, ...func(*sqs.Options)) (*sqs.ReceiveMessageOutput, error)
 	DeleteMessageBatch(context.Context, *sqs.DeleteMessageBatchInput, ...func(*sqs.Options)) (*sqs.DeleteMessageBatchOutput, error)

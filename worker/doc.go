@@ -7,7 +7,7 @@
 // protection. Along that path it promises:
 //
 //   - A message is deleted only after its handler returned nil or [Discard], or SQS confirmed its copy.
-//   - No job starts unprotected, save the two cases of [EventUnprotected].
+//   - No job starts unprotected without an [EventUnprotected].
 //   - A held message stays hidden. If that fails, its handler is cancelled with [ErrLeaseLost].
 //   - A failing job is retried for an hour before it is dead-lettered, however many others fail: see [Config.RetryFor].
 //   - On a standard queue, stops do not use up a job's receives, and a job that calls [Checkpoint] keeps its progress.

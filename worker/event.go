@@ -75,8 +75,8 @@ const (
 	EventProtected EventKind = "protected"
 	// EventProtectFailed says that Acquire failed with Err, after Duration.
 	EventProtectFailed EventKind = "protect_failed"
-	// EventUnprotected says that a job starts without protection: the protector is
-	// set to best effort, or the message would be dead-lettered without running.
+	// EventUnprotected says that a job starts without protection: the protector let it, as
+	// one set to best effort does, or the message would be dead-lettered without running.
 	EventUnprotected EventKind = "unprotected"
 )
 

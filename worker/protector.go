@@ -8,8 +8,8 @@ import (
 	"time"
 )
 
-// Protector shields a machine from scale-in. Package protect has one for ECS and
-// for EC2 Auto Scaling. Its methods are called concurrently.
+// Protector shields a machine from scale-in. Package protect has one for ECS, for
+// EC2 Auto Scaling and for Kubernetes. Its methods are called concurrently.
 //
 // It will never gain a method. It may also be an [UnprotectedReporter], a
 // [FailureReporter] or a [YieldReporter], whose methods must return at once. If it has a method
