@@ -56,3 +56,22 @@ func TestALastReceiveWaitsOutAnAbandonedCallOfItsBatch(t *testing.T) {
 		assert.Equal(w, sqsemu.Depth{Deleted: 2}, w.queue.Depth())
 	})
 }
+
+func TestADeferredJobWhoseLeaseIsLostStillWaitsForItsTime(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 5}, func(w *world) {
+		w.bypassSDK()
+		mend := w.cloud.Fail(outage, changeCall)
+		w.send(1, "5m")
+		w.start(worker.Config{NoCopies: true}, func(ctx context.Context, m *worker.Message) error {
+			if w.job(ctx, m) != nil {
+				mend()
+				return worker.Defer(time.Hour)
+			}
+			return nil
+		})
+		w.drain(2 * time.Hour)
+		runs := w.jobRuns()
+		require.Len(w, runs, 2)
+		assert.InDelta(w, time.Hour, runs[1].start-runs[0].end, float64(time.Second))
+	})
+}

@@ -209,11 +209,7 @@ func (c Case) wait(delay time.Duration) Fate {
 	if spare := c.HiddenUntilAtMost.Sub(c.NotBefore); c.CanKeep && (spare >= leastRunTime || left == 0 && spare > 0) {
 		return Fate{Action: Keep, HideFor: hideFor, NextRun: c.NotBefore, Waits: true, History: c.History}
 	}
-	f := c.hide(max(delay, hideFor))
-	if f.HideFor >= delay {
-		f.History.NotBefore = time.Time{}
-	}
-	return f
+	return c.hide(max(delay, hideFor))
 }
 
 // copy makes a wait that is longer than one delay out of several copies, which call no handler.
