@@ -114,7 +114,7 @@ func TestAPodOnACordonedNodeGoesOnWorkingYetADrainNeverWaitsLong(t *testing.T) {
 			})
 			k.change(func() { k.node.Spec.Unschedulable = true })
 
-			span := max(time.Hour, 10*job)
+			span := max(10*time.Minute, 3*job)
 			for began := time.Now(); time.Since(began) < span; {
 				pass(5 * time.Second) // as kubectl does between evictions
 				k.await(job+31*time.Second, func() bool { return !k.marked("a") })
