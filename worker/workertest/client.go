@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 	"time"
 
@@ -64,8 +65,9 @@ func (r *run) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...fu
 	skip := r.skips(record)
 	if skip {
 		record.NotBefore = 0
-		in.MessageAttributes[attribute.Copy] = record.Value()
 	}
+	record.Checkpoint = r.q.carried(record)
+	in.MessageAttributes[attribute.Copy] = record.Value()
 	out, err := r.Client.SendMessage(ctx, in)
 	if err != nil {
 		return nil, err
@@ -78,6 +80,19 @@ func (r *run) SendMessage(ctx context.Context, in *sqs.SendMessageInput, _ ...fu
 		j.checkpoints = append(j.checkpoints, record.Checkpoint)
 	}
 	return out, nil
+}
+
+// carried is the checkpoint that a copy may have. After a lost lease that is the one which its message came with.
+func (q *Queue) carried(record attribute.Record) []byte {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	switch j := q.job(record.FirstID); {
+	case len(j.attempts) == 0 || !j.attempts[len(j.attempts)-1].leaseLost:
+		return record.Checkpoint
+	case len(j.checkpoints) > 0:
+		return j.checkpoints[len(j.checkpoints)-1]
+	}
+	return nil
 }
 
 // skips reports whether a copy's delay is only recorded.
@@ -123,9 +138,26 @@ func (r *run) watch(ctx context.Context, handle func(context.Context) error, mes
 		defer q.mu.Unlock()
 		attempts[0].again = true
 	}
-	// The worker knows nothing of LoseLease, and would take Discard(ctx.Err()) for the handler's own choice.
-	if cause := context.Cause(ctx); errors.Is(cause, worker.ErrLeaseLost) && errors.Is(errors.Unwrap(err), context.Canceled) {
-		return fmt.Errorf("%w: %w", cause, err)
+	if errors.Is(context.Cause(ctx), worker.ErrLeaseLost) {
+		return withLostLease(err)
+	}
+	return err
+}
+
+// withLostLease names the cause in an error that wraps ctx.Err(). The worker knows nothing
+// of LoseLease, and would take Discard(ctx.Err()) for the handler's own choice.
+//
+//nolint:errorlint // only these two, bare, are special
+func withLostLease(err error) error {
+	if each, ok := err.(worker.BatchErrors); ok {
+		each = slices.Clone(each)
+		for i := range each {
+			each[i] = withLostLease(each[i])
+		}
+		return each
+	}
+	if err != context.Canceled && errors.Is(err, context.Canceled) {
+		return fmt.Errorf("%w: %w", worker.ErrLeaseLost, err)
 	}
 	return err
 }

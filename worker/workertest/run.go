@@ -16,7 +16,8 @@ import (
 // cfg.FailureThreshold is set, and a failing job is not parked unless cfg.RetryFor is.
 //
 // A parked job does wait, so set RetryFor only in a [testing/synctest] bubble. So does a deferred one
-// there. On the real clock a job's first 64 deferrals are not waited for, except where no copy is sent.
+// there. On the real clock a job's first 64 deferrals are not waited for. With FIFO or
+// NoCopies every one is, so use a bubble.
 //
 // Run returns the error of [worker.New] or [worker.Worker.Run]. If ctx ends first, it cancels
 // the handlers and returns ctx's error. An abandoned handler stops it in the same way.
@@ -93,7 +94,8 @@ func (q *Queue) Stop(grace time.Duration) {
 
 // LoseLease cancels the handler that is running a message with
 // [worker.ErrLeaseLost], and reports whether there was one. Unless the handler
-// then returns nil or [worker.Discard], the message is delivered again.
+// then returns nil, or [worker.Discard] for a reason of its own, the message is delivered again
+// with the checkpoint that it came with.
 // The others in its batch are cancelled too, and fare as the handler's error says.
 func (q *Queue) LoseLease(id string) bool {
 	q.once.Do(q.create)
