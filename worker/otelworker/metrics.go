@@ -28,7 +28,7 @@ type metrics struct {
 	plain  metric.MeasurementOption // the common attributes alone
 
 	consumed, finished, leasesLost, unprotected, failedCalls metric.Int64Counter
-	moved, copies, deadLettered                              metric.Int64Counter
+	moved, parks, copies, deadLettered                       metric.Int64Counter
 	breakerOpen                                              metric.Int64Gauge
 	wait, duration, protectionWait                           metric.Float64Histogram
 	active                                                   metric.Int64UpDownCounter
@@ -60,6 +60,7 @@ func newMetrics(meter metric.Meter, common []attribute.KeyValue) (*metrics, erro
 		leasesLost:     counter("holdfast.lease.lost", "{message}", "Messages that could not be kept hidden."),
 		protectionWait: seconds("holdfast.protection.wait", "Time that a received message waited for protection."),
 		moved:          counter("holdfast.job.moved", "{job}", "Jobs that went on elsewhere with a new checkpoint."),
+		parks:          counter("holdfast.job.parks", "{job}", "Times that a failing job was parked until its next try."),
 		copies:         counter("holdfast.message.copies", "{message}", "Copies that were sent, or could not be."),
 		deadLettered:   counter("holdfast.message.dead_lettered", "{message}", "Messages that go to the dead-letter queue."),
 		failedCalls:    counter("holdfast.sqs.failures", "{failure}", "Polls, renewals and settlements that failed."),
@@ -74,12 +75,6 @@ func newMetrics(meter metric.Meter, common []attribute.KeyValue) (*metrics, erro
 	return m, errors.Join(append(errs, err)...)
 }
 
-// countActive counts a running handler. Events may be dropped, which would skew such a count for good.
-func (m *metrics) countActive(ctx context.Context) (done func()) {
-	m.active.Add(ctx, 1, m.plain)
-	return func() { m.active.Add(context.WithoutCancel(ctx), -1, m.plain) }
-}
-
 func (m *metrics) record(e worker.Event) {
 	ctx, seconds := context.Background(), e.Duration.Seconds()
 	outcome, failure := outcomeKey.String(string(e.Kind)), semconv.ErrorTypeKey.String(string(e.Kind))
@@ -87,14 +82,10 @@ func (m *metrics) record(e worker.Event) {
 	case worker.EventStarted:
 		m.consumed.Add(ctx, 1, m.with(processOperation))
 		m.wait.Record(ctx, seconds, m.plain)
-	case worker.EventSucceeded:
+	case worker.EventSucceeded, worker.EventFailed, worker.EventDiscarded, worker.EventDeferred, worker.EventInterrupted, worker.EventAbandoned:
 		m.finished.Add(ctx, 1, m.with(outcome))
-		m.duration.Record(ctx, seconds, m.with(processOperation))
-	case worker.EventFailed, worker.EventDiscarded, worker.EventInterrupted:
-		m.finished.Add(ctx, 1, m.with(outcome))
-		m.duration.Record(ctx, seconds, m.with(processOperation, failure))
-	case worker.EventAbandoned: // which has no duration yet
-		m.finished.Add(ctx, 1, m.with(outcome))
+	case worker.EventParked:
+		m.parks.Add(ctx, 1, m.plain)
 	case worker.EventMoved:
 		m.moved.Add(ctx, 1, m.plain)
 	case worker.EventCopied:

@@ -85,19 +85,19 @@ func TestMetricsCoverWaitDurationOutcomeLeasesAndProtection(t *testing.T) {
 		require.NoError(t, q.Run(t.Context(), h, cfg))
 
 		assert.Equal(t, map[string]string{
-			"messaging.client.consumed.messages":   "4",
-			"messaging.process.duration":           "2 in 1200s",
-			"messaging.process.duration discarded": "1 in 600s",
-			"messaging.process.duration failed":    "1 in 600s",
-			"holdfast.job.wait":                    "4 in 248s",
-			"holdfast.job.active":                  "0",
-			"holdfast.job.finished succeeded":      "2",
-			"holdfast.job.finished discarded":      "1",
-			"holdfast.job.finished failed":         "1",
-			"holdfast.job.unprotected":             "4",
-			"holdfast.message.dead_lettered":       "1",
-			"holdfast.lease.lost":                  "1",
-			"holdfast.protection.wait":             "4 in 8s",
+			"messaging.client.consumed.messages":    "4",
+			"messaging.process.duration":            "2 in 1200s",
+			"messaging.process.duration lease_lost": "1 in 600s",
+			"messaging.process.duration failed":     "1 in 600s",
+			"holdfast.job.wait":                     "4 in 248s",
+			"holdfast.job.active":                   "0",
+			"holdfast.job.finished succeeded":       "2",
+			"holdfast.job.finished discarded":       "1",
+			"holdfast.job.finished failed":          "1",
+			"holdfast.job.unprotected":              "4",
+			"holdfast.message.dead_lettered":        "1",
+			"holdfast.lease.lost":                   "1",
+			"holdfast.protection.wait":              "4 in 8s",
 		}, read())
 		assert.Positive(t, events.Load(), "the user's own OnEvent is still called")
 	})
@@ -106,7 +106,7 @@ func TestMetricsCoverWaitDurationOutcomeLeasesAndProtection(t *testing.T) {
 func TestMetricsCountFaultsAndIgnoreUnknownEvents(t *testing.T) {
 	_, cfg, read := measure(t, succeed, worker.Config{})
 	for _, kind := range []worker.EventKind{
-		worker.EventPollFailed, worker.EventRenewFailed, worker.EventSettleFailed, worker.EventProtectFailed, worker.EventAbandoned, "a later kind",
+		worker.EventPollFailed, worker.EventRenewFailed, worker.EventSettleFailed, worker.EventProtectFailed, worker.EventAbandoned, worker.EventDeferred, "a later kind",
 	} {
 		cfg.OnEvent(worker.Event{Kind: kind, Duration: time.Minute})
 	}
@@ -116,5 +116,6 @@ func TestMetricsCountFaultsAndIgnoreUnknownEvents(t *testing.T) {
 		"holdfast.sqs.failures settle_failed":     "1",
 		"holdfast.protection.wait protect_failed": "1 in 60s",
 		"holdfast.job.finished abandoned":         "1",
+		"holdfast.job.finished deferred":          "1",
 	}, read())
 }

@@ -1,6 +1,7 @@
 // Package otelworker reports a worker's jobs to OpenTelemetry: a span for each,
 // linked to its producer's, and metrics of wait, duration, outcome, lost leases, protection,
-// copies, dead-letterings, the breaker and health. Names follow the messaging conventions where those have one.
+// copies, parked and deferred jobs, dead-letterings, the breaker and health. Names follow the
+// messaging conventions where those have one.
 //
 // It is a module of its own, so that only its users depend on OpenTelemetry.
 package otelworker
@@ -55,8 +56,7 @@ func Instrument(h worker.Handler, workerCfg worker.Config, cfg Config) (worker.H
 	}
 	return func(ctx context.Context, message *worker.Message) error {
 		ctx, span := s.start(ctx, message)
-		defer m.countActive(ctx)()
-		return run(ctx, span, func() error { return h(ctx, message) })
+		return run(ctx, span, m, 1, func() error { return h(ctx, message) })
 	}, workerCfg, nil
 }
 
@@ -72,30 +72,8 @@ func InstrumentBatch(h worker.BatchHandler, workerCfg worker.Config, cfg Config)
 	}
 	return func(ctx context.Context, batch []*worker.Message) error {
 		ctx, span := s.startBatch(ctx, batch)
-		defer m.countActive(ctx)()
-		return run(ctx, span, func() error { return h(ctx, batch) })
+		return run(ctx, span, m, len(batch), func() error { return h(ctx, batch) })
 	}, workerCfg, nil
-}
-
-// ObserveHealth reports [worker.Worker.Health] as the gauge holdfast.worker.healthy, until
-// the result is unregistered. queue is the worker's [worker.Config.Queue].
-func ObserveHealth(w *worker.Worker, queue string, cfg Config) (metric.Registration, error) {
-	if w == nil {
-		return nil, errors.New("otelworker: the worker is nil")
-	}
-	meter, attrs := cfg.meter(), metric.WithAttributes(commonAttributes(queue)...)
-	healthy, err := meter.Int64ObservableGauge("holdfast.worker.healthy", metric.WithDescription("1 while Worker.Health is nil, and otherwise 0."))
-	if err != nil {
-		return nil, fmt.Errorf("otelworker: %w", err)
-	}
-	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
-		var value int64
-		if w.Health() == nil {
-			value = 1
-		}
-		o.ObserveInt64(healthy, value, attrs)
-		return nil
-	}, healthy)
 }
 
 var errNilHandler = errors.New("otelworker: the handler is nil")

@@ -3,7 +3,6 @@ package otelworker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -11,7 +10,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 	"go.opentelemetry.io/otel/attribute"
-	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/propagation"
 	semconv "go.opentelemetry.io/otel/semconv/v1.45.0"
 	"go.opentelemetry.io/otel/trace"
@@ -25,34 +23,12 @@ const (
 	traceHeader     = "AWSTraceHeader"
 )
 
-var errPanicked = errors.New("the handler panicked")
-
 type spans struct {
 	tracer        trace.Tracer
 	name          string
 	common        []attribute.KeyValue
 	propagator    propagation.TextMapPropagator
 	continueTrace bool
-}
-
-// run calls the handler, and ends its span however it ends.
-func run(ctx context.Context, span trace.Span, handle func() error) (err error) {
-	defer func() {
-		if failed(err) {
-			span.SetStatus(codes.Error, err.Error())
-			span.SetAttributes(semconv.ErrorTypeKey.String(errorType(err, context.Cause(ctx))))
-		}
-		span.End()
-	}()
-	err = errPanicked // which only a return replaces
-	return handle()
-}
-
-func failed(err error) bool {
-	if each, ok := err.(worker.BatchErrors); ok && len(each) > 0 { //nolint:errorlint // a wrapper may add a failure of its own
-		return len(each.Unwrap()) > 0
-	}
-	return err != nil
 }
 
 // producer returns ctx with the baggage of m's producer, and that producer's span, which may be invalid.
@@ -96,23 +72,6 @@ func (s spans) startBatch(ctx context.Context, batch []*worker.Message) (context
 	}
 	opts := append(s.options(semconv.MessagingBatchMessageCount(len(batch))), trace.WithLinks(links...), trace.WithNewRoot())
 	return s.tracer.Start(ctx, s.name, opts...)
-}
-
-// errorType names why a handler failed, given why its context ended, if it has.
-func errorType(err, cause error) string {
-	switch {
-	case errors.Is(err, errPanicked):
-		return "panic"
-	case errors.Is(cause, worker.ErrLeaseLost):
-		return string(worker.EventLeaseLost)
-	case errors.Is(cause, worker.ErrShutdown), errors.Is(err, worker.ErrShutdown):
-		return string(worker.EventInterrupted)
-	case errors.Is(cause, worker.ErrStalled):
-		return "stalled"
-	case errors.Is(cause, context.DeadlineExceeded):
-		return "timeout"
-	}
-	return string(worker.EventFailed)
 }
 
 // carrier reads attributes as HTTP headers are read, since senders copy them from there.

@@ -2,10 +2,8 @@ package otelworker_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -111,25 +109,5 @@ func TestJobWithoutAProducerStartsATrace(t *testing.T) {
 		span := spanOf(t, new(workertest.Queue), workertest.Message{Body: "job", TraceHeader: header}, succeed, otelworker.Config{ContinueTrace: true})
 		assert.Empty(t, span.Links())
 		assert.False(t, span.Parent().IsValid())
-	}
-}
-
-func TestSpanSaysWhyAJobFailed(t *testing.T) {
-	for want, disturb := range map[string]func(context.Context, *workertest.Queue, string){
-		"failed":      func(context.Context, *workertest.Queue, string) {},
-		"panic":       func(context.Context, *workertest.Queue, string) { panic("boom") },
-		"timeout":     func(ctx context.Context, _ *workertest.Queue, _ string) { <-ctx.Done() },
-		"lease_lost":  func(_ context.Context, q *workertest.Queue, id string) { q.LoseLease(id) },
-		"interrupted": func(ctx context.Context, q *workertest.Queue, _ string) { q.Stop(0); <-ctx.Done() },
-	} {
-		synctest.Test(t, func(t *testing.T) {
-			var q workertest.Queue
-			span := spanOf(t, &q, workertest.Message{Body: "job"}, func(ctx context.Context, m *worker.Message) error {
-				disturb(ctx, &q, m.ID)
-				return errors.New("busy")
-			}, otelworker.Config{})
-			assert.Equal(t, codes.Error, span.Status().Code)
-			assert.Contains(t, span.Attributes(), attribute.String("error.type", want))
-		})
 	}
 }
