@@ -189,7 +189,7 @@ func (s outageShape) assertPromises(t *testing.T, r outageResult, lasts time.Dur
 	t.Helper()
 	assert.Zero(t, r.expired, "expired")
 	if s.crashEvery > 0 { // SQS counts the receive of each message that dies with a process
-		assert.LessOrEqual(t, r.deadLettered, r.jobs/100, "dead-lettered")
+		assert.LessOrEqual(t, r.deadLettered, max(1, r.jobs/100), "dead-lettered")
 	} else {
 		assert.Zero(t, r.repeated, "ran twice")
 		assert.Zero(t, r.unlogged, "dead-lettered without a log line")

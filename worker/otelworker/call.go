@@ -65,7 +65,7 @@ func failed(err error) bool {
 			return failed(inner)
 		}
 	}
-	return !errors.Is(err, worker.ErrDeferred)
+	return err == worker.ErrDeferred || !errors.Is(err, worker.ErrDeferred) //nolint:errorlint // returned bare, it defers nothing
 }
 
 // errorType names why a handler failed, given why its context ended, if it has.

@@ -53,6 +53,7 @@ func TestAFailureHasOneErrorTypeOnItsSpanAndItsMetric(t *testing.T) {
 		"a success":          {handle: returns(nil)},
 		"Defer":              {handle: returns(fmt.Errorf("not ready: %w", worker.Defer(time.Hour)))},
 		"Defer and an error": {handle: returns(errors.Join(worker.Defer(time.Hour), errBusy)), want: "failed"},
+		"ErrDeferred itself": {handle: returns(worker.ErrDeferred), want: "failed"},
 		"an error":           {handle: returns(errBusy), want: "failed"},
 		"RetryAfter of nil":  {handle: returns(worker.RetryAfter(time.Hour, nil)), want: "failed"},
 		"Discard":            {handle: returns(worker.Discard(errBusy)), want: "failed"},

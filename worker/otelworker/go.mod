@@ -5,7 +5,7 @@ go 1.26.0
 require (
 	github.com/aws/aws-sdk-go-v2 v1.49.0
 	github.com/aws/aws-sdk-go-v2/service/sqs v1.53.0
-	github.com/holdfast/holdfast v0.0.0-20261226212604-8c851b5fa0c9
+	github.com/holdfast/holdfast v0.0.0-20261230044826-8f402b0c4199
 	github.com/stretchr/testify v1.12.1
 	go.opentelemetry.io/otel v1.48.0
 	go.opentelemetry.io/otel/metric v1.48.0
