@@ -1,0 +1,9 @@
+package payload_test
+
+import (
+	"testing"
+
+	"github.com/holdfast/holdfast/internal/testground/testenv"
+)
+
+func TestMain(m *testing.M) { testenv.Main(m) }
