@@ -75,8 +75,12 @@ func TestMessageThatCrashesTheApplicationIsDeadLetteredAlone(t *testing.T) {
 					}
 				})
 			}
-			assert.Equal(t, 3, strings.Count(l.stdout.String(), "finished slow"), "%s", &l.stdout)
-			assert.Len(t, l.dead.Fates(), 1)
+			assert.Equal(t, 3, strings.Count(l.stdout.String(), "finished slow"), "%s\n%s", &l.stdout, &l.stderr)
+			var dead []string
+			for _, fate := range l.dead.Fates() {
+				dead = append(dead, fate.Body)
+			}
+			assert.Equal(t, []string{"fatal"}, dead)
 		})
 	}
 }

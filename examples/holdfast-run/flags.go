@@ -24,6 +24,7 @@ const (
 	maxConcurrency      = 100_000
 	maxFailureThreshold = 10_000
 	maxHidden           = 12 * time.Hour
+	maxRetryFor         = 14 * 24 * time.Hour
 	minLease            = 2 * time.Second
 )
 

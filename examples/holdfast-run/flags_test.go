@@ -144,7 +144,7 @@ func TestProgramGetsItsArgumentsUntouched(t *testing.T) {
 func TestFlagsHaveTheLibrarysLimits(t *testing.T) {
 	for name, c := range map[string]struct{ last, beyond string }{
 		"concurrency": {"100000", "100001"}, "failure-threshold": {"10000", "10001"}, "job-timeout": {"12h", "13h"},
-		"stall-timeout": {"12h", "13h"}, "shutdown-grace": {"12h", "13h"}, "min-lease": {"2s", "1s"}, "max-lease": {"12h", "2500ms"},
+		"retry-for": {"14d", "15d"}, "stall-timeout": {"12h", "13h"}, "shutdown-grace": {"12h", "13h"}, "min-lease": {"2s", "1s"}, "max-lease": {"12h", "2500ms"},
 	} {
 		f, err := parseLine("-queue jobs -" + name + " " + c.last + " job")
 		require.NoError(t, err, name)

@@ -6,10 +6,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"log/slog"
 	"net/http"
 	"regexp"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -119,7 +121,9 @@ func TestStatusHasEachJobsIDAndAgeAndNoBody(t *testing.T) {
 
 func TestMetricsPassTheLinterAndHaveWhatTheAlertsRead(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
+		var calls atomic.Int32
 		r := startRig(t, readyWhen(func() bool { return true }), worker.Config{}, func(_ context.Context, m *worker.Message) error {
+			calls.Add(1)
 			if m.Body == "bad" {
 				return errors.New("bad")
 			}
@@ -129,8 +133,18 @@ func TestMetricsPassTheLinterAndHaveWhatTheAlertsRead(t *testing.T) {
 		fresh := r.get("/metrics")
 		r.queue.Send("good")
 		r.queue.Send("bad")
+		time.Sleep(30 * time.Minute)
+		parked := r.get("/metrics")
+		waiting := r.queueStatus().Waiting
+		require.Len(t, waiting, 1)
+		assert.Equal(t, stateParked, waiting[0].State)
+		assert.WithinRange(t, waiting[0].NextRun, time.Now(), time.Now().Add(4*time.Minute))
+		assert.Contains(t, parked, `holdfast_jobs_parked{queue="jobs"} 1`)
+		assert.Regexp(t, `holdfast_job_failing_seconds{queue="jobs"} 17\d\d`, parked)
+		assert.Regexp(t, `holdfast_parks_total{queue="jobs"} [1-9]`, parked)
 		time.Sleep(time.Hour)
 		text := r.get("/metrics")
+		failures := calls.Load() - 1
 
 		problems, err := promlint.New(strings.NewReader(text)).Lint()
 		require.NoError(t, err)
@@ -139,9 +153,9 @@ func TestMetricsPassTheLinterAndHaveWhatTheAlertsRead(t *testing.T) {
 			assert.Regexp(t, `^(# \w+ )?holdfast_`, line)
 		}
 		for _, series := range []string{
-			`holdfast_jobs_finished_total{outcome="succeeded",queue="jobs"} 1`, `holdfast_jobs_finished_total{outcome="failed",queue="jobs"} 3`,
+			`holdfast_jobs_finished_total{outcome="succeeded",queue="jobs"} 1`, fmt.Sprint(`holdfast_jobs_finished_total{outcome="failed",queue="jobs"} `, failures),
 			`holdfast_dead_lettered_total{queue="jobs"} 1`, `holdfast_job_duration_seconds_sum{queue="jobs"} 2`,
-			`holdfast_job_wait_seconds_count{queue="jobs"} 4`, `holdfast_healthy 1`, `holdfast_application_ready 1`,
+			fmt.Sprint(`holdfast_job_wait_seconds_count{queue="jobs"} `, failures+1), `holdfast_jobs_parked{queue="jobs"} 0`, `holdfast_healthy 1`, `holdfast_application_ready 1`,
 		} {
 			assert.Contains(t, text, "\n"+series+"\n")
 		}

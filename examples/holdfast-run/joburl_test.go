@@ -137,10 +137,7 @@ func TestWebApplicationThatStallsIsCancelledAndFindsItsJobGone(t *testing.T) {
 		fmt.Fprintln(&l.stdout, "checkpoint", status)
 	}))
 	l.awaitText(&l.stdout, "checkpoint 410")
-	l.awaitText(&l.stderr, "job failed")
 	p.stop()
-	assert.Contains(t, l.stderr.String(), "no progress")
-	assert.NotContains(t, l.stderr.String(), "StallTimeout", "which is no flag")
 	assert.Equal(t, 1, l.queue.Depth().Unsettled())
 }
 

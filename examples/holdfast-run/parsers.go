@@ -44,7 +44,7 @@ func parseRetryFor(text string) (time.Duration, error) {
 	case err != nil:
 		return 0, fmt.Errorf("%w, or off", err)
 	}
-	return d, nil
+	return between(cliflag.Duration, time.Millisecond, maxRetryFor)(text)
 }
 
 // parseFailureThreshold takes off and 0 as the library's negative number.

@@ -28,7 +28,7 @@ func TestQueuesShareTheSlotsWithinTheirCapsAndAJobIsToldItsQueue(t *testing.T) {
 		l.queue.Send("job")
 		bulk.Send("job")
 	}
-	p := l.start("-queue jobs,priority=1,cap=2 -queue "+bulk.ARN+" -concurrency 3 -health 0",
+	p := l.start("-queue jobs,priority=1,cap=2 -queue "+bulk.ARN+" -concurrency 3 -retry-for off -health 0",
 		"sh", "-c", `echo "$HOLDFAST_QUEUE_NAME last=$HOLDFAST_LAST_ATTEMPT"; `+gated)
 	l.await("three jobs", func() bool { return strings.Count(l.stdout.String(), "ready") == 3 })
 	var report statusReport

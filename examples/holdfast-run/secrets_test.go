@@ -172,6 +172,15 @@ func TestApplicationThatEndsShowsNoBodyAndNoCheckpoint(t *testing.T) {
 	assert.NotContains(t, l.stderr.String(), marker)
 }
 
+func TestStallIsNamedInWordsAndNotByAFieldOfGos(t *testing.T) {
+	l := newLab(t).listen()
+	l.queue.Send("job")
+	p := l.start("-stall-timeout 100ms -retry-delay 1h", "sleep", "100")
+	l.awaitText(&l.stderr, "no progress")
+	p.stop()
+	assert.NotContains(t, l.stderr.String(), "StallTimeout")
+}
+
 func TestFailuresLineHasItsMessagesIDAndTheLastOfStandardError(t *testing.T) {
 	l := newLab(t).listen()
 	id := l.queue.Send("job")

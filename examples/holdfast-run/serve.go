@@ -156,9 +156,7 @@ func (s *service) work(stop context.Context, ws workers) error {
 func (s *service) newWorkers(m metrics) (ws workers, _ error) {
 	client, cfg := sqs.NewFromConfig(s.aws), s.worker
 	cfg.Slots = worker.NewSlots(s.worker.Concurrency)
-	if cfg.NoCopies = !s.copies; s.copies {
-		cfg.Sender = client
-	}
+	cfg.NoCopies = !s.copies
 	for _, q := range s.queues {
 		cfg.Queue, cfg.Priority, cfg.Concurrency = q.text, q.priority, cmp.Or(q.maxJobs, s.worker.Concurrency)
 		cfg.OnEvent = m.countEvents(q.ref.Name)

@@ -20,6 +20,8 @@ const (
 	suspectFor = 15 * time.Minute
 	// turnWait is how long a suspect waits inside its call, where the job's timeouts run. After that the worker calls again.
 	turnWait = time.Second
+	// dyingTime is how long a server that has crashed may still accept a connection, and so seem to crash again.
+	dyingTime = 2 * time.Second
 )
 
 // errCrashed starts the error of each job that a crash cut short. Copies store it, and a later process looks for it there.
@@ -81,8 +83,13 @@ func (s *suspects) takeTurns(next worker.Handler) worker.Handler {
 		}
 		select {
 		case s.turn <- struct{}{}:
-			defer func() { <-s.turn }()
-			return next(ctx, m)
+			err := next(ctx, m)
+			if errors.Is(err, errCrashed) {
+				time.AfterFunc(dyingTime, func() { <-s.turn })
+			} else {
+				<-s.turn
+			}
+			return err
 		case <-time.After(turnWait):
 		case <-ctx.Done():
 		}
