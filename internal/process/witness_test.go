@@ -5,6 +5,7 @@ package process
 import (
 	"syscall"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -22,6 +23,13 @@ func TestWitnessNeverAnswersAfterASignalAndIsReplaced(t *testing.T) {
 			assert.False(t, w.answers(), "for the other jobs that were running")
 		}
 	}
+}
+
+func TestWitnessThatDiedBetweenJobsIsReplaced(t *testing.T) {
+	w := Watch()
+	require.NoError(t, w.cmd.Process.Kill())
+	require.Eventually(t, func() bool { return Watch() != w }, time.Minute, time.Millisecond)
+	assert.False(t, Watch().Signalled(nil))
 }
 
 func TestWitnessThatWasFrozenStillAnswers(t *testing.T) {

@@ -38,13 +38,14 @@ type Witness struct {
 	cmd    *exec.Cmd
 	input  io.Writer
 	output io.Reader
+	dead   bool
 }
 
 // Watch returns a witness that is alive now. It is nil, and sees nothing, if none can be started.
 func Watch() *Witness {
 	witnesses.Lock()
 	defer witnesses.Unlock()
-	if witnesses.current == nil || !witnesses.current.answers() {
+	if witnesses.current == nil || witnesses.current.hasDied() {
 		witnesses.current = startWitness()
 	}
 	return witnesses.current
@@ -89,7 +90,7 @@ func (w *Witness) Signalled(stopping <-chan struct{}) bool {
 func (w *Witness) answers() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.cmd.ProcessState != nil {
+	if w.dead {
 		return false
 	}
 	_ = w.cmd.Process.Signal(syscall.SIGCONT) // or one that was stopped would never answer
@@ -98,8 +99,26 @@ func (w *Witness) answers() bool {
 	if _, err := io.ReadFull(w.output, echo); err == nil {
 		return true
 	}
-	_ = w.cmd.Wait() // whose error only names the signal
+	w.bury()
 	return false
+}
+
+// hasDied is quicker than answers, since w need not run, and misses one that is still dying.
+func (w *Witness) hasDied() bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if !w.dead {
+		if pid, _ := syscall.Wait4(w.cmd.Process.Pid, nil, syscall.WNOHANG, nil); pid != 0 {
+			w.bury()
+		}
+	}
+	return w.dead
+}
+
+// bury frees the process and its pipes.
+func (w *Witness) bury() {
+	w.dead = true
+	_ = w.cmd.Wait() // whose error names the signal, or says that hasDied was first
 }
 
 // ServeAsWitness lets this program stand in for cat(1), which small container images lack.

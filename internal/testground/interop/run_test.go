@@ -22,7 +22,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker/track/pgstore"
 )
 
 var loadTime = flag.Duration("load-time", 3*time.Second, "how long the application under holdfast-run takes to load")
@@ -47,6 +49,7 @@ func TestHoldfastRun(t *testing.T) {
 		"MovesAJobToASecondProcess": movesAJobToASecondProcess,
 		"DeadLettersWithAReason":    deadLettersWithAReason,
 		"SupervisesAnApplication":   supervisesAnApplication,
+		"TracksInPostgreSQL":        tracksInPostgreSQL,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
@@ -146,12 +149,12 @@ print("finished")
 
 func movesAJobToASecondProcess(l runLab) {
 	id := l.send("job", nineAttributes())
-	first := l.start("-copies -shutdown-grace 1h", movingJob)
+	first := l.start("-shutdown-grace 1h", movingJob)
 	l.await("step 3\n")
 	l.stop(first)
 	steps := strings.Count(l.stdout.String(), "step")
 
-	second := l.start("-copies", movingJob)
+	second := l.start("", movingJob)
 	l.await("finished\n")
 	l.stop(second)
 
@@ -176,7 +179,7 @@ print("refused")
 
 func deadLettersWithAReason(l runLab) {
 	l.send("job", nineAttributes())
-	cmd := l.start("-copies", refusingJob)
+	cmd := l.start("", refusingJob)
 	l.await("refused")
 	l.stop(cmd)
 
@@ -214,7 +217,7 @@ func supervisesAnApplication(l runLab) {
 		free, err := net.Listen("tcp", "127.0.0.1:0")
 		require.NoError(l.t, err)
 		require.NoError(l.t, free.Close())
-		return l.start("-copies -ready /ready -post http://"+free.Addr().String(), fmt.Sprintf(forkingApplication, load.Seconds(), free.Addr().(*net.TCPAddr).Port))
+		return l.start("-ready /ready -post http://"+free.Addr().String(), fmt.Sprintf(forkingApplication, load.Seconds(), free.Addr().(*net.TCPAddr).Port))
 	}
 	l.send("job", nil)
 	first := start(*loadTime)
@@ -230,4 +233,22 @@ func supervisesAnApplication(l runLab) {
 	l.stop(second)
 	assert.Equal(l.t, "0 visible, 0 in flight", l.queue.depth())
 	assert.Equal(l.t, "0 visible, 0 in flight", l.dead.depth())
+}
+
+func tracksInPostgreSQL(l runLab) {
+	const printKey = `import os; print(os.environ["HOLDFAST_JOB_KEY"])`
+	url, db := postgres(l.t)
+	for _, key := range []string{"seven", "seven", "eight"} {
+		l.send("job", attribute.Map{attribute.Key: attribute.String(key)})
+	}
+	require.EqualError(l.t, l.start("-track "+url, printKey).Wait(), "exit status 1", "there is no table")
+	_, err := db.ExecContext(l.t.Context(), pgstore.Schema)
+	require.NoError(l.t, err)
+	require.EqualError(l.t, l.start("-track "+strings.Replace(url, "hunter2", "hunter22", 1), printKey).Wait(), "exit status 1", "the password is wrong")
+
+	cmd := l.start("-log-level debug -track "+url, printKey)
+	require.Eventually(l.t, func() bool { return l.queue.depth() == "0 visible, 0 in flight" }, patience, 100*time.Millisecond, "%s", l.stderr)
+	l.stop(cmd)
+	assert.ElementsMatch(l.t, []string{"seven", "eight"}, strings.Fields(l.stdout.String()))
+	assert.NotContains(l.t, l.stderr.String(), "hunter2")
 }
