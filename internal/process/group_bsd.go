@@ -5,3 +5,6 @@ package process
 import "syscall"
 
 func ownGroup() *syscall.SysProcAttr { return &syscall.SysProcAttr{Setpgid: true} }
+
+// sleepsUndisturbed cannot tell without Linux's /proc.
+func sleepsUndisturbed(int) bool { return false }

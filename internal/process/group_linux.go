@@ -56,3 +56,10 @@ func onlyZombies(group int) (found bool) {
 	}
 	return found
 }
+
+// sleepsUndisturbed reports whether a child of ours is asleep, with no signal on its way. Sending one ends both at once.
+func sleepsUndisturbed(pid int) bool {
+	status, _ := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/status") // which may be of another namespace's process
+	has := func(line string) bool { return bytes.Contains(status, []byte("\n"+line+"\n")) }
+	return has("PPid:\t"+strconv.Itoa(os.Getpid())) && has("State:\tS (sleeping)") && has("ShdPnd:\t0000000000000000")
+}

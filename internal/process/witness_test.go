@@ -12,15 +12,16 @@ import (
 )
 
 func TestWitnessNeverAnswersAfterASignalAndIsReplaced(t *testing.T) {
-	for range 10 {
+	for i := range 10 {
 		for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGKILL} {
 			w := Watch()
 			require.False(t, w.Signalled(nil))
 			assert.Same(t, w, Watch())
+			time.Sleep(time.Duration(i) * time.Millisecond) // to find it both starting and asleep
 			require.NoError(t, w.cmd.Process.Signal(sig))
-			assert.False(t, w.answers())
+			assert.False(t, w.isAlive())
 			assert.NotSame(t, w, Watch())
-			assert.False(t, w.answers(), "for the other jobs that were running")
+			assert.False(t, w.isAlive(), "for the other jobs that were running")
 		}
 	}
 }

@@ -29,7 +29,7 @@ var witnesses struct {
 }
 
 // Witness tells a signal to every process, such as systemd sends at a stop, from a signal to this one alone.
-// The first reaches running programs too, and one that answers it with exit code 0 may not have finished.
+// The first reaches running programs too, and one that isAlive it with exit code 0 may not have finished.
 //
 // It is an idle cat(1) in a process group of its own, which nothing else has a reason to signal. It starts before
 // the programs, so that a sender who goes by age reaches it first, and it ends when this process does.
@@ -38,14 +38,13 @@ type Witness struct {
 	cmd    *exec.Cmd
 	input  io.Writer
 	output io.Reader
-	dead   bool
 }
 
 // Watch returns a witness that is alive now. It is nil, and sees nothing, if none can be started.
 func Watch() *Witness {
 	witnesses.Lock()
 	defer witnesses.Unlock()
-	if witnesses.current == nil || witnesses.current.hasDied() {
+	if witnesses.current == nil || !witnesses.current.isAlive() {
 		witnesses.current = startWitness()
 	}
 	return witnesses.current
@@ -76,7 +75,7 @@ func (w *Witness) Signalled(stopping <-chan struct{}) bool {
 		time.Sleep(signalSpread)
 	default:
 	}
-	if w.answers() {
+	if w.isAlive() {
 		return false
 	}
 	select {
@@ -86,12 +85,15 @@ func (w *Witness) Signalled(stopping <-chan struct{}) bool {
 	return true
 }
 
-// answers has w echo a byte. A process that was sent a fatal signal never runs again, though it may take a while to die.
-func (w *Witness) answers() bool {
+// isAlive has w echo a byte if need be. A process that was sent a fatal signal never runs again, though it may take a while to die.
+func (w *Witness) isAlive() bool {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.dead {
+	if w.cmd.ProcessState != nil {
 		return false
+	}
+	if sleepsUndisturbed(w.cmd.Process.Pid) { // which on a busy machine saves the job a wait for w's turn to run
+		return true
 	}
 	_ = w.cmd.Process.Signal(syscall.SIGCONT) // or one that was stopped would never answer
 	echo := []byte{'\n'}
@@ -99,26 +101,8 @@ func (w *Witness) answers() bool {
 	if _, err := io.ReadFull(w.output, echo); err == nil {
 		return true
 	}
-	w.bury()
+	_ = w.cmd.Wait() // whose error only names the signal
 	return false
-}
-
-// hasDied is quicker than answers, since w need not run, and misses one that is still dying.
-func (w *Witness) hasDied() bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	if !w.dead {
-		if pid, _ := syscall.Wait4(w.cmd.Process.Pid, nil, syscall.WNOHANG, nil); pid != 0 {
-			w.bury()
-		}
-	}
-	return w.dead
-}
-
-// bury frees the process and its pipes.
-func (w *Witness) bury() {
-	w.dead = true
-	_ = w.cmd.Wait() // whose error names the signal, or says that hasDied was first
 }
 
 // ServeAsWitness lets this program stand in for cat(1), which small container images lack.
