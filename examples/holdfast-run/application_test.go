@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net/http"
@@ -10,11 +11,15 @@ import (
 	"path/filepath"
 	"syscall"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/track"
 )
 
 // standIn is supervised as the application, whose requests the test answers. Like a real one, it has a child.
@@ -77,4 +82,19 @@ func TestApplicationThatExitsWhileLoadingIsAnErrorEvenWithZero(t *testing.T) {
 	l.start("-post http://127.0.0.1:1/jobs -ready /ready", "true").requireExit(exitFailed)
 	assert.Contains(t, l.stderr.String(), "the application has exited: exit status 0")
 	assert.Zero(t, l.cloud.Calls()["sqs:ReceiveMessage"])
+}
+
+func TestJobThatAUserCancelsIsNotOverdueBeforeItsTimeout(t *testing.T) {
+	for cause, want := range map[error]time.Duration{worker.ErrStalled: answerGrace, track.ErrCancelled: time.Hour + answerGrace} {
+		synctest.Test(t, func(t *testing.T) {
+			job, end := context.WithTimeout(t.Context(), time.Hour)
+			defer end()
+			job, cancel := context.WithCancelCause(job)
+			cancel(cause)
+			began := time.Now()
+			overdue, _ := new(application).awaitAnswer(job, nil)
+			assert.True(t, overdue)
+			assert.Equal(t, want, time.Since(began), cause)
+		})
+	}
 }

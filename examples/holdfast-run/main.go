@@ -20,13 +20,14 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/asynclog"
+	cliflag "github.com/holdfast/holdfast/internal/flags"
 	"github.com/holdfast/holdfast/internal/process"
 )
 
 const (
-	exitOK      = 0
-	exitFailed  = 1
-	exitUsage   = 2
+	exitOK      = cliflag.ExitOK
+	exitFailed  = cliflag.ExitFailed
+	exitUsage   = cliflag.ExitUsage
 	exitAborted = 130 // as a shell reports a command that Ctrl-C has ended
 )
 
