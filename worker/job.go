@@ -39,6 +39,7 @@ func (r *run) startJob(slot *slots.Slot, messages []*settle.Message) {
 // follow is a job's path. Each step takes out the messages that are to go no further, and gives them their fates.
 func (j *job) follow() {
 	defer j.letRunEnd()
+	j.dropLost() // as a kept message may be
 	j.setAsideEarly()
 	j.awaitSlot()
 	j.protect()

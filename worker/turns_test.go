@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
 )
@@ -73,5 +74,20 @@ func TestADeferredJobWhoseLeaseIsLostStillWaitsForItsTime(t *testing.T) {
 		runs := w.jobRuns()
 		require.Len(w, runs, 2)
 		assert.InDelta(w, time.Hour, runs[1].start-runs[0].end, float64(time.Second))
+	})
+}
+
+// A worker that cannot read the retention may send a copy after it.
+func TestACopyThatOutlivesTheRetentionDoesNotPassForRedriven(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 3, Retention: 10 * time.Minute}, func(w *world) {
+		record := attribute.Record{
+			Version: attribute.Version, Queue: w.queue.ARN, BodySHA256: attribute.HashBody("bad"), FirstID: "first",
+			FirstSent: time.Now().Add(-11 * time.Minute).UnixMilli(), Written: time.Now().UnixMilli(), Receives: 7,
+		}
+		w.queue.SendMessage(sqsemu.Message{Body: "bad", Attributes: attribute.Map{attribute.Copy: record.Value()}})
+		r := w.start(worker.Config{}, nil)
+		w.drain(time.Minute)
+		assert.Equal(w, 8, r.seen(worker.EventStarted)[0].ReceiveCount)
+		assert.Equal(w, sqsemu.Depth{DeadLettered: 1}, w.queue.Depth())
 	})
 }

@@ -81,8 +81,8 @@ func (s *Settler) readRecord(m *Message) {
 	if m.ownAttribute = r.Version != 0; !r.Describes(m.Body) || !s.Queue.Is(r.Queue) {
 		return
 	}
-	// No copy is sent after the retention, so only a redrive can make one that late.
-	if retention := s.Queue.Attributes().Retention; r.Redriven(m.Sent) || retention > 0 && m.Sent.Sub(time.UnixMilli(r.FirstSent)) > retention {
+	// A record with no time of writing was never sent after the retention, so only a redrive can make it that late.
+	if retention := s.Queue.Attributes().Retention; r.Redriven(m.Sent) || r.Written == 0 && retention > 0 && m.Sent.Sub(time.UnixMilli(r.FirstSent)) > retention {
 		r = r.Afresh(m.Sent)
 	}
 	m.ID, m.SentAt, m.Checkpoint, m.carried, m.LastError = r.FirstID, time.UnixMilli(r.FirstSent), r.Checkpoint, r.Checkpoint, r.LastError
