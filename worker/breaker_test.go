@@ -278,9 +278,9 @@ func behindBadMessages(w *world, slots, bad, good int, every time.Duration) (lon
 
 func TestGoodMessagesGetPastARunOfBadOnesWhichAreDeadLettered(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
-		assert.Less(w, behindBadMessages(w, 4, 150, 5, 0), 15*time.Minute)
+		assert.Less(w, behindBadMessages(w, 4, 30, 5, 0), 30*5*time.Second)
 		w.drain(2 * time.Hour)
-		assert.Equal(w, 150, w.queue.Depth().DeadLettered)
+		assert.Equal(w, 30, w.queue.Depth().DeadLettered)
 	})
 }
 

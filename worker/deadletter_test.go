@@ -183,6 +183,7 @@ type urlsWithIDs struct {
 
 func urlWithID(name string) string { return testenv.Nowhere + "/folder/id-" + name + "/" + name }
 
+//nolint:revive // the SDK's name
 func (urlsWithIDs) GetQueueUrl(_ context.Context, in *sqs.GetQueueUrlInput, _ ...func(*sqs.Options)) (*sqs.GetQueueUrlOutput, error) {
 	return &sqs.GetQueueUrlOutput{QueueUrl: new(urlWithID(*in.QueueName))}, nil
 }

@@ -172,7 +172,7 @@ func TestWhatCountsAsADeferral(t *testing.T) {
 func TestAMessageWaitsForItsNotBeforeWithNoCallOfTheHandler(t *testing.T) {
 	for text, wait := range map[string]time.Duration{ // virtual time begins with the year 2000
 		"2000-01-01T00:40:00Z":         40 * time.Minute,
-		" 2000-01-01T01:20:00+01:00\n": 20 * time.Minute,
+		" 2000-01-01T01:20:00+01:00\n": 20 * time.Minute, //nolint:gocritic // the spaces are the case
 		"1999-12-31T00:00:00Z":         0,
 		"tomorrow":                     0,
 	} {

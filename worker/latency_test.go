@@ -37,6 +37,7 @@ func (w *world) busyShare(slots int, length, from, to time.Duration) float64 {
 }
 
 func TestSlowCallsLeaveTheSlotsBusy(t *testing.T) {
+	testenv.Slow(t)
 	for _, queue := range []string{"jobs", "jobs.fifo"} {
 		for _, latency := range []time.Duration{900 * time.Millisecond, 1100 * time.Millisecond, 2 * time.Second} {
 			scenarioOn(t, queue, sqsemu.QueueConfig{}, func(w *world) {

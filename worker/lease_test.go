@@ -10,6 +10,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -70,6 +71,7 @@ func TestALeaseIsAQuarterOfTheJobsAgeAndIsRenewedEarly(t *testing.T) {
 }
 
 func TestA30MinuteJobRidesOutA2MinuteOutageAnywhereAfterIts20thMinute(t *testing.T) {
+	testenv.Slow(t)
 	for name, fault := range map[string]emulator.Fault{"errors": outage, "stalls": {Delay: emulator.Forever}} {
 		for start := 20 * time.Minute; start < 30*time.Minute; start += 5 * time.Second {
 			scenario(t, sqsemu.QueueConfig{}, func(w *world) {

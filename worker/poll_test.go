@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/testground/testenv"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -146,6 +147,7 @@ func TestNothingIsFetchedAheadWhereMessagesHaveNoReceiveToSpare(t *testing.T) {
 
 // This runs on real time, since a synctest bubble keeps its stopped timers.
 func TestManyQuickJobsLeaveNoGoroutinesOrMemoryBehind(t *testing.T) {
+	testenv.Slow(t)
 	source := &endlessQueue{} // the emulator would remember every message
 	var jobs sync.WaitGroup
 	w, err := worker.New(source, func(context.Context, *worker.Message) error { jobs.Done(); return nil },

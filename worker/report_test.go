@@ -161,16 +161,16 @@ func TestWithUnreadableAttributesNoKeptMessageIsDeadLetteredWithoutALine(t *test
 			w.bypassSDK()
 			w.cloud.Deny(attributesCall)
 			w.send(40, "bad") // more than the log's rate limit lets through
-			var log string
+			var lines []string
 			for w.queue.Depth().Unsettled() > 0 {
 				r := w.start(worker.Config{Concurrency: 10, NoCopies: true, FailureThreshold: -1}, nil)
 				w.pass(2 * time.Minute)
 				_, err := r.stop()
 				require.NoError(w, err)
-				log += strings.Join(r.lines("message (is kept|goes to)"), "\n")
+				lines = append(lines, r.lines("message (is kept|goes to)")...)
 			}
 			assert.Equal(w, sqsemu.Depth{DeadLettered: 40}, w.queue.Depth())
-			assert.Empty(w, w.deadLettersNotIn(log))
+			assert.Empty(w, w.deadLettersNotIn(strings.Join(lines, "\n")))
 		})
 	}
 }
