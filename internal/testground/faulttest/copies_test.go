@@ -1,8 +1,9 @@
 package faulttest_test
 
 import (
+	"cmp"
 	"errors"
-	"slices"
+	"regexp"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -12,11 +13,14 @@ import (
 	"github.com/holdfast/holdfast/worker"
 )
 
-// This file checks copies, checkpoints and DeadLetter.
+// This file checks copies, and what a job carries from one run to the next.
 
 // traceHeader is the system attribute in which the link names each receive.
 // A copy keeps it, and so shows which receive it came from.
 const traceHeader = "AWSTraceHeader"
+
+// longestPark is how long a retry may be put off, unless the handler asked for longer.
+const longestPark = 4*time.Minute + time.Second
 
 // sending is told of each send that a worker begins, and returns the receive that it is a copy of.
 func (r *referee) sending(in *sqs.SendMessageInput) *receive {
@@ -35,17 +39,19 @@ func (r *referee) sending(in *sqs.SendMessageInput) *receive {
 	r.check(!this.running(), "no copy is sent while the handler runs", this)
 	r.check(!this.copied, "a send that has landed is not repeated", this)
 
-	var result cause
-	if this.run != nil {
-		result = this.run.result
+	r.check(!r.trial.NoCopies, "NoCopies sends nothing", this)
+
+	last := cmp.Or(this.run, &run{})
+	if aws.ToString(in.QueueUrl) != this.job.queue.URL {
+		r.check(last.result == rejected || this.wouldExpire(time.Now()), "only DeadLetter, or a job that would expire, is sent to the dead-letter queue", this)
+		return this
 	}
-	if q := this.job.queue; aws.ToString(in.QueueUrl) == q.URL {
-		r.check(!q.FIFO, "there are no copies on a FIFO queue", this)
-		// A handler that fails once a stop or a lost lease has cancelled it has given way, whatever its error.
-		ownResult := slices.Contains([]cause{succeeded, failed, brokenDown, rejected}, result) && !this.run.cut && !errors.Is(this.run.cancelled, worker.ErrLeaseLost)
-		r.check(!ownResult, "only an interruption is refunded by a copy", this)
-	} else {
-		r.check(result == rejected, "only DeadLetter sends to the dead-letter queue", this)
+	r.check(!this.FIFO(), "there are no copies on a FIFO queue", this)
+	r.check(last.result != succeeded && last.result != rejected && !(last.result == failed && last.lastAttempt), "a job that has ended is not copied", this)
+	r.check(time.Duration(in.DelaySeconds)*time.Second <= max(longestPark, time.Until(this.mayWait)+time.Minute), "a copy is not put off for long", this, in.DelaySeconds)
+	if last.result == failed && !last.progressed() && this.job.queue.MaxReceives > 0 && !this.last() && len(this.runs) == 1 {
+		this.parked = cmp.Or(this.parked, time.Now())
+		r.check(last.ended.Sub(this.parked) <= max(0, cmp.Or(r.trial.RetryFor, time.Hour)), "no job is parked after its deadline", this)
 	}
 	return this
 }
@@ -60,6 +66,9 @@ func (r *referee) sent(this *receive, err error) {
 		this.confirmed = true
 	default:
 		this.killedInSend = this.by().machine.killed()
+		if this.run != nil { // the worker now decides again
+			this.run.overdue = this.run.overdue || r.pastDeadline(this)
+		}
 	}
 }
 
@@ -86,45 +95,70 @@ func (r *referee) deadLetterChanged(f sqsemu.Fate) {
 func (r *referee) checkpointed(this *receive, done int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	this.done = done
-	this.uncarried = this.uncarried || err != nil && this.run.ctx.Err() == nil && !errors.Is(err, worker.ErrShutdown)
 	c := this.by()
-	if stopping := isClosed(worker.Stopping(this.run.ctx)); stopping && !c.stopped.since(time.Now()) && r.trial.calm() && r.copyable(this) && c.queue.Batch.Size == 0 && this.live() {
+	if c.queue.Batch.Size > 0 || (r.trial.NoCopies || this.FIFO()) && !r.trial.Tracked {
+		r.check(err != nil, "Checkpoint refuses a state that cannot be carried", this)
+		return
+	}
+	this.done, this.run.checkpoints = done, append(this.run.checkpoints, time.Now())
+	if stopping := isClosed(worker.Stopping(this.run.ctx)); stopping && !c.stopped.since(time.Now()) && r.trial.calm() && r.copyable(this) && this.live() {
 		r.check(errors.Is(err, worker.ErrShutdown), "a stop moves a job at its next checkpoint", this, err)
 	}
 }
 
 // copyable reports whether nothing but a fault can keep a copy from being sent.
 func (r *referee) copyable(this *receive) bool {
-	return r.trial.Sender && !r.trial.SendsDenied && !this.job.queue.FIFO && len(this.job.attributes) < maxAttributes && this.poll.informed
+	return !r.trial.NoCopies && !r.trial.SendsDenied && !this.FIFO() && len(this.job.attributes) < maxAttributes &&
+		r.trial.Latency < time.Second && cmp.Or(this.over, time.Now()).Sub(this.first.SentAt)+time.Second < this.job.queue.retention()
 }
 
-// checkResume judges what a handler is given. It needs r.mu held.
-func (r *referee) checkResume(this *receive, msg *worker.Message) {
-	if this.job.queue.Batch.Size == 0 {
-		r.check(stepsIn(msg.Checkpoint) == this.done, "a job carries on from its last checkpoint", this, msg.Checkpoint, this.done)
+var putOff = regexp.MustCompile(`(deferred for|retry after) ([^:]+)`)
+
+// askedFor reads a Defer or a RetryAfter, which may be the tracker's, from its text.
+func askedFor(err error) (choice string, wait time.Duration) {
+	if err == nil {
+		return "", 0
 	}
-	if len(msg.Checkpoint) > 0 {
-		r.seen["runs that began at a checkpoint"]++
+	if match := putOff.FindStringSubmatch(err.Error()); match != nil {
+		choice = match[1]
+		wait, _ = time.ParseDuration(match[2]) // which Duration.String wrote
 	}
-	r.check(msg.ID == this.job.messages[0].ID, "a copy's handler sees the first id", this)
-	r.check(msg.LastAttempt == this.last() || !this.poll.informed, "LastAttempt is true on the last receive alone", this)
+	return choice, wait
+}
+
+// notePast is told of the error with which a run has just ended. It needs r.mu held.
+func (r *receive) notePast(err error) {
+	_, wait := askedFor(err)
+	r.due, r.mayWait, r.deferred = time.Now().Add(wait), time.Now().Add(wait), r.run.result == deferred
+	switch {
+	case r.deferred, r.run.progressed():
+		r.since, r.parked = time.Time{}, time.Time{}
+	case r.run.result == failed:
+		r.since = cmp.Or(r.since, r.receives[0].At)
+	}
+	if r.run.result == failed {
+		r.failures++
+	}
+}
+
+// checkRetry judges a call of the handler against the job's past. It needs r.mu held.
+func (r *referee) checkRetry(this *receive, msg *worker.Message) {
+	trimmed := !this.deferred && this.job.queue.Retention > 0 // a retry may come early, so as not to expire
+	r.check(time.Until(this.due) < time.Second || trimmed, "no job runs before it is due", this, this.due)
+	r.check(msg.ID == this.first.ID, "a copy's handler sees the first id", this)
+	r.check(msg.ReceiveCount > this.failures, "ReceiveCount counts every retry", this, msg.ReceiveCount)
+	r.check(!msg.LastAttempt || this.last() && r.pastDeadline(this), "LastAttempt is true only on a last receive past the deadline", this)
+	r.check(this.run == nil || !this.run.lastAttempt || this.run.result != failed, "a failure of the last attempt is the job's end", this)
 }
 
 // checkCopy judges a receive once its events are in. It sent one copy at most,
 // so there is at most one duplicate for each fault if each duplicate has a fault of its own.
 func (r *referee) checkCopy(this *receive) {
-	if !this.copied || this.State == sqsemu.Deleted && this.count == len(this.receives) {
-		return
+	if r.trial.calm() && r.copyable(this) && !this.stopped && !this.killed && !this.nearTwelveHours() && this.spentOn() != rejected && len(this.job.messages) == 1 {
+		r.check(!this.said(worker.EventCopyFailed), "without faults, no copy fails", this)
 	}
-	switch {
-	case this.killed:
-		r.seen["duplicates from a crash between a copy and its delete"]++
-	case !this.confirmed:
-		r.seen["duplicates from a send that landed unheard"]++
-	case this.said(worker.EventSettleFailed), this.said(worker.EventLeaseLost), this.late, this.duplicated, this.disowned:
-		r.seen["duplicates from a delete that failed"]++
-	default:
-		r.check(false, "a copy leaves a duplicate only after a fault", this)
+	if this.copied && this.State != sqsemu.Expired && (this.State != sqsemu.Deleted || this.count < len(this.receives)) {
+		r.seen["duplicates that copies left"]++
+		r.check(!this.confirmed || this.deleteFailed(), "a copy leaves a duplicate only after a fault", this)
 	}
 }

@@ -6,31 +6,30 @@
 //
 //   - Machines: two to four, on ECS, in an Auto Scaling group or on neither. They crash, stop,
 //     drain, get Spot notices, and are scaled in and replaced. Their logger may block.
-//   - Queues: one to three, standard or FIFO, with or without a dead-letter queue.
-//   - Workers: shared Slots, priorities, SetLimit, Pause, batches, a Sender, the breaker, leases and timeouts.
-//   - Jobs: from a millisecond to 40 hours in one queue. They fail, panic, checkpoint, ignore their
-//     cancellation, return DeadLetter or kill the process. In a breakdown, every one fails.
-//   - Calls: latency of up to 15 s, errors, throttles, hangs, replies that come late or never, outages, batch
-//     entries that fail, duplicate deliveries, denied sends, and crashes between a copy and its delete.
+//   - Queues: one to three, standard or FIFO, with or without a dead-letter queue, and with a retention from 5 minutes.
+//   - Workers: shared Slots, priorities, SetLimit, Pause, batches, RetryFor, NoCopies, a tracker, leases and timeouts.
+//   - Jobs: from a millisecond to 40 hours in one queue. They fail, panic, checkpoint, ignore their cancellation, return
+//     Defer, RetryAfter or DeadLetter, or kill the process. In a breakdown, all or some of them fail for a while.
+//   - Calls: latency of up to 15 s, errors, throttles, hangs, replies that come late or never, outages, batch entries that fail,
+//     duplicate deliveries, denied sends, unreadable attributes, crashes between a copy and its delete, and a store that fails.
 //
 // # What the referee checks
 //
 // Each of these has a file of its name.
 //
 //   - messages: no job is lost, runs twice without a fault, or runs out of FIFO order.
-//   - receives: each one is accounted for. Neither prefetching nor the worker's own timeout spends
-//     a message's last, an event tells of each dead-lettering, and no message waits minutes for a slot.
-//   - copies: a copy is of the message as received and has its last checkpoint, and one fault makes
-//     at most one duplicate of a message. With a Sender, an interruption dead-letters a message only
-//     where an event said why no copy could be sent.
-//   - breaker: it opens and closes when it should, and once it is open a breakdown spends no last receive.
+//   - receives: each one is accounted for, and no message waits minutes for a slot.
+//   - endings: a failure, a Defer or a stop spends neither a message's last two receives nor its progress
+//     where that can be helped. No message is dead-lettered or expires unless a rule allows it.
+//   - copies: a job keeps its id, checkpoint, count and due time, and one fault makes at most one duplicate of it.
+//   - track: no two runs of one key are at work at once, and a crash repeats at most 15 s of a job.
 //   - slots: no job starts above a limit, a paused worker makes no poll, and sharing costs no receive.
 //   - status: a worker that leaves messages waiting for 10 minutes has a Reason, and every Reason is true.
 //   - protection: no job runs unprotected and unreported, no hook times out, and a stop ends in time.
 //
-// Some promises cannot hold in every case: no worker can save a message whose last receive
-// is lost in the network. The referee excuses such a case narrowly, and counts it.
-// Run with -v to see those counts, and what the dead-lettered messages' receives were spent on.
+// Some promises cannot hold in every case: no worker can save a message whose last receive is lost in the
+// network. excuses_test.go lists those cases, and fails a run in which one passes its cap.
+// Run with -v to see the counts, and with -show TEXT to see the cases of the excuse that has TEXT in it.
 //
 // # Repeating a failure
 //

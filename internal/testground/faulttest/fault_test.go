@@ -21,6 +21,7 @@ var (
 	first = flag.Uint64("first", 1, "the first seed")
 	seeds = flag.Uint64("seeds", 12, "how many seeds to run")
 	logs  = flag.Bool("logs", false, "print the workers' logs for a seed that fails")
+	show  = flag.String("show", "", "fail each seed that needs an excuse with this text in it, to see a case")
 )
 
 func TestMain(m *testing.M) {
@@ -46,10 +47,13 @@ func runSeeds(t *testing.T, first, n uint64) {
 	for seed := first; seed < first+n; seed++ {
 		running.Go(func() error {
 			if !t.Run(fmt.Sprint("seed=", seed), func(t *testing.T) {
-				seen := runSeed(t, seed)
-				mu.Lock()
-				defer mu.Unlock()
-				total.add(seen)
+				seen := tally{}
+				defer func() { // even if the seed fails
+					mu.Lock()
+					defer mu.Unlock()
+					total.add(seen)
+				}()
+				runSeed(t, seed, seen)
 			}) {
 				fmt.Println("seed", seed, "failed") // at once, since the details wait for the last seed
 			}
@@ -58,10 +62,10 @@ func runSeeds(t *testing.T, first, n uint64) {
 	}
 	_ = running.Wait() // failures go through t
 	t.Logf("%d seeds saw:\n%v", n, total)
+	checkCaps(t, total, int(n))
 }
 
-func runSeed(t *testing.T, seed uint64) tally {
-	seen := tally{}
+func runSeed(t *testing.T, seed uint64, seen tally) {
 	defer func() {
 		if p := recover(); p != nil { // synctest's way to say that goroutines remain
 			t.Errorf("no goroutine remains: %v", p)
@@ -73,7 +77,6 @@ func runSeed(t *testing.T, seed uint64) tally {
 		}
 	})
 	synctest.Test(t, func(t *testing.T) { newTrial(t, seed, seen).run() })
-	return seen
 }
 
 // tally counts what happened, to show that the faults bite and how often each excuse was needed.

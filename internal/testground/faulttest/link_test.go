@@ -103,7 +103,8 @@ func (l link) GetQueueUrl(ctx context.Context, in *sqs.GetQueueUrlInput, opts ..
 	out, err := carry(ctx, l, l.trial.linkFault(actionURL), func() (*sqs.GetQueueUrlOutput, error) {
 		return l.client.GetQueueUrl(ctx, in, opts...)
 	})
-	l.consumer.pollFailed.markIf(err != nil)
-	l.consumer.pollAnswered.markIf(err == nil)
+	own := *in.QueueName == l.consumer.queue.Name // and not its dead-letter queue
+	l.consumer.pollFailed.markIf(own && err != nil)
+	l.consumer.pollAnswered.markIf(own && err == nil)
 	return out, err
 }

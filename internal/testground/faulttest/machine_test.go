@@ -19,6 +19,7 @@ type machine struct {
 	limits    []limitChange // under the referee's mutex
 	running   atomic.Int32  // handlers
 	died      moment
+	nearLast  moment      // when it last got a message with a receive or none to spare
 	exited    atomic.Bool // it returned without being killed
 }
 
@@ -46,10 +47,10 @@ type consumer struct {
 	began   moment       // when Run last did
 	running atomic.Int32 // handlers
 
-	informed                               atomic.Bool  // it has read the queue's attributes
-	pollFailed, pollAnswered, settleFailed moment       // a look-up of the queue counts as a poll
+	informed                               atomic.Bool // it has read the queue's attributes
+	pollFailed, pollAnswered, settleFailed moment      // a look-up of the queue counts as a poll
+	storeFailed                            moment
 	settling                               atomic.Int32 // calls that delete or copy messages, or change their visibility
-	nearLast                               moment       // when it last got a message with a receive or none to spare
 
 	conduct
 }

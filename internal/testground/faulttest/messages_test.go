@@ -8,7 +8,9 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/track"
 )
 
 // This file checks that no job is lost, runs twice or runs out of order.
@@ -26,8 +28,9 @@ func (r *referee) changed(f sqsemu.Fate) {
 	m := r.messages[f.ID]
 	if m == nil {
 		m = &message{job: r.jobs[f.Body]}
+		m.inherited.first = m
 		if original := r.landed(f); original != nil {
-			m.doneBefore = original.done
+			m.inherited = original.past
 		}
 		g := group{m.job.queue, f.GroupID}
 		r.messages[f.ID], r.groups[g], m.job.messages = m, append(r.groups[g], m), append(m.job.messages, m)
@@ -35,7 +38,16 @@ func (r *referee) changed(f sqsemu.Fate) {
 	hidden, duplicated := len(f.Changes) > len(m.Changes), f.Duplicates > m.Duplicates
 	m.Fate = f
 	if n := len(f.Receives); n > len(m.receives) {
-		m.receives = append(m.receives, &receive{Receive: f.Receives[n-1], message: m, count: n, done: m.doneBefore})
+		this := &receive{Receive: f.Receives[n-1], message: m, past: m.inherited, count: n}
+		for _, earlier := range m.receives {
+			if earlier.mayWait.After(this.mayWait) {
+				this.mayWait = earlier.mayWait
+			}
+		}
+		if !this.due.After(time.Now()) {
+			this.since = cmp.Or(this.since, f.Receives[0].At)
+		}
+		m.receives, m.job.receives = append(m.receives, this), append(m.job.receives, this)
 	}
 	if len(m.receives) == 0 {
 		return
@@ -66,31 +78,59 @@ func (r *referee) started(ctx context.Context, by *consumer, messages []*worker.
 	for _, msg := range messages {
 		batch = append(batch, r.traces[msg.Raw.Attributes[traceHeader]])
 	}
-	if batch[0].run == nil { // else its move failed, and it carries on in the slot that it has
+	if before := batch[0].run; before == nil || before.result != stop && before.result != waited { // else it has kept its slot
 		r.checkRoom(batch)
 	}
 	for i, this := range batch {
 		r.noteWait(this)
-		r.checkResume(this, messages[i])
+		r.checkRetry(this, messages[i])
 		if ctx.Err() == nil && !by.machine.dead() && this.Duplicates == 0 {
 			r.checkAlone(this)
 		}
-		exposedBefore := this.run != nil && this.run.exposed
-		this.run = &run{job: this.job, batch: batch, ctx: ctx, began: time.Now(), lostAtStart: errors.Is(context.Cause(ctx), worker.ErrLeaseLost)}
-		this.run.exposed = exposedBefore || exposed && this.live()
+		this.run = &run{batch: batch, ctx: ctx, began: time.Now(), lastAttempt: messages[i].LastAttempt, lostAtStart: errors.Is(context.Cause(ctx), worker.ErrLeaseLost)}
+		this.run.exposed, this.runs = exposed && this.live(), append(this.runs, this.run)
 	}
 	by.idleSince = time.Now()
 	return batch
 }
 
+// working is told when the handler inside any tracker begins, and by leave when it returns.
+func (r *referee) working(ctx context.Context, messages []*worker.Message, deaf bool) (batch []*receive, leave func()) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	lead, done := r.traces[messages[0].Raw.Attributes[traceHeader]], stepsIn(messages[0].Checkpoint)
+	switch {
+	case lead.by().machine.dead():
+	case r.trial.tracks(lead.job.queue):
+		r.checkTracked(lead, done)
+	default:
+		r.check(done >= lead.done, "a job carries on from its newest checkpoint", lead, done, lead.done)
+	}
+	if done > 0 {
+		r.seen["runs that began at a checkpoint"]++
+	}
+	run := lead.run
+	run.working, run.deaf, run.from, lead.done = ctx, deaf, done, done
+	return run.batch, func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		run.working = nil
+	}
+}
+
 // checkAlone judges a run that is about to start against the message's other runs.
 func (r *referee) checkAlone(this *receive) {
-	overlap := slices.ContainsFunc(this.receives, (*receive).live)
-	if overlap && this.late {
-		r.excuse("two handlers after a late reply, with a lease below the default")
+	for _, other := range this.receives {
+		switch {
+		case other.live() && this.late:
+			r.excuse(lateReply, this)
+		case other.live():
+			r.check(false, "no message has two uncancelled handlers", this)
+		case other.running() && r.trial.calm() && other.by().inRun.Load() && !other.by().machine.dead():
+			r.check(other.nearTwelveHours() || this.late, "without faults, no job starts beside a handler that ignores its cancellation", this)
+		}
 	}
-	r.check(!overlap || this.late, "no message has two uncancelled handlers", this)
-	if this.job.queue.FIFO && !this.late {
+	if this.FIFO() && !this.late && this.State != sqsemu.Expired {
 		r.checkOrder(this)
 	}
 	if done := this.succeeded; done != nil && !done.by().machine.dead() && done.run.cancelled == nil {
@@ -111,45 +151,56 @@ func (r *referee) checkOrder(this *receive) {
 	}
 }
 
-// ended is told of the end of each call of a handler: of each message's result if it did its work, and else of its error.
-func (r *referee) ended(batch []*receive, results []cause, err error) {
+// ended is told of the end of each call of a handler.
+func (r *referee) ended(batch []*receive, err error) {
 	c := batch[0].by()
 	exposed := r.trial.platform.exposed(c.machine.ID)
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if len(c.runs) == 0 {
-		r.consumers = append(r.consumers, c)
-	}
 	for i, this := range batch {
-		run, cancelled := this.run, context.Cause(this.run.ctx)
+		run, err, cancelled := this.run, errorOf(i, err), context.Cause(this.run.ctx)
 		run.exposed = run.exposed || exposed && this.live()
 		run.cancelled = cancelled
 		run.cut = errors.Is(cancelled, worker.ErrShutdown) && c.stoppedSince(run.began) || cancelled == nil && c.machine.dead()
-		run.breakdown, _ = errors.AsType[*breakdown](err)
-		run.ended, run.result = time.Now(), cmp.Or(results[i], this.whyUnfinished(err))
+		run.ended, run.result, run.overdue = time.Now(), this.resultOf(err), r.pastDeadline(this)
+		if errors.Is(err, track.ErrDone) {
+			r.check(slices.ContainsFunc(this.job.receives, func(r *receive) bool { return r != this && r.run != nil }), "a tracker drops only the duplicates of a job that ran", this)
+		}
 		if run.result == succeeded {
 			this.succeeded = this
 		}
-		c.runs = append(c.runs, run)
+		this.noteStored(err)
+		this.notePast(err)
+		c.lastRun = run
 	}
+	c.noteForBreaker(batch, err)
 }
 
-// whyUnfinished tells why a handler that has just returned err did not do all its work.
-func (r *receive) whyUnfinished(err error) cause {
+// resultOf says what it means that a handler has just returned err.
+func (r *receive) resultOf(err error) cause {
+	choice, _ := askedFor(err)
 	switch cancelled := context.Cause(r.run.ctx); {
+	case err == nil, errors.Is(err, errDiscarded), errors.Is(err, track.ErrDone):
+		return succeeded
+	case errors.Is(err, errRejected):
+		return rejected
 	case r.job.poison && errors.Is(err, errKilled):
 		return poisoned
 	case r.by().machine.killed():
 		return crash
 	case errors.Is(err, errKilled):
 		return ignored
-	case r.run.breakdown != nil && !errors.Is(cancelled, worker.ErrShutdown): // after that, any error is an interruption
-		return brokenDown
-	case r.nearTwelveHours() && r.done > r.doneBefore && !r.uncarried && err != nil:
+	case errors.Is(err, jobhook.ErrAgain):
+		return waited
+	case choice == "deferred for":
+		return deferred
+	case choice == "retry after":
+		return failed
+	case r.nearTwelveHours() && r.run.progressed() && !errors.Is(err, errFailed):
 		return twelveHours
 	case errors.Is(cancelled, worker.ErrLeaseLost):
 		return leaseLost
-	case errors.Is(err, worker.ErrShutdown), errors.Is(cancelled, worker.ErrShutdown):
+	case errors.Is(err, worker.ErrShutdown), errors.Is(cancelled, worker.ErrShutdown): // after that, any error is an interruption
 		return stop
 	}
 	return failed
@@ -164,7 +215,7 @@ func (r *referee) disowned(id string) {
 // checkLease judges a receive once its events are in.
 func (r *referee) checkLease(this *receive) {
 	lost := this.said(worker.EventLeaseLost)
-	r.check(!lost || !r.trial.calm() || this.killed || this.nearTwelveHours(), "without faults, no lease is lost", this)
+	r.check(!lost || !r.trial.calm() || this.killed || this.nearTwelveHours() || this.job.expired(), "without faults, no lease is lost", this)
 	if this.run != nil && this.run.lostAtStart { // which alone could be a loss at that very instant
 		r.check(!this.saidBefore(worker.EventLeaseLost, this.run.began), "no handler starts on a message whose lease is known to be lost", this)
 	}

@@ -18,17 +18,21 @@ type plan struct {
 	SDK, BestEffort bool
 	Queues          []queuePlan
 
-	MinLease, JobTimeout, StallTimeout, Grace time.Duration
-	FailureThreshold                          int
-	Slots                                     int // that a machine's workers share; 0 for none
-	Sender, SendsDenied                       bool
+	MinLease, JobTimeout, StallTimeout, Grace        time.Duration
+	FailureThreshold                                 int
+	Slots                                            int // that a machine's workers share; 0 for none
+	RetryFor                                         time.Duration
+	NoCopies, SendsDenied, AttributesDenied, Tracked bool
 
-	Storm                time.Duration // how long faults last
-	Bursts               int           // in which each queue's messages are sent
-	Checkpoints, Crowded float64       // shares of the jobs: those that checkpoint, and those with no room for an attribute
-	Poison, Breakdowns   int           // jobs that kill the process, and periods in which every handler fails
+	Storm                   time.Duration // how long faults last
+	Bursts                  int           // in which each queue's messages are sent
+	Checkpoints, Crowded    float64       // shares of the jobs: those that checkpoint, and those with no room for an attribute
+	Poison, Bad, Breakdowns int           // jobs that kill the process, jobs that always fail, and periods in which many do
 
-	Fails, Rejects, Discards, Panics, Deaf, GivesWay float64 // chances for each run of a handler
+	Fails, Defers, Rejects, Discards, Panics, Deaf, GivesWay float64       // chances for each run of a handler
+	LongestWait                                              time.Duration // that Defer and RetryAfter ask for
+	StoreErrors                                              float64       // the chance for each call of the tracker's store
+	StoreOutages                                             int
 
 	Latency                                           time.Duration // of a call to SQS
 	Errors, Throttles, Stalls, Late, Lost, BadEntries float64       // chances for each call or entry
@@ -44,6 +48,7 @@ type queuePlan struct {
 	FIFO                          bool
 	Messages, Groups, MaxReceives int
 	Lengths                       lengths
+	Retention                     time.Duration // zero for SQS's default
 	Concurrency, Priority         int
 	Batch                         worker.BatchConfig // zero for a handler of single messages
 }
@@ -73,18 +78,30 @@ func newPlan(seed uint64) plan {
 		StallTimeout:     pick(d, 0, 0, 0, 0, time.Minute),
 		Grace:            pick(d, 0, time.Second),
 		FailureThreshold: pick(d, 0, 0, 0, 3, -1),
-		Sender:           d.chance(0.6), SendsDenied: d.chance(0.05),
+		RetryFor:         pick(d, 0, 0, 0, -1, 2*time.Minute, 10*time.Minute),
+		NoCopies:         d.chance(0.15), SendsDenied: d.chance(0.08), AttributesDenied: d.chance(0.08), Tracked: d.chance(0.25),
 
 		Storm: 6 * time.Minute, Bursts: pick(d, 1, 3, 30),
 		Checkpoints: pick(d, 0, 0.5, 1), Crowded: d.rate(0.1),
 		Poison: pick(d, 0, 0, 0, 0, 0, 1), Breakdowns: pick(d, 0, 0, 1, 1, 3),
 		Fails: d.rate(0.4), Rejects: d.rate(0.1), Discards: d.rate(0.1), Panics: d.rate(0.1), Deaf: d.rate(0.2), GivesWay: d.rate(0.5),
+		Defers: d.rate(0.3), LongestWait: pick(d, 20*time.Second, 2*time.Minute),
 
 		Latency: pick(d, 0, 20*time.Millisecond, 200*time.Millisecond), CrashesAfterSend: d.rate(0.1),
 		Upsets: pick(d, 0, 3, 12), LogBlocks: pick(d, 0, 0, 0, 2), Pauses: pick(d, 0, 0, 4), OtherReading: d.chance(0.5),
 	}
 	if d.chance(0.15) {
 		p.Storm = 30 * time.Minute
+	}
+	cheapHours := p.Platform == "bare" && !p.SDK
+	if cheapHours && d.chance(0.25) {
+		p.LongestWait = 40 * time.Minute
+	}
+	if p.RetryFor != 0 && d.chance(0.4) {
+		p.Bad = pick(d, 1, 5)
+	}
+	if p.Tracked && d.chance(0.7) {
+		p.StoreErrors, p.StoreOutages = d.rate(0.5), pick(d, 0, 1, 3)
 	}
 	if d.chance(0.2) { // a slow link wants the default lease
 		p.Latency, p.MinLease = pick(d, 1500*time.Millisecond, 5*time.Second, 12*time.Second, slowestCall), time.Minute
@@ -98,16 +115,22 @@ func newPlan(seed uint64) plan {
 		p.Outages, p.Duplicates = pick(d, 0, 1, 3), pick(d, 0, 0, 5)
 	}
 	queues := pick(d, 1, 1, 1, 1, 2, 3)
+	if p.SDK { // whose polls cost the most
+		p.Machines, queues = 2, 1
+	}
+	if cheapHours && d.chance(0.12) { // idle polls are most of a seed's cost, so few workers sit out the longest waits
+		p.Machines, queues, p.Bad, p.LongestWait = 2, 1, pick(d, 0, 1, 2), pick(d, p.LongestWait, 2*time.Hour, 30*time.Hour)
+	}
 	if d.chance(0.15) || queues > 1 && d.chance(0.85) {
 		p.Slots, p.LimitChanges = pick(d, 1, 2, 8, 16), pick(d, 0, 3, 10)
 	}
 	for range queues {
-		p.Queues = append(p.Queues, p.newQueue(d))
+		p.Queues = append(p.Queues, p.newQueue(d, cheapHours, queues == 1))
 	}
 	return p
 }
 
-func (p plan) newQueue(d *dice) queuePlan {
+func (p plan) newQueue(d *dice, cheapHours, only bool) queuePlan {
 	const ms = time.Millisecond
 	q := queuePlan{
 		FIFO: d.chance(0.25), Messages: pick(d, 10, 30, 60), Groups: pick(d, 1, 3, 20), MaxReceives: pick(d, 0, 3, 3, 5, 10),
@@ -122,23 +145,29 @@ func (p plan) newQueue(d *dice) queuePlan {
 	switch {
 	case p.Platform != "bare" && d.chance(0.4): // only a job that outlasts a stop's grace needs protection or a hook
 		q.Lengths, q.Messages = lengths{Shortest: 20 * time.Second, Longest: 3 * time.Minute}, min(q.Messages, 30)
-	case p.Platform == "bare" && !p.SDK && d.chance(0.35): // where an hour is cheap
+	case cheapHours && d.chance(0.35):
 		q.Lengths = pick(d,
 			lengths{Shortest: ms, Longest: 3 * time.Hour},
 			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute},
 			lengths{Shortest: 5 * time.Minute, Longest: 30 * time.Minute})
 		q.Messages *= pick(d, 1, 4)
-		if d.chance(0.08) { // some outlast the 12 hours for which SQS can hide a message
+		if only && d.chance(0.12) { // some outlast the 12 hours for which SQS can hide a message
 			q.Lengths.Outlier, q.Lengths.Outliers = 40*time.Hour, 0.3
 		}
 	case q.Lengths.Shortest == ms:
 		q.Messages *= 4 // enough for the worker to prefetch
+	}
+	if d.chance(0.2) {
+		q.Retention = pick(d, 5*time.Minute, 10*time.Minute, 30*time.Minute)
 	}
 	if p.Slots > 0 {
 		q.Concurrency, q.Priority = pick(d, 0, 0, q.Concurrency), pick(d, 0, 0, 1, 2)
 	}
 	if d.chance(0.2) {
 		q.Batch = worker.BatchConfig{Size: pick(d, 2, 10, 25), Wait: pick(d, 100*ms, 5*time.Second, 3*time.Minute)}
+		if q.FIFO { // where few groups fill no batch
+			q.Batch.Wait = min(q.Batch.Wait, 20*time.Second)
+		}
 	}
 	return q
 }

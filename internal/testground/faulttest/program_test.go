@@ -11,6 +11,7 @@ import (
 	"github.com/holdfast/holdfast/lifecycle"
 	"github.com/holdfast/holdfast/protect"
 	"github.com/holdfast/holdfast/worker"
+	"github.com/holdfast/holdfast/worker/track"
 )
 
 // program is the README's common case, with the plan's settings and a worker for each queue.
@@ -55,18 +56,22 @@ func (tr *trial) program(ctx context.Context, p *emulator.Process) error {
 func (tr *trial) newWorker(l link, log *slog.Logger) (*worker.Worker, error) {
 	c, q := l.consumer, l.consumer.queue
 	cfg := worker.Config{
-		Queue: q.Name, Concurrency: q.Concurrency, Slots: c.machine.slots, Priority: q.Priority,
+		Queue: q.ARN, Concurrency: q.Concurrency, Slots: c.machine.slots, Priority: q.Priority,
 		MinLease: tr.MinLease, JobTimeout: tr.JobTimeout, StallTimeout: tr.StallTimeout, ShutdownGrace: tr.Grace,
-		FailureThreshold: tr.FailureThreshold, Protector: c.machine.guard,
+		FailureThreshold: tr.FailureThreshold, RetryFor: tr.RetryFor, NoCopies: tr.NoCopies, Protector: c.machine.guard,
 		Logger: log, OnEvent: func(e worker.Event) { tr.referee.reported(c, e) },
 	}
-	if tr.Sender {
-		cfg.Sender = l
+	switch {
+	case q.Batch.Size > 0:
+		return worker.NewBatch(l, tr.watched(c, tr.handle), cfg, q.Batch)
+	case !tr.Tracked:
+		return worker.New(l, single(tr.watched(c, tr.handle)), cfg)
 	}
-	if q.Batch.Size > 0 {
-		return worker.NewBatch(l, tr.batchHandler(c), cfg, q.Batch)
+	tracker, err := track.New(l, track.Config{Name: q.Name, Key: func(m *worker.Message) string { return m.Body }})
+	if err != nil {
+		return nil, err
 	}
-	return worker.New(l, tr.handler(c), cfg)
+	return worker.New(l, single(tr.watched(c, tr.tracked(tracker))), cfg)
 }
 
 func (tr *trial) logger(p *emulator.Process) *slog.Logger {

@@ -24,9 +24,10 @@ func (r *referee) checkSafety(this *receive) {
 	if this.run == nil || slices.ContainsFunc(this.run.batch, func(r *receive) bool { return r.said(worker.EventUnprotected) }) {
 		return
 	}
-	r.check(!this.run.exposed, "no handler runs unprotected and unreported", this)
-	r.check(!this.run.cut || r.disturbed[this.Caller] || !r.trial.steady(),
-		"while the platform answers, scaling and deployments cut no job short", this)
+	for _, run := range this.runs {
+		r.check(!run.exposed, "no handler runs unprotected and unreported", this)
+		r.check(!run.cut || r.disturbed[this.Caller] || !r.trial.steady(), "while the platform answers, scaling and deployments cut no job short", this)
+	}
 }
 
 func (r *referee) checkHooks() {

@@ -1,6 +1,7 @@
 package faulttest_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -21,12 +22,14 @@ import (
 type cause string
 
 const (
-	succeeded  cause = "a success"
-	failed     cause = "the job's own failure"
-	rejected   cause = "DeadLetter"
-	poisoned   cause = "a crash that the job caused"
-	ignored    cause = "a handler that ignored its cancellation"
-	brokenDown cause = "a breakdown"
+	succeeded cause = "a success"
+	failed    cause = "the job's own failure"
+	rejected  cause = "DeadLetter"
+	poisoned  cause = "a crash that the job caused"
+	ignored   cause = "a handler that ignored its cancellation"
+	deferred  cause = "Defer"
+	waited    cause = "a wait for a tracker's claim"
+	tooLate   cause = "a job that would expire before its next run"
 
 	crash       cause = "a crash"
 	stop        cause = "a stop"
@@ -50,10 +53,7 @@ func (r *referee) polling(by *consumer, fault emulator.Fault, wait time.Duration
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.checkPollAllowed(by)
-	return &poll{
-		by: by, fault: fault, began: time.Now(), wait: wait, informed: by.informed.Load(), shared: by.sharing(),
-		earned: len(by.runs) > 0 && by.runs[len(by.runs)-1].result == succeeded,
-	}
+	return &poll{by: by, fault: fault, began: time.Now(), wait: wait, informed: by.informed.Load(), shared: by.sharing()}
 }
 
 // answered is told what SQS replied, or that the caller left before it did.
@@ -82,7 +82,7 @@ func (r *referee) polled(p *poll, err, ended error) {
 	case err == nil:
 		for _, this := range p.receives {
 			this.heard = time.Now()
-			p.by.nearLast.markIf(this.last() || this.count+1 == p.by.queue.MaxReceives)
+			p.by.machine.nearLast.markIf(this.scarce())
 			this.late = this.late || r.trial.MinLease < time.Minute && time.Since(this.At) >= r.trial.MinLease/10
 		}
 	case p.by.machine.killed():
@@ -111,6 +111,7 @@ func (r *receive) end() {
 // spentOn says why a receive did not end with a delete. A message that reached a worker
 // and went back unstarted was prefetched, unless something else explains it.
 func (r *receive) spentOn() cause {
+	last := cmp.Or(r.run, &run{})
 	switch {
 	case r.poll == nil:
 		return "a poll that is not known yet"
@@ -118,14 +119,22 @@ func (r *receive) spentOn() cause {
 		return r.poll.unheard
 	case r.confirmed:
 		return copied
-	case r.run != nil && r.run.result != stop:
-		return r.run.result
+	case slices.Contains([]cause{succeeded, rejected, poisoned, crash, ignored, leaseLost}, last.result), last.result == failed && last.overdue && last.lastAttempt:
+		return last.result
 	case r.killed:
 		return crash
 	case r.said(worker.EventLeaseLost), !r.over.IsZero() && r.heard.After(r.over), r.duplicated:
 		return leaseLost
-	case r.run != nil, r.stopped:
+	case r.wouldExpire(r.over) && r.State == sqsemu.DeadLettered:
+		return tooLate
+	case last.result == failed && last.overdue && (!r.last() || !r.poll.informed):
+		return failed
+	case r.stopped:
 		return stop
+	case r.nearTwelveHours() || r.mayWait.Sub(r.At) > 11*time.Hour: // a kept message needs an hour of them to run in
+		return twelveHours
+	case last.result == failed, last.result == deferred, last.result == stop:
+		return last.result
 	case r.refused:
 		return refusal
 	case r.batchLostALease():
@@ -153,76 +162,32 @@ func (r *referee) droppedPollOf(this *receive) *poll {
 	return nil
 }
 
-// accountFor counts what a message's receives were spent on, and judges its last if it was dead-lettered.
+// accountFor judges what each of a message's receives was spent on, and how the message ended.
 func (r *referee) accountFor(m *message) {
-	prefetches := 0
 	for _, this := range m.receives {
 		if this.poll == nil {
 			this.poll = r.droppedPollOf(this)
 			r.check(this.poll != nil, "every receive is accounted for", this)
 		}
-		switch this.spentOn() {
-		case prefetch:
-			prefetches++
-			r.check(!this.poll.shared, "sharing slots never costs a message a receive", this)
-		case ownTimeout:
-			r.seen["receives spent on the worker's own timeout"]++
+		if this.over.Equal(m.SettledAt) && m.State != sqsemu.DeadLettered {
+			continue // it was deleted, or expired
 		}
+		why := this.spentOn()
+		r.seen["receives spent on "+string(why)]++
+		r.check(why != prefetch || !this.poll.shared || this.run != nil || m.job.queue.Batch.Size > 0 && this.by().abandoned.After(this.heard), "sharing slots never costs a message a receive", this)
+		r.checkSpending(this, why)
 	}
-	if prefetches > 0 {
-		r.seen["messages that prefetching cost a receive"]++
-	}
-	if prefetches > 1 {
-		r.seen["messages that prefetching cost more than one receive"]++
-	}
-	if m.State != sqsemu.DeadLettered {
-		return
-	}
-	for _, this := range m.receives {
-		r.seen["receives of dead-lettered messages spent on "+string(this.spentOn())]++
-	}
-	r.checkLastReceive(m.receives[len(m.receives)-1])
-}
-
-// checkLastReceive judges the receive after which SQS dead-lettered a message.
-func (r *referee) checkLastReceive(last *receive) {
-	why := last.spentOn()
-	r.seen["last receives spent on "+string(why)]++
-	switch why {
-	case prefetch:
-		r.check(false, "prefetching never spends a last receive", last)
-	case ownTimeout:
-		r.check(false, "the worker's own timeout never spends a last receive", last)
-	case brokenDown:
-		r.checkBreakdown(last)
-	case stop, refusal, twelveHours:
-		r.checkInterruption(last)
-	case droppedPoll:
-		if r.trial.Sender { // which cannot copy a message that the worker never saw
-			r.excuse("with a Sender, a poll that a stop dropped spends a last receive")
-		}
-	case lostReply:
-		r.excuse("a reply that the network lost spends a last receive")
-	}
-	if slices.Contains([]cause{failed, rejected, brokenDown, stop, refusal, twelveHours}, why) && last.poll.informed && !last.killed && !last.killedInSend {
-		r.check(last.said(worker.EventDeadLettered) || last.said(worker.EventAbandoned), "an event tells of each dead-lettering", last)
-	}
-}
-
-// checkInterruption judges a last receive that a copy could have refunded.
-func (r *referee) checkInterruption(last *receive) {
-	switch {
-	case !r.trial.Sender:
-	case last.said(worker.EventCopyFailed):
-		r.seen["last receives spent on an interruption, where an event said why no copy could be sent"]++
-	default:
-		r.check(false, "with a Sender, an interruption dead-letters only where an event said why no copy could be sent", last)
+	switch m.State {
+	case sqsemu.DeadLettered:
+		r.checkDeadLetter(m.receives[len(m.receives)-1])
+	case sqsemu.Expired:
+		r.checkExpiry(m)
 	}
 }
 
 // noteWait is called when a worker shows that it still has a message: it hides it again, or starts it.
 func (r *referee) noteWait(this *receive) {
-	if this.heard.IsZero() || this.run != nil {
+	if this.heard.IsZero() || this.run != nil || this.mayWait.After(this.heard) {
 		return
 	}
 	// Going back for want of protection would cost it a receive, and most refusals soon pass.
@@ -237,12 +202,12 @@ func (r *referee) checkHoarding(this *receive) {
 	if this.hoarded.IsZero() || this.saidBefore(worker.EventSettleFailed, this.hoarded) { // then it was on its way back
 		return
 	}
-	// No worker can know beforehand that a message is on its last receive, or that the next job is long.
-	switch prefetched := this.poll.earned && !this.poll.shared; {
-	case prefetched && this.last() && (!r.copyable(this) || this.said(worker.EventCopyFailed)):
-		r.excuse("a message that successes had prefetched waits for a slot on its last receive, and cannot be copied")
-	case prefetched && this.count > 1 && !this.poll.informed:
-		r.excuse("a redelivery that successes had prefetched waits for a slot, since the redrive policy cannot be read")
+	switch {
+	case this.said(worker.EventParked), this.copied:
+	case slices.ContainsFunc(this.receives[:this.count-1], func(r *receive) bool { return r.nextRun().After(this.heard) }): // it came back before its backoff was over
+	case this.job.queue.Batch.Size > 0 && (this.count > 1 || this.first != this.message): // its turn came after a larger batch, in the same slot
+	case (this.scarce() || this.count > 1 && !this.poll.informed) && (!r.copyable(this) || !this.poll.informed || this.said(worker.EventCopyFailed)):
+		r.excuse(waitsForSlot, this)
 	default:
 		r.check(false, "no message waits minutes for a slot", this)
 	}

@@ -19,27 +19,33 @@ import (
 
 // job is one piece of work. Its name is its message's body.
 type job struct {
-	name                string
-	queue               *queue
-	length              time.Duration
-	attributes          map[string]types.MessageAttributeValue
-	checkpoints, poison bool
-	backlogOf           *breakdown // with which it came, among a safeBacklog for each worker
-	alone               bool       // in its FIFO group
+	name                     string
+	queue                    *queue
+	length                   time.Duration
+	attributes               map[string]types.MessageAttributeValue
+	tenant                   float64 // from 0 to 1: a breakdown fails the jobs below its share
+	checkpoints, bad, poison bool
+	alone                    bool // in its FIFO group
 
-	messages     []*message // the first, and its copies
+	messages     []*message // the first, its duplicates and their copies
+	receives     []*receive // of them all
 	events       []event
 	deadLettered bool
+
+	stored       int  // the steps that a tracker's store should have
+	recordedDone bool // and whether it should have its success
 }
 
 // conduct is what one worker has done.
 type conduct struct {
-	runs       []*run // in the order in which they ended
-	breaker    []worker.Event
-	lostLeases []time.Time
-	pausedAt   time.Time // zero unless it is paused
-	lastReason time.Time // when its Status last had one
-	idleSince  time.Time // since when it has left messages waiting beside a free slot
+	lastRun       *run // to end
+	firstFailures int  // of first attempts, since its last success
+	breakerOpen   bool
+	abandoned     time.Time // when it last gave up on a handler
+	lostLeases    []time.Time
+	pausedAt      time.Time // zero unless it is paused
+	lastReason    time.Time // when its Status last had one
+	idleSince     time.Time // since when it has left messages waiting beside a free slot
 }
 
 // event is what a worker said.
@@ -48,13 +54,24 @@ type event struct {
 	by *consumer
 }
 
+// past is what a job should carry from one run to the next, in a copy or in a worker that keeps its message.
+type past struct {
+	first          *message  // that a producer sent
+	done, failures int       // steps, as of the last checkpoint; and runs
+	since          time.Time // the earliest that its retries can have begun, or zero
+	parked         time.Time // the latest, or zero
+	due            time.Time // as Defer or RetryAfter asked
+	mayWait        time.Time // that, or what a worker may remember from an earlier receive
+	deferred       bool
+}
+
 // message is one SQS message.
 type message struct {
 	sqsemu.Fate
-	job        *job
-	receives   []*receive
-	succeeded  *receive
-	doneBefore int // the steps that its checkpoint should tell of
+	job       *job
+	inherited past
+	receives  []*receive
+	succeeded *receive
 	// late means that a reply brought it so long after the receive that a lease
 	// below the default cannot allow for it, which is a documented limit.
 	late     bool
@@ -67,7 +84,6 @@ type poll struct {
 	fault    emulator.Fault
 	began    time.Time
 	wait     time.Duration
-	earned   bool // the worker's last job had succeeded, so that it may prefetch
 	informed bool // the worker knew the redrive policy
 	shared   bool // another worker was using the same slots
 	receives []*receive
@@ -78,11 +94,13 @@ type poll struct {
 type receive struct {
 	sqsemu.Receive
 	*message
+	past
 	count int
 
 	poll  *poll     // nil if its caller had left
 	heard time.Time // when the worker got it
-	run   *run      // nil if no handler started
+	runs  []*run    // several if it was kept
+	run   *run      // the last of them, or nil
 	over  time.Time // when the message was visible again, or gone
 
 	// What had happened to its worker when it was over.
@@ -90,20 +108,22 @@ type receive struct {
 
 	duplicated        bool      // SQS let another receiver have the message meanwhile
 	hoarded           time.Time // when its worker had kept it too long without starting it, or zero
-	done              int       // steps, as of the last checkpoint
-	uncarried         bool      // Checkpoint refused that state, so the job counts as one with no checkpoints
 	copied, confirmed bool      // a send of it has landed, and its worker has heard so
 	killedInSend      bool      // its worker was killed while it waited for a send, which can outlast the lease
 }
 
 // run is a handler's work on one message.
 type run struct {
-	job          *job
-	batch        []*receive // that the handler was given, this one included
-	ctx          context.Context
-	began, ended time.Time
-	result       cause      // empty until it ends
-	breakdown    *breakdown // that failed it
+	batch                []*receive // that the handler was given, this one included
+	ctx                  context.Context
+	began, ended         time.Time
+	result               cause // empty until it ends
+	lastAttempt, overdue bool  // it was told so; it ended past the job's deadline
+
+	working     context.Context // of the handler inside any tracker, while that is at work
+	deaf        bool
+	from        int         // the steps that were done when it began
+	checkpoints []time.Time // that the worker accepted
 
 	lostAtStart bool  // its context had already ended, for a lost lease
 	cancelled   error // why its context had ended when it did, in which case it may have been abandoned
@@ -112,6 +132,13 @@ type run struct {
 	redone      bool  // it succeeded, and the message ran again while its worker was still at work
 }
 
+func (j *job) expired() bool {
+	return slices.ContainsFunc(j.messages, func(m *message) bool { return m.State == sqsemu.Expired })
+}
+
+func (r *run) progressed() bool { return len(r.checkpoints) > 0 }
+
+func (r *receive) FIFO() bool    { return r.job.queue.FIFO }
 func (r *receive) by() *consumer { return r.poll.by }
 
 // running reports whether a handler is at work on r.
@@ -123,18 +150,57 @@ func (r *receive) live() bool { return r.running() && r.run.ctx.Err() == nil && 
 // last reports whether the message is dead-lettered if it goes back after r.
 func (r *receive) last() bool { return r.count == r.job.queue.MaxReceives }
 
+// scarce reports whether r is one of the message's last two receives.
+func (r *receive) scarce() bool {
+	return r.job.queue.MaxReceives > 0 && r.count+1 >= r.job.queue.MaxReceives
+}
+
 // nearTwelveHours reports whether SQS will soon refuse to hide the message any longer.
 func (r *receive) nearTwelveHours() bool {
 	return cmp.Or(r.over, time.Now()).Sub(r.At) > 12*time.Hour-10*time.Minute
+}
+
+// events returns what r's worker said of the job, from when it got r until it got a message that came after.
+func (r *receive) events() (events []event) {
+	if r.heard.IsZero() {
+		return nil
+	}
+	until := time.Now()
+	for _, next := range r.job.receives {
+		after := !r.over.IsZero() && !next.At.Before(r.over) && (r.run == nil || !r.running() && next.heard.After(r.run.ended))
+		if after && next.heard.After(r.heard) && next.by() == r.by() && next.heard.Before(until) {
+			until = next.heard
+		}
+	}
+	if r.last() || r.copied || r.late { // word of which may come at any time
+		until = time.Now()
+	}
+	for _, e := range r.job.events {
+		if e.by == r.by() && !e.Time.Before(r.heard) && !e.Time.After(until) {
+			events = append(events, e)
+		}
+	}
+	return events
 }
 
 // said reports whether r's worker has reported an event of the given kind about it.
 func (r *receive) said(kind worker.EventKind) bool { return r.saidBefore(kind, time.Now()) }
 
 func (r *receive) saidBefore(kind worker.EventKind, t time.Time) bool {
-	return !r.heard.IsZero() && slices.ContainsFunc(r.job.events, func(e event) bool {
-		return e.Kind == kind && e.by == r.by() && e.ReceiveCount == r.count && !e.Time.Before(r.heard) && e.Time.Before(t)
-	})
+	return slices.ContainsFunc(r.events(), func(e event) bool { return e.Kind == kind && e.Time.Before(t) })
+}
+
+// nextRun is when r's worker last said that the job would run again.
+func (r *receive) nextRun() (t time.Time) {
+	for _, e := range r.events() {
+		t = cmp.Or(e.NextRun, t)
+	}
+	return t
+}
+
+// deleteFailed reports whether a fault can have kept r's worker from deleting or releasing it.
+func (r *receive) deleteFailed() bool {
+	return r.killed || r.late || r.duplicated || r.disowned || r.said(worker.EventSettleFailed) || r.said(worker.EventLeaseLost)
 }
 
 func (r *receive) String() string {
@@ -146,11 +212,14 @@ func (j *job) history() string {
 	var text strings.Builder
 	fmt.Fprint(&text, j.name, " of ", j.queue.Name, " takes ", j.length)
 	for _, m := range j.messages {
-		fmt.Fprintf(&text, "\n  message sent at %s is %v", clock(m.SentAt), m.State)
+		fmt.Fprintf(&text, "\n  message sent at %s with a delay of %v is %v at %s", clock(m.SentAt), m.Delay, m.State, clock(m.SettledAt))
 		for _, r := range m.receives {
 			fmt.Fprintf(&text, "\n    %s to %s on %s: %s", clock(r.At), clock(r.over), r.Caller, r.spentOn())
 			if p := r.poll; p != nil {
 				fmt.Fprintf(&text, " (poll of %v at %s, %v there, %v back)", p.wait, clock(p.began), p.fault.Delay, p.fault.ReplyDelay)
+			}
+			for _, run := range r.runs[max(0, len(r.runs)-4):] {
+				fmt.Fprintf(&text, "\n      ran from %s to %s, steps %d+%d: %s", clock(run.began), clock(run.ended), run.from, len(run.checkpoints), run.result)
 			}
 		}
 		for _, c := range m.Changes[max(0, len(m.Changes)-6):] {

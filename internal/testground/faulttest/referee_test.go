@@ -25,7 +25,6 @@ type referee struct {
 	traces   map[string]*receive  // by the trace header that the link gave it
 	groups   map[group][]*message // in the order sent
 
-	consumers []*consumer     // that have run a job
 	dropped   []*poll         // whose callers left while SQS could still fill them
 	disturbed map[string]bool // machines hit by something that overrides protection
 }
@@ -64,9 +63,6 @@ func (r *referee) expect(ok bool, promise string, details ...any) {
 	r.check(ok, promise, details...)
 }
 
-// excuse counts a case in which a promise cannot hold. It needs r.mu held.
-func (r *referee) excuse(why string) { r.seen["excused: "+why]++ }
-
 func (r *referee) created(q *queue, j *job) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -82,16 +78,20 @@ func (r *referee) reported(by *consumer, e worker.Event) {
 		return // a killed process only winds down
 	}
 	r.seen["event "+string(e.Kind)]++
-	if m := r.messages[e.MessageID]; m != nil {
+	m := r.messages[e.MessageID]
+	if m != nil {
 		m.job.events = append(m.job.events, event{e, by})
 	}
 	switch e.Kind {
 	case worker.EventUnprotected:
-		r.check(r.trial.BestEffort || e.ReceiveCount == by.queue.MaxReceives, "a job starts unprotected only in the two exceptions", e)
+		r.check(r.trial.BestEffort || slices.ContainsFunc(m.job.receives, (*receive).last), "a job starts unprotected only in the two exceptions", e)
+	case worker.EventAbandoned:
+		by.abandoned = e.Time
 	case worker.EventLeaseLost:
 		by.lostLeases = append(by.lostLeases, e.Time)
 	case worker.EventBreakerOpened, worker.EventBreakerClosed:
-		by.breaker = append(by.breaker, e)
+		by.breakerOpen = e.Kind == worker.EventBreakerOpened
+		r.check(r.trial.FailureThreshold >= 0, "a negative FailureThreshold never opens the breaker", by)
 	}
 }
 
@@ -104,8 +104,7 @@ func (r *referee) atRest() {
 		for _, c := range m.consumers {
 			health := c.Health()
 			r.mu.Lock()
-			open, _ := c.breakerAt(time.Now()) // which only a job can close
-			r.check((health != nil) == (open && c.inRun.Load()), "once faults end, a worker is healthy unless its breaker is open", c, health)
+			r.check(health == nil || c.breakerOpen, "once faults end, a worker is healthy unless its breaker is open", c, health)
 			r.mu.Unlock()
 		}
 	}
@@ -126,11 +125,8 @@ func (r *referee) finish() {
 		}
 	}
 	for _, j := range r.jobs {
-		kept := slices.ContainsFunc(j.messages, func(m *message) bool { return m.succeeded != nil || m.State < sqsemu.Deleted })
-		r.check(kept || j.deadLettered, "no job is lost", j.name)
-	}
-	for _, c := range r.consumers {
-		r.checkBreaker(c)
+		kept := slices.ContainsFunc(j.messages, func(m *message) bool { return m.succeeded != nil || m.State != sqsemu.Deleted })
+		r.check(kept || j.deadLettered, "no job is lost", j.name) // accountFor has judged those that expired
 	}
 	if r.t.Failed() && *logs {
 		r.t.Log(r.trial.logs.String())

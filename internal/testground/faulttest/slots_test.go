@@ -75,35 +75,18 @@ func (r *referee) checkRoom(batch []*receive) {
 	if limit, _ := c.machine.highestLimit(time.Now()); running <= limit {
 		return
 	}
-	first = r.firstOfBatch(first)
-	limit, changed := c.machine.highestLimit(first.poll.began)
+	// A batch's slot may be older than its messages, if an earlier one left it.
+	limit, changed := c.machine.highestLimit(first.poll.began.Add(-c.queue.Batch.Wait))
 	switch {
 	case running > limit:
 		r.check(false, "no job starts above the limit", first, running, c.machine.limits)
-	case !changed.After(first.heard):
+	case first.run == nil && !changed.After(first.heard):
 		r.seen["jobs that a poll brought above a lowered limit"]++
-	case c.queue.Batch.Size > 0:
-		r.excuse("a batch starts above a limit that was lowered while it filled")
-	case r.trial.Platform != "bare" && c.machine.guard.acquired.since(changed):
-		r.excuse("a job starts above a limit that was lowered while it waited for protection")
-	case first.count > 1 && time.Since(first.heard) <= 2*time.Second:
-		r.excuse("a redelivery starts above a limit that was lowered while its lease was being set")
+	case c.queue.Batch.Size > 0, // which was filling
+		r.trial.Platform != "bare" && c.machine.guard.acquired.since(changed),
+		time.Since(changed) <= 4*time.Second && (first.count > 1 || first.run != nil || first.first != first.message): // its lease or the queue's attributes were awaited
+		r.excuse(aboveLimit, first)
 	default:
 		r.check(false, "only a poll that was open when the limit was lowered starts a job above it", first, running, c.machine.limits)
 	}
-}
-
-// firstOfBatch returns the receive whose poll reserved a batch's slot. That is the earliest one
-// that the handler got, unless an earlier one lost its lease while the batch was filling.
-func (r *referee) firstOfBatch(earliest *receive) *receive {
-	first, filling := earliest, earliest.poll.began.Add(-earliest.by().queue.Batch.Wait)
-	for _, m := range r.messages {
-		for _, other := range m.receives {
-			inBatch := other.heard.After(filling) && other.by() == earliest.by() && !other.heard.After(earliest.poll.began)
-			if inBatch && other.run == nil && other.poll.began.Before(first.poll.began) {
-				first = other
-			}
-		}
-	}
-	return first
 }

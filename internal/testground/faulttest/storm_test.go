@@ -2,7 +2,6 @@ package faulttest_test
 
 import (
 	"context"
-	"math"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -26,18 +25,12 @@ func (tr *trial) storm() {
 	for _, q := range tr.queues {
 		at(tr.Bursts, func() {
 			// Short jobs are over too soon to be hit by chance, so some faults come with a burst.
-			n := (q.Messages + tr.Bursts - 1) / tr.Bursts
-			breaks := tr.dice.chance(float64(tr.Breakdowns) / float64(tr.Bursts))
-			if breaks {
-				events.Go(func() { tr.breakDown(n) })
+			if tr.dice.chance(float64(tr.Breakdowns) / float64(tr.Bursts)) {
+				events.Go(tr.breakDown)
 				time.Sleep(time.Millisecond)
 			}
-			for range n {
-				j := tr.newJob(q)
-				if breaks && !q.FIFO && n >= safeBacklog*tr.Machines {
-					j.backlogOf = tr.breakdown.Load()
-				}
-				tr.send(q, j)
+			for range (q.Messages + tr.Bursts - 1) / tr.Bursts {
+				tr.send(q, tr.newJob(q))
 			}
 			if tr.Upsets > 0 && tr.dice.chance(1/float64(tr.Bursts)) {
 				time.Sleep(tr.dice.upTo(500 * time.Millisecond))
@@ -45,10 +38,12 @@ func (tr *trial) storm() {
 			}
 		})
 	}
-	at(tr.Poison, tr.poison)
+	at(tr.Poison, func() { tr.sendHopeless(true) })
+	at(tr.Bad, func() { tr.sendHopeless(false) })
+	at(tr.StoreOutages, func() { lasting(&tr.storeOutage, new(tr.anyFault()), tr.spell()) })
 	at(tr.Pauses, tr.pause)
 	at(tr.LimitChanges, tr.changeLimit)
-	at(tr.Breakdowns/2, func() { tr.breakDown(0) })
+	at(tr.Breakdowns/2, tr.breakDown)
 	at(tr.Upsets, tr.upset)
 	at(tr.Turnovers, tr.turnOver)
 	at(tr.Outages, tr.cutOff)
@@ -69,29 +64,31 @@ func lasting[T any](place *atomic.Pointer[T], value *T, while time.Duration) {
 // spell is how long something lasts: long enough, in a long storm, for every timeout to pass.
 func (tr *trial) spell() time.Duration { return tr.dice.upTo(tr.Storm * 2 / 3) }
 
-// breakdown is a period in which every handler fails at once, as when a database is down. It is their error.
+// breakdown is a period in which a share of the jobs fail, as when a database or some of its shards are down.
 type breakdown struct {
-	failuresLeft atomic.Int64
+	share  float64
+	atOnce bool // and not after their work
+	err    error
 }
 
-func (*breakdown) Error() string { return "every job fails" }
-
-// claim reports whether the breakdown fails one more job.
-func (b *breakdown) claim() bool { return b.failuresLeft.Add(-1) >= 0 }
-
-// breakDown may end its period early, in the middle of one of a burst's rounds of retries.
-func (tr *trial) breakDown(burst int) {
-	b := &breakdown{}
-	b.failuresLeft.Store(math.MaxInt64)
-	if burst > 0 && tr.dice.chance(0.5) {
-		b.failuresLeft.Store(int64(tr.dice.below(3 * burst)))
+// breakDown causes one, or several in turn.
+func (tr *trial) breakDown() {
+	b := &breakdown{share: pick(tr.dice, 1, tr.dice.float()), atOnce: tr.dice.chance(0.7), err: tr.failure()}
+	flaps := pick(tr.dice, 1, 1, 4)
+	for range flaps {
+		lasting(&tr.breakdown, b, pick(tr.dice, tr.dice.upTo(30*time.Second), tr.spell()/time.Duration(flaps)))
+		time.Sleep(tr.dice.upTo(10 * time.Second))
 	}
-	lasting(&tr.breakdown, b, pick(tr.dice, tr.dice.upTo(30*time.Second), tr.spell()))
+}
+
+// anyFault is a call that fails, hangs or loses its reply.
+func (tr *trial) anyFault() emulator.Fault {
+	return pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})
 }
 
 // cutOff causes an outage of AWS or of the network, or of one kind of call.
 func (tr *trial) cutOff() {
-	o := &outage{fault: pick(tr.dice, emulator.Fault{Err: errUnavailable}, emulator.Fault{Delay: emulator.Forever}, emulator.Fault{LoseReply: true})}
+	o := &outage{fault: tr.anyFault()}
 	if tr.dice.chance(0.4) {
 		o.action = pick(tr.dice, actionDelete, actionDelete, actionSend, actionChange, actionAttributes)
 		o.fault = pick(tr.dice, o.fault, o.fault, emulator.Fault{Err: errDenied})
@@ -105,11 +102,11 @@ func (tr *trial) blockLogs() {
 	lasting(&tr.logBlock, &over, tr.spell())
 }
 
-// poison sends a job that kills the process each time, to a queue that will dead-letter it.
-func (tr *trial) poison() {
+// sendHopeless sends a job that always fails, or kills the process, to a queue that will dead-letter it.
+func (tr *trial) sendHopeless(poison bool) {
 	if q := pick(tr.dice, tr.queues...); q.MaxReceives > 0 {
 		j := tr.newJob(q)
-		j.poison = true
+		j.bad, j.poison = true, poison
 		tr.send(q, j)
 	}
 }

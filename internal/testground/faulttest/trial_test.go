@@ -13,6 +13,7 @@ import (
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/testground/testenv"
+	"github.com/holdfast/holdfast/worker/track"
 )
 
 // trial is one seed's world.
@@ -22,12 +23,14 @@ type trial struct {
 	cloud    *emulator.Cloud
 	sqs      *sqsemu.Service
 	queues   []*queue
+	store    track.Memory
 	platform platform
 	referee  *referee
 	logs     testenv.Logs
 
 	storming, slow atomic.Bool // faults end before latency does
 	outage         atomic.Pointer[outage]
+	storeOutage    atomic.Pointer[emulator.Fault]
 	breakdown      atomic.Pointer[breakdown]
 	logBlock       atomic.Pointer[chan struct{}] // closed when the loggers go on
 
@@ -50,7 +53,7 @@ func newTrial(t *testing.T, seed uint64, seen tally) *trial {
 		if p.FIFO {
 			suffix = ".fifo"
 		}
-		cfg := sqsemu.QueueConfig{MaxReceives: p.MaxReceives, HonorStaleHandles: tr.OtherReading, EntryFault: tr.entryFault, Observe: tr.referee.changed}
+		cfg := sqsemu.QueueConfig{MaxReceives: p.MaxReceives, Retention: p.Retention, HonorStaleHandles: tr.OtherReading, EntryFault: tr.entryFault, Observe: tr.referee.changed}
 		if p.MaxReceives > 0 {
 			cfg.DeadLetters = tr.sqs.Create(fmt.Sprint("dead-", i, suffix), sqsemu.QueueConfig{Observe: tr.referee.deadLetterChanged})
 		}
@@ -58,6 +61,9 @@ func newTrial(t *testing.T, seed uint64, seen tally) *trial {
 	}
 	if tr.SendsDenied {
 		tr.cloud.Deny(actionSend)
+	}
+	if tr.AttributesDenied {
+		tr.cloud.Deny(actionAttributes)
 	}
 	tr.cloud.Inject(tr.callFault)
 	tr.cloud.Inject(tr.referee.called)
@@ -78,6 +84,9 @@ func (tr *trial) run() {
 	tr.slow.Store(false)
 	tr.aftershock()
 	time.Sleep(2 * time.Minute) // for a duplicate's run, then a delete's or a guard's last retry
+	if tr.platform.flagged() && slices.ContainsFunc(tr.queues, func(q *queue) bool { return q.Depth().Expired > 0 }) {
+		time.Sleep(5 * time.Minute) // a worker learns of an expiry at its next renewal
+	}
 	tr.referee.atRest()
 	if tr.Platform == "bare" { // where every machine is in service
 		tr.fillSlots()
@@ -92,10 +101,13 @@ func (tr *trial) run() {
 }
 
 // awaitRest waits until the work is done, or for as long as one slot would need to run
-// the longest job and then every job twice, after the longest backoff.
+// the longest job and then every job twice, after the longest wait and the retries of a bad job.
 func (tr *trial) awaitRest() {
-	patience := 2 * time.Hour
+	patience := 2*time.Hour + tr.LongestWait
 	for _, q := range tr.queues {
+		if patience += time.Duration(tr.Bad) * 75 * time.Minute; tr.AttributesDenied { // each worker then gives a kept message its own hour
+			patience += time.Duration(tr.Bad*q.MaxReceives) * time.Hour
+		}
 		patience += max(q.Lengths.Longest, q.Lengths.Outlier) + time.Duration(2*q.Messages)*(longestAfterStorm+q.Batch.Wait+4*tr.Latency)
 	}
 	// A deployment is not rest: its new tasks test protection before they poll.
@@ -133,7 +145,7 @@ func (tr *trial) fillSlots() {
 const maxAttributes = 10
 
 func (tr *trial) newJob(q *queue) *job {
-	j := &job{length: q.Lengths.roll(tr.dice), checkpoints: tr.dice.chance(tr.Checkpoints), attributes: map[string]types.MessageAttributeValue{}}
+	j := &job{length: q.Lengths.roll(tr.dice), tenant: tr.dice.float(), checkpoints: tr.dice.chance(tr.Checkpoints), attributes: map[string]types.MessageAttributeValue{}}
 	attributes := tr.dice.below(2)
 	if tr.dice.chance(tr.Crowded) {
 		attributes = pick(tr.dice, maxAttributes-1, maxAttributes)
@@ -151,6 +163,9 @@ func (tr *trial) send(q *queue, j *job) {
 		group = j.name
 	}
 	q.SendMessage(sqsemu.Message{Body: j.name, GroupID: group, Attributes: j.attributes})
+	if tr.tracks(q) && tr.roll(0.2) { // a producer's duplicate
+		q.SendMessage(sqsemu.Message{Body: j.name, GroupID: pick(tr.dice, group, j.name), Attributes: j.attributes})
+	}
 }
 
 func (tr *trial) living() []*machine {

@@ -1,0 +1,97 @@
+package faulttest_test
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/holdfast/holdfast/worker"
+)
+
+// This file judges dead letters and expiries. Each fails the seed, unless a rule allows it or an excuse covers it.
+
+// lastMoments is the end of a message's retention, in which no retry fits.
+const lastMoments = 5 * time.Second
+
+func (q *queue) retention() time.Duration { return cmp.Or(q.Retention, 4*24*time.Hour) }
+func (m *message) expiry() time.Time      { return m.SentAt.Add(m.job.queue.retention()) }
+
+// pastDeadline reports whether the job may have had all its retries when its worker next decides, which may wait for the queue's attributes.
+func (r *referee) pastDeadline(this *receive) bool {
+	soon := time.Now().Add(3 * time.Second)
+	return soon.Sub(cmp.Or(this.since, this.receives[0].At)) >= cmp.Or(r.trial.RetryFor, time.Hour) ||
+		soon.Sub(this.first.SentAt) >= this.job.queue.retention()*3/4
+}
+
+// wouldExpire reports whether a job that goes back at t cannot run again within its message's retention.
+func (r *receive) wouldExpire(t time.Time) bool {
+	return r.expiry().Sub(t) < lastMoments || r.expiry().Sub(r.mayWait) < lastMoments
+}
+
+// checkSpending judges a receive that the message could not spare: one of its last two, or one that made progress.
+func (r *referee) checkSpending(this *receive, why cause) {
+	scarce := this.scarce()
+	progressed := slices.ContainsFunc(this.runs, (*run).progressed) && !r.trial.Tracked
+	switch {
+	case why == failed && (this.run.lastAttempt || this.run.overdue && !this.run.progressed()):
+	case slices.Contains([]cause{failed, deferred}, why) && scarce && !this.run.overdue:
+		r.check(false, "a job is parked or deferred without spending its last two receives", this)
+	case slices.Contains([]cause{failed, deferred, stop, refusal, twelveHours, prefetch}, why) && (scarce || progressed):
+		r.check(r.trial.NoCopies || this.FIFO() || this.said(worker.EventCopyFailed), "a copy saves progress and the last two receives, unless an event says why not", this)
+	}
+}
+
+// checkDeadLetter judges the receive after which SQS dead-lettered a message.
+func (r *referee) checkDeadLetter(last *receive) {
+	why := last.spentOn()
+	switch {
+	case why == failed && last.run.overdue && (last.run.lastAttempt || !last.poll.informed):
+		r.seen["dead letters: a failure after the deadline"]++
+	case why == rejected, why == poisoned, why == tooLate:
+		r.seen["dead letters: "+string(why)]++
+	case why == crash:
+		r.excuse(lastCrashed, last)
+	case why == lostReply:
+		r.excuse(lastUnheard, last)
+	case why == leaseLost:
+		r.excuse(lastLeaseLost, last)
+	case why == droppedPoll:
+		r.excuse(lastDropped, last)
+	case why == ignored:
+		r.excuse(lastIgnored, last)
+	case why == stop, why == twelveHours: // checkSpending holds that no copy could be sent
+		r.excuse(lastInterrupted, last)
+	case (why == succeeded || why == copied) && last.deleteFailed():
+		r.excuse(lastNotDeleted, last)
+	default:
+		r.check(false, "no message is dead-lettered unless a rule allows it", why, last)
+	}
+	if slices.Contains([]cause{failed, rejected, stop, twelveHours, tooLate}, why) && last.poll.informed && !last.killed && !last.killedInSend {
+		r.check(last.said(worker.EventDeadLettered), "an event tells of each dead-lettering", last)
+	}
+}
+
+// checkExpiry judges a message that outlasted its queue's retention. Whether
+// the workers could have taken one that was waiting is for [referee.checkReason].
+func (r *referee) checkExpiry(m *message) {
+	if len(m.receives) == 0 || m.receives[len(m.receives)-1].over.Before(m.SettledAt) {
+		r.check(m.Delay < m.job.queue.retention(), "no copy is delayed until it expires", m.job.history())
+		r.seen["expiries: in a backlog"]++
+		return
+	}
+	last := m.receives[len(m.receives)-1]
+	switch why := last.spentOn(); {
+	case why == succeeded, why == copied, last.run != nil && last.run.ended.After(m.SettledAt.Add(-lastMoments)):
+		r.seen["expiries: of a job that was running or done"]++
+	case last.heard.IsZero(), last.killed, last.deleteFailed():
+		r.excuse(expiredAfterFault, last)
+	case !last.poll.informed:
+		r.excuse(expiredUnknown, last)
+	case last.wouldExpire(last.heard) && (m.job.queue.MaxReceives == 0 || m.SettledAt.Sub(last.heard) < time.Minute):
+		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
+	case !last.said(worker.EventReleased) && last.nextRun().Before(m.SettledAt):
+		r.excuse(expiredInWorker, last)
+	default:
+		r.check(false, "no retry is hidden until its message expires", why, last)
+	}
+}
