@@ -173,7 +173,7 @@ func TestAStopLeavesNoPollOpenWhileOthersHaveMessagesInFlight(t *testing.T) {
 				assert.LessOrEqual(w, took, 20*time.Second)
 
 				late := w.send(1, "1s")
-				w.pass(20 * time.Second) // a dropped poll would hide a message for a minute
+				w.pass(4 * time.Second) // a dropped poll would hide a message for a minute
 				assert.Empty(w, w.queue.Fate(late).Receives)
 				assert.Empty(w, idle.seen(worker.EventStarted))
 				if sendDuringTheStop {

@@ -76,6 +76,7 @@ type poll struct {
 	messages int
 	wait     time.Duration
 	began    time.Time
+	answered bool // the intake's mutex guards this
 }
 
 func (p *poll) end() time.Time { return p.began.Add(p.wait + pollGrace) }
@@ -236,7 +237,7 @@ func (in *Intake) receive(this *poll) ([]*settle.Message, slots.PollResult) {
 
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	in.succeeded = true
+	in.succeeded, this.answered = true, true
 	in.pace.replied(this, len(raw), result.Backlog)
 	in.prefetch.received(messages, in.pace.maxPolls > 1)
 	// Retries are not paced, or they would crowd out new messages.
@@ -333,7 +334,9 @@ func (in *Intake) PollsEnd() time.Time {
 	defer in.mu.Unlock()
 	end := in.droppedEnd
 	for this := range in.open {
-		end = later(end, this.end())
+		if !this.answered {
+			end = later(end, this.end())
+		}
 	}
 	return end
 }
