@@ -125,7 +125,7 @@ func TestTheManualHasEveryFlag(t *testing.T) {
 	manual, err := os.ReadFile("../../docs/holdfast-run.md")
 	require.NoError(t, err)
 	for _, flag := range defaultFlags().define() {
-		assert.True(t, strings.Contains(string(manual), "| `-"+flag.Names()[0]+"` |"), flag.Names())
+		assert.Contains(t, string(manual), "| `-"+flag.Names()[0]+"` |")
 	}
 }
 

@@ -77,7 +77,7 @@ func TestWebApplicationsNoteAndDeferralShowInStatusAndInTheTracker(t *testing.T)
 	l := newLab(t)
 	submit, tracker := l.tracked()
 	submit("größe", "job")
-	p := l.start("-track dynamodb:table -health 0 -post " + l.application(func(w http.ResponseWriter, r *http.Request) {
+	p := l.start("-track dynamodb:table -health 0 -post " + l.application(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
 		url := r.Header.Get("X-Holdfast-Job-Url")
 		status, _ := send(t, http.MethodPost, url+"/note", "frame 7 of 100\n")
