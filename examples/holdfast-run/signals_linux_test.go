@@ -76,6 +76,20 @@ func TestSignalToEveryProcessKeepsTheJobWhateverItsExitCode(t *testing.T) {
 	}
 }
 
+func TestSignalThatReachesTheJobBeforeTheRestKeepsItToo(t *testing.T) {
+	testenv.Slow(t)
+	l := newLab(t).listen()
+	l.queue.Send("job")
+	p := l.start("", "sh", "-c", "trap 'exit 0' TERM; sleep 3.2; sleep 100 & echo ready; wait")
+	l.awaitText(&l.stdout, "ready")
+	for _, pid := range slices.Backward(family(p.Process.Pid)) {
+		_ = syscall.Kill(pid, syscall.SIGTERM) // which fails if it has ended
+		time.Sleep(2 * time.Millisecond)
+	}
+	p.requireExit(exitOK)
+	assert.Equal(t, 1, l.queue.Depth().Unsettled())
+}
+
 func TestSignalToHoldfastRunAloneRepeatsNoJobEvenWithNoCat(t *testing.T) {
 	l := newLab(t).listen()
 	id := l.queue.Send("job")

@@ -146,7 +146,7 @@ func (c command) handle(ctx context.Context, m *worker.Message) error {
 
 // run runs the program, and returns what its end means for the job.
 func (c command) run(ctx context.Context, facts []string, body io.Reader, stderr *os.File) error {
-	witness := process.Watch()
+	witness, began := process.Watch(), time.Now()
 	program, err := c.start(facts, body, stderr)
 	if err != nil {
 		return fmt.Errorf("adapt: %w", err)
@@ -167,7 +167,7 @@ func (c command) run(ctx context.Context, facts []string, body io.Reader, stderr
 		return worker.Discard(failure)
 	case end == warned && (code != 0 || c.cfg.HandBackOnStop):
 		return fmt.Errorf("%w, after the stop signal: %w", failure, worker.ErrShutdown)
-	case witness.Signalled(worker.Stopping(ctx)):
+	case signalledToo(ctx, witness, time.Since(began)):
 		return fmt.Errorf("%w, after a signal to every process: %w", failure, worker.ErrShutdown)
 	case code == 0:
 		return nil

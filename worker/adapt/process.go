@@ -18,6 +18,8 @@ const (
 	// resultDelay is how long a cancellation waits for a result that may be there already.
 	// A worker that was frozen learns of a job's end and of its lost lease at the same moment.
 	resultDelay = 100 * time.Millisecond
+	// maxSignalLag is how far apart a loop of kill(1) sends its signals, on a busy machine.
+	maxSignalLag = 100 * time.Millisecond
 )
 
 // exitSignals are those that programs and their frameworks take as a request to exit.
@@ -78,4 +80,12 @@ func hasExited(program *process.Group) bool {
 	case <-time.After(resultDelay):
 		return !program.Running()
 	}
+}
+
+// signalledToo reports whether a signal to every process reached a program that ran for took. systemd, pkill and
+// kill -1 reach the witness first. A script that kills children before their parents gets a moment to catch up,
+// which costs a job at most 3% of its time.
+func signalledToo(ctx context.Context, witness *process.Witness, took time.Duration) bool {
+	time.Sleep(min(took/32, maxSignalLag).Truncate(time.Millisecond))
+	return witness.Signalled(worker.Stopping(ctx))
 }
