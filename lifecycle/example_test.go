@@ -73,7 +73,7 @@ func ExampleConfig_warmup() {
 		}))
 	})
 	// Output:
-	// lifecycle: Warmup for InService: the model is missing
+	// lifecycle: the warm-up for InService: the model is missing
 	// hook holdfast-launch: ABANDON
 }
 

@@ -88,22 +88,22 @@ func (r *runner) checkHooks(ctx context.Context, member instance.Member) error {
 	case err != nil:
 		return err
 	case r.cfg.TerminationHook != "" && !r.termination.exists():
-		return missingHook("TerminationHook", r.cfg.TerminationHook, onTermination, member.Group, all)
+		return missingHook(r.cfg.TerminationHook, onTermination, member.Group, all)
 	case r.cfg.LaunchHook != "" && !r.launch.exists():
-		return missingHook("LaunchHook", r.cfg.LaunchHook, onLaunch, member.Group, all)
+		return missingHook(r.cfg.LaunchHook, onLaunch, member.Group, all)
 	}
 	log := r.log.With("group", member.Group)
 	if !r.launch.exists() && r.cfg.Warmup != nil {
-		log.Warn("the group has no launch hook of ours, so it will not wait for Warmup: create it, or set Config.LaunchHook",
+		log.Warn("the group has no launch hook of ours, so it will not wait for the warm-up: create it, or give the name of yours",
 			"hook", defaultLaunchHook, "others", hookNames(all, onLaunch))
 	}
 	if !r.termination.exists() {
-		log.Warn("the group has no termination hook of ours, so it will not wait for a drain: create it, or set Config.TerminationHook",
+		log.Warn("the group has no termination hook of ours, so it will not wait for a drain: create it, or give the name of yours",
 			"hook", defaultTerminationHook, "others", hookNames(all, onTermination))
 		return nil
 	}
 	if r.cfg.PollInterval > r.termination.timeout/2 {
-		log.Warn("the termination hook may time out before it is seen: shorten Config.PollInterval, or lengthen the hook's heartbeat timeout",
+		log.Warn("the termination hook may time out before it is seen: shorten the poll interval, or lengthen the hook's heartbeat timeout",
 			"poll_interval", r.cfg.PollInterval, "heartbeat_timeout", r.termination.timeout)
 	}
 	// IAM is checked before the hook's state, so a needless heartbeat tests the permission.
@@ -113,9 +113,9 @@ func (r *runner) checkHooks(ctx context.Context, member instance.Member) error {
 	return nil
 }
 
-func missingHook(field, name, transition, group string, all []types.LifecycleHook) error {
-	return fmt.Errorf("group %q has no hook %q on %s: create it, or set Config.%s to one of those that it has, %q",
-		group, name, transition, field, hookNames(all, transition))
+func missingHook(name, transition, group string, all []types.LifecycleHook) error {
+	return fmt.Errorf("group %q has no hook %q on %s: create it, or name one of those that it has, %q",
+		group, name, transition, hookNames(all, transition))
 }
 
 func hookNames(all []types.LifecycleHook, transition string) (names []string) {

@@ -42,7 +42,7 @@ func (r *runner) warmUnderHook(ctx context.Context, s status, heartbeatErr error
 	limited, cancel := context.WithDeadline(ctx, hook.expiry(time.Time{}).Add(-deadlineMargin))
 	finished, err := r.warmWhile(limited, r.launchTarget(limited, s), func(now status) bool { return s.sameState(now) && !now.goingForGood() })
 	if !finished && ctx.Err() == nil && limited.Err() != nil {
-		err = fmt.Errorf("lifecycle: Warmup outlasted the global timeout of hook %q: lengthen its heartbeat timeout: %w", hook.name, limited.Err())
+		err = fmt.Errorf("lifecycle: the warm-up outlasted the global timeout of hook %q: lengthen its heartbeat timeout: %w", hook.name, limited.Err())
 	}
 	cancel()
 	stop()
@@ -91,7 +91,7 @@ func (cfg Config) warmUp(ctx context.Context, target types.LifecycleState) error
 		return nil
 	}
 	if err := cfg.Warmup(ctx, string(target)); err != nil && ctx.Err() == nil {
-		return fmt.Errorf("lifecycle: Warmup for %s: %w", target, err)
+		return fmt.Errorf("lifecycle: the warm-up for %s: %w", target, err)
 	}
 	return nil
 }

@@ -23,8 +23,8 @@ func TestSetUpErrorsNameTheCureAndStartNothing(t *testing.T) {
 		"interval of no unit": {cfg: lifecycle.Config{PollInterval: 5}, want: "Config.PollInterval is 5ns: give it a unit"},
 		"negative interval":   {cfg: lifecycle.Config{PollInterval: -1}, want: "Config.PollInterval is -1ns"},
 		"no such hook":        {cfg: lifecycle.Config{TerminationHook: "drain"}, want: `group "workers" has no hook "drain"`},
-		"no such launch hook": {cfg: lifecycle.Config{LaunchHook: "boot"}, want: "create it, or set Config.LaunchHook"},
-		"another letter case": {cfg: lifecycle.Config{TerminationHook: "Holdfast"}, want: `Config.TerminationHook to one of those that it has, ["holdfast"]`},
+		"no such launch hook": {cfg: lifecycle.Config{LaunchHook: "boot"}, want: "create it, or name one of those"},
+		"another letter case": {cfg: lifecycle.Config{TerminationHook: "Holdfast"}, want: `or name one of those that it has, ["holdfast"]`},
 		"wrong kind of hook":  {cfg: lifecycle.Config{LaunchHook: "holdfast"}, want: "on autoscaling:EC2_INSTANCE_LAUNCHING"},
 		"hop limit of 1":      {machine: asgemu.MachineConfig{HopLimitOne: true}, want: "raise the hop limit to 2"},
 		"describing denied":   {deny: describe, want: "allow " + describe},
@@ -85,7 +85,7 @@ func TestPollTooSlowForTheHookIsAWarning(t *testing.T) {
 	simulate(t, func(w *world) {
 		w.cfg.PollInterval = time.Minute
 		w.serving(w.program(), terminationHook)
-		assert.Contains(w, w.logs.String(), "shorten Config.PollInterval")
+		assert.Contains(w, w.logs.String(), "shorten the poll interval")
 	})
 }
 
@@ -174,7 +174,7 @@ func TestFailedWarmupWithoutAHookIsReturned(t *testing.T) {
 		w.warmUp(0, errors.New("no model"))
 		start(w.service(0))
 		w.pass(time.Minute)
-		assert.EqualError(w, w.result(), "lifecycle: Warmup for InService: no model")
+		assert.EqualError(w, w.result(), "lifecycle: the warm-up for InService: no model")
 		assert.NotContains(w, w.events.all(), "run")
 	})
 }

@@ -125,7 +125,7 @@ func (sv *surveyor) survey(ctx context.Context) error {
 
 func (sv *surveyor) markUnreadable(err error) {
 	sv.interval = unreadableInterval
-	sv.log.Warn("protect: cannot read the fleet's state, so deployments and scale-in will wait for MaxHold", "error", err)
+	sv.log.Warn("protect: cannot read the fleet's state, so deployments and scale-in will wait for the max hold", "error", err)
 	sv.update(func(s *state) { s.applySurvey(fleetView{size: s.yield.fleet.size, unreadable: true}) })
 }
 

@@ -267,7 +267,7 @@ func TestWithNothingToYieldToABusyFleetLosesLittle(t *testing.T) {
 		lost := 1 - w.busy(start, size*w.concurrency)
 		t.Logf("lost %.2f%%", 100*lost)
 		assert.Less(t, lost, 0.03)
-		assert.Contains(t, w.logged(), "MaxHold")
+		assert.Contains(t, w.logged(), "max hold")
 		w.requireNoHarm()
 	})
 }

@@ -93,7 +93,7 @@ func (w *podWatcher) keepWatching(ctx context.Context, markUnreadable func(*stat
 		case kube.Forbidden(err):
 			maxWait = unreadableInterval
 			w.update(markUnreadable)
-			w.log.Warn("protect: cannot watch this pod's node or ReplicaSet, so drains or scale-downs will wait for MaxHold",
+			w.log.Warn("protect: cannot watch this pod's node or ReplicaSet, so drains or scale-downs will wait for the max hold",
 				"cure", "apply holdfast.yaml with this pod's namespace in its ClusterRoleBinding", "error", err)
 		case err != nil && failures > 1: // one broken watch is ordinary
 			w.log.Warn("protect: reading the fleet's state failed; will retry", "error", err)

@@ -82,7 +82,7 @@ func TestWaitedForIsTrueForADeploymentOrAScaleInButNotForMaxHold(t *testing.T) {
 	}{
 		"deployment": {func(s *ecsemu.Service) { s.Deploy(idle) }, "replacing this machine", true},
 		"scale-in":   {func(s *ecsemu.Service) { s.SetDesired(0) }, "above its desired size", true},
-		"MaxHold":    {func(*ecsemu.Service) { pass(10 * time.Minute) }, "MaxHold", false},
+		"MaxHold":    {func(*ecsemu.Service) { pass(10 * time.Minute) }, "max hold", false},
 	} {
 		scenario(t, name, func(t *testing.T, w *world) {
 			w.cfg.MaxHold = 10 * time.Minute

@@ -25,7 +25,7 @@ const (
 	draining    cause = "this pod's node is cordoned or is being removed"
 	superseded  cause = "a deployment or an instance refresh is replacing this machine"
 	surplus     cause = "the fleet is above its desired size"
-	heldTooLong cause = "protection has lasted for MaxHold"
+	heldTooLong cause = "protection has lasted for the max hold"
 )
 
 // reason asks this machine to yield, unless it is the zero value.

@@ -62,7 +62,7 @@ func TestShortJobsGoOnBesideALongOnePastTheDefaultMaxHold(t *testing.T) {
 		pass(longJob + time.Hour)
 		t.Logf("the longest wait was %v", short.longest().Round(time.Second))
 		assert.Less(t, short.longest(), 10*time.Minute)
-		assert.Contains(t, w.logged(), "MaxHold", "it still makes way once the long job has ended")
+		assert.Contains(t, w.logged(), "max hold", "it still makes way once the long job has ended")
 	}
 	scenario(t, "ECS", func(t *testing.T, w *world) { check(t, w, w.quietTask(idle), 5*time.Hour) })
 	scenario(t, "ASG", func(t *testing.T, w *world) {
