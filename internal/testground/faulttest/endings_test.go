@@ -23,9 +23,11 @@ func (r *referee) pastDeadline(this *receive) bool {
 		soon.Sub(this.first.SentAt) >= this.job.queue.retention()*3/4
 }
 
-// wouldExpire reports whether a job that goes back at t cannot run again within its message's retention.
+// wouldExpire reports whether a job that goes back at t cannot run again within its
+// message's retention. Only Defer puts that off: a retry must come early instead.
 func (r *receive) wouldExpire(t time.Time) bool {
-	return r.expiry().Sub(t) < lastMoments || r.expiry().Sub(r.mayWait) < lastMoments
+	wasDeferred := slices.ContainsFunc(r.job.receives, func(r *receive) bool { return r.deferred })
+	return r.expiry().Sub(t) < lastMoments || wasDeferred && r.expiry().Sub(r.mayWait) < lastMoments
 }
 
 // checkSpending judges a receive that the message could not spare: one of its last two, or one that made progress.
@@ -89,9 +91,13 @@ func (r *referee) checkExpiry(m *message) {
 		r.excuse(expiredUnknown, last)
 	case last.wouldExpire(last.heard) && (m.job.queue.MaxReceives == 0 || m.SettledAt.Sub(last.heard) < time.Minute):
 		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
-	case !last.said(worker.EventReleased) && last.nextRun().Before(m.SettledAt):
+	case !last.nextRun().Before(m.SettledAt):
+		r.check(false, "no retry is put off until its message expires", why, last)
+	case !last.said(worker.EventReleased):
 		r.excuse(expiredInWorker, last)
+	case m.SettledAt.Sub(last.nextRun()) < 2*slowestCall: // its release was slow to arrive
+		r.excuse(expiredAfterFault, last)
 	default:
-		r.check(false, "no retry is hidden until its message expires", why, last)
+		r.check(false, "no message expires unless a rule allows it", why, last)
 	}
 }

@@ -125,7 +125,7 @@ func (r *receive) spentOn() cause {
 		return crash
 	case r.said(worker.EventLeaseLost), !r.over.IsZero() && r.heard.After(r.over), r.duplicated:
 		return leaseLost
-	case r.wouldExpire(r.over) && r.State == sqsemu.DeadLettered:
+	case r.wouldExpire(r.over) && r.job.queue.MaxReceives > 0:
 		return tooLate
 	case last.result == failed && last.overdue && (!r.last() || !r.poll.informed):
 		return failed
