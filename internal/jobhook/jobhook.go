@@ -37,7 +37,7 @@ const (
 	GivenUp                  // the handler chose Discard or DeadLetter
 )
 
-// ErrAgain, as a handler's result, keeps the message and its slot, and calls the handler again
+// ErrAgain is a result that keeps the message and its slot, and has the handler called again
 // in 5 s, with a new JobTimeout and no event. A stop hands the message back, and so does a
 // deployment where that costs it nothing.
 var ErrAgain = errors.New("the job cannot start yet")

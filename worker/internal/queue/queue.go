@@ -34,11 +34,14 @@ const (
 	CallTimeout = 20 * time.Second
 	// MaxCalls bounds the calls of each kind in flight. At 50 ms a call it allows 25,000 messages a second.
 	MaxCalls = 128
-	// MaxPollBackoff and MaxSettleBackoff bound the wait before a retry. A poll can wait; a lease or a finished job cannot.
-	MaxPollBackoff, MaxSettleBackoff = 30 * time.Second, 10 * time.Second
-	// MinRoundTrip and MaxRoundTrip bound what the round trip counts as. The floor keeps batches
-	// full on a fast network, and the ceiling keeps a slow one from causing hoarding.
-	MinRoundTrip, MaxRoundTrip = 10 * time.Millisecond, 250 * time.Millisecond
+	// MaxPollBackoff is the longest wait before a failed poll is made again.
+	MaxPollBackoff = 30 * time.Second
+	// MaxSettleBackoff is shorter, since a lease or a finished job cannot wait.
+	MaxSettleBackoff = 10 * time.Second
+	// MinRoundTrip is the least that a round trip counts as, which keeps batches full on a fast network.
+	MinRoundTrip = 10 * time.Millisecond
+	// MaxRoundTrip is the most, which keeps a slow one from causing hoarding.
+	MaxRoundTrip = 250 * time.Millisecond
 	// Smoothing is how many samples a running mean remembers: enough to ride out a heavy tail.
 	Smoothing = 64
 
