@@ -103,11 +103,11 @@ func (j *job) logLastReceives() {
 
 // dropUnrunnable takes out the messages that are not to have the next call after all.
 func (j *job) dropUnrunnable() {
-	switch j.dropLost(); {
-	case j.stop.Handlers.Err() != nil:
-		j.handBack(verdict{reason: fate.Interrupted, cause: ErrShutdown})
-	case j.batch.Size > 0 && j.intake.State().OverBudget: // as the batch's earlier calls may have made it
+	if j.batch.Size > 0 && j.intake.State().OverBudget { // as the batch's earlier calls may have made it
 		j.setAsideEarly()
+	}
+	if j.dropLost(); j.stop.Handlers.Err() != nil {
+		j.handBack(verdict{reason: fate.Interrupted, cause: ErrShutdown})
 	}
 }
 

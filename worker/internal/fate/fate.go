@@ -193,8 +193,8 @@ func (c Case) wait(delay time.Duration) Fate {
 	}
 	c.NotBefore = c.Now.Add(delay)
 	left := c.ReceivesLeft(c.Receives)
-	if c.Queue.Retention > 0 && c.Queue.MaxReceives > 0 && !c.NotBefore.Before(c.Sent.Add(c.Queue.Retention)) {
-		// It would expire first, and a dead letter can at least be seen.
+	if c.Queue.Retention > 0 && c.Queue.MaxReceives > 0 && c.Sent.Add(c.Queue.Retention).Sub(c.NotBefore) <= time.Second {
+		// It would expire first, since SQS counts whole seconds, and a dead letter can at least be seen.
 		if c.CanSendToDeadLetters {
 			return Fate{Action: DeadLetter}
 		}

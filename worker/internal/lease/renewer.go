@@ -197,6 +197,10 @@ func (r *Renewer) dispatch() {
 			l := heap.Pop(&r.schedule).(*Lease)
 			l.renewing = make(chan struct{})
 			leases[i], batch[i] = l, &queue.Entry{Receipt: l.Receipt, HideFor: l.nextLength(now, r.longest)}
+			if now.Add(batch[i].HideFor).Before(l.end) { // SQS may shorten it, though its reply is lost
+				l.grant(now, batch[i].HideFor)
+				l.expiryTimer.Reset(l.expiry.Sub(now))
+			}
 			timeout = min(timeout, max(l.tryTimeout(now), minRenewTimeout, r.lastTook*3/2))
 		}
 		r.inFlight++
