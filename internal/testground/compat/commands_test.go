@@ -22,6 +22,7 @@ import (
 
 var (
 	mentionedFlag = regexp.MustCompile(`\s--?([a-z][a-z0-9-]+)`)
+	logLine       = regexp.MustCompile(`(?m)^time=.*\n`)
 	jobVariable   = regexp.MustCompile(`(?m)^(HOLDFAST_\w+)=`)
 )
 
@@ -88,7 +89,7 @@ func commandSurface(t *testing.T, bin string, flags map[string][]string) (featur
 	return features
 }
 
-// output returns all that the command prints, whatever its exit code.
+// output returns all that the command prints, whatever its exit code, but for its log, whose times and order vary.
 func (c command) output(t *testing.T, bin string, env []string, flags ...string) string {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
@@ -97,7 +98,7 @@ func (c command) output(t *testing.T, bin string, env []string, flags ...string)
 	cmd.Env = slices.Concat(os.Environ(), c.env, env)
 	out, _ := cmd.CombinedOutput()
 	require.NoError(t, ctx.Err(), "%s %v %v did not stop", c.name, flags, env)
-	return string(out)
+	return logLine.ReplaceAllString(string(out), "")
 }
 
 // jobEnvironment has holdfast-run take one message, and returns the environment of its program.
