@@ -107,6 +107,7 @@ func (w *podWatcher) keepWatching(ctx context.Context, markUnreadable func(*stat
 func (w *podWatcher) followSurplus(ctx context.Context, newest <-chan kube.ReplicaSet) {
 	var set kube.ReplicaSet
 	var again <-chan time.Time
+	var asked bool
 	for {
 		select {
 		case <-ctx.Done():
@@ -121,6 +122,10 @@ func (w *podWatcher) followSurplus(ctx context.Context, newest <-chan kube.Repli
 			f.current = cmp.Or(len(peers), f.current) // the status lags behind the deletion of idle pods
 		}
 		why := w.chooser.choose(time.Now(), f, func() []string { return peers })
+		if asked && why.cause == "" && w.isTerminating(ctx) {
+			return // its own deletion ended the surplus, so it goes on yielding until its SIGTERM
+		}
+		asked = why.cause != ""
 		w.update(func(s *state) {
 			s.applySurvey(fleetView{size: f.current, reason: why, progressed: w.chooser.progressed})
 		})
@@ -129,6 +134,13 @@ func (w *podWatcher) followSurplus(ctx context.Context, newest <-chan kube.Repli
 		}
 		backoff.Sleep(ctx, time.Duration(len(peers))*listSpacing)
 	}
+}
+
+func (w *podWatcher) isTerminating(ctx context.Context) bool {
+	ctx, cancel := context.WithTimeout(ctx, maxCallTimeout)
+	defer cancel()
+	self, err := w.pod.Self(ctx)
+	return err == nil && self.Terminating()
 }
 
 // peers lists the ReplicaSet's pods in the order in which they should yield. It begins

@@ -167,3 +167,14 @@ func TestAPodThatMayNotWatchSaysSoAndYieldsWithinAnHour(t *testing.T) {
 		})
 	}
 }
+
+func TestAPodWhoseDeletionEndedTheSurplusTakesNoMoreWork(t *testing.T) {
+	inPod(t, func(t *testing.T, k *apiServer) {
+		g := k.detect("a")
+		k.change(func() { k.replicas = 0 })
+		pass(time.Second)
+		k.change(func() { k.pods["a"].Metadata.DeletionTimestamp = "2000-01-01T00:00:00Z" })
+		pass(10 * time.Second)
+		assert.NotEmpty(t, g.WhyNotReady())
+	})
+}

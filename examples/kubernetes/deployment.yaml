@@ -27,3 +27,7 @@ spec:
             - {name: AWS_REGION, value: us-east-1}
             - {name: HOLDFAST_QUEUE, value: jobs}
             - {name: HOLDFAST_CONCURRENCY, value: "4"}
+            - {name: HOLDFAST_HEALTH, value: ":8081"}
+          # Not /healthz, which fails in an outage that no restart can cure.
+          livenessProbe:
+            httpGet: {path: /livez, port: 8081}
