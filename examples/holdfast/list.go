@@ -74,7 +74,7 @@ func (a app) list(ctx context.Context, o listOptions) error {
 		return nil
 	})
 	if !o.json && (err == nil || listed > 0) {
-		err = cmp.Or(err, a.printReasons(listed, reasons))
+		err = cmp.Or(err, a.printReasons(listed, foldReasons(reasons)))
 	}
 	s.noteForeign()
 	if more {
