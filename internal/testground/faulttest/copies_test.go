@@ -46,8 +46,8 @@ func (r *referee) sending(in *sqs.SendMessageInput) *receive {
 		r.check(last.result == rejected || this.wouldExpire(time.Now()), "only DeadLetter, or a job that would expire, is sent to the dead-letter queue", this)
 		return this
 	}
-	r.check(!this.FIFO(), "there are no copies on a FIFO queue", this)
-	r.check(last.result != succeeded && last.result != rejected && !(last.result == failed && last.lastAttempt), "a job that has ended is not copied", this)
+	r.check(!this.fifo(), "there are no copies on a FIFO queue", this)
+	r.check(last.result != succeeded && last.result != rejected && (last.result != failed || !last.lastAttempt), "a job that has ended is not copied", this)
 	r.check(time.Duration(in.DelaySeconds)*time.Second <= max(longestPark, time.Until(this.mayWait)+time.Minute), "a copy is not put off for long", this, in.DelaySeconds)
 	if last.result == failed && !last.progressed() && this.job.queue.MaxReceives > 0 && !this.last() && len(this.runs) == 1 {
 		this.parked = cmp.Or(this.parked, time.Now())
@@ -96,7 +96,7 @@ func (r *referee) checkpointed(this *receive, done int, err error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	c := this.by()
-	if c.queue.Batch.Size > 0 || (r.trial.NoCopies || this.FIFO()) && !r.trial.Tracked {
+	if c.queue.Batch.Size > 0 || (r.trial.NoCopies || this.fifo()) && !r.trial.Tracked {
 		r.check(err != nil, "Checkpoint refuses a state that cannot be carried", this)
 		return
 	}
@@ -108,7 +108,7 @@ func (r *referee) checkpointed(this *receive, done int, err error) {
 
 // copyable reports whether nothing but a fault can keep a copy from being sent.
 func (r *referee) copyable(this *receive) bool {
-	return !r.trial.NoCopies && !r.trial.SendsDenied && !this.FIFO() && len(this.job.attributes) < maxAttributes &&
+	return !r.trial.NoCopies && !r.trial.SendsDenied && !this.fifo() && len(this.job.attributes) < maxAttributes &&
 		r.trial.Latency < time.Second && cmp.Or(this.over, time.Now()).Sub(this.first.SentAt)+time.Second < this.job.queue.retention()
 }
 

@@ -39,7 +39,7 @@ func (r *referee) checkSpending(this *receive, why cause) {
 	case slices.Contains([]cause{failed, deferred}, why) && scarce && !this.run.overdue:
 		r.check(false, "a job is parked or deferred without spending its last two receives", this)
 	case slices.Contains([]cause{failed, deferred, stop, refusal, twelveHours, prefetch}, why) && (scarce || progressed):
-		r.check(r.trial.NoCopies || this.FIFO() || this.said(worker.EventCopyFailed), "a copy saves progress and the last two receives, unless an event says why not", this)
+		r.check(r.trial.NoCopies || this.fifo() || this.said(worker.EventCopyFailed), "a copy saves progress and the last two receives, unless an event says why not", this)
 	}
 }
 

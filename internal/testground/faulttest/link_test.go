@@ -100,10 +100,14 @@ func (l link) GetQueueAttributes(ctx context.Context, in *sqs.GetQueueAttributes
 }
 
 func (l link) GetQueueUrl(ctx context.Context, in *sqs.GetQueueUrlInput, opts ...option) (*sqs.GetQueueUrlOutput, error) { //nolint:revive // the SDK's name
+	own := *in.QueueName == l.consumer.queue.Name
+	if !own { // but its dead-letter queue, on the way to a send
+		l.consumer.settling.Add(1)
+		defer l.consumer.settling.Add(-1)
+	}
 	out, err := carry(ctx, l, l.trial.linkFault(actionURL), func() (*sqs.GetQueueUrlOutput, error) {
 		return l.client.GetQueueUrl(ctx, in, opts...)
 	})
-	own := *in.QueueName == l.consumer.queue.Name // and not its dead-letter queue
 	l.consumer.pollFailed.markIf(own && err != nil)
 	l.consumer.pollAnswered.markIf(own && err == nil)
 	return out, err

@@ -19,6 +19,7 @@ type machine struct {
 	limits    []limitChange // under the referee's mutex
 	running   atomic.Int32  // handlers
 	died      moment
+	abandoned moment      // when it last gave up on a handler
 	nearLast  moment      // when it last got a message with a receive or none to spare
 	exited    atomic.Bool // it returned without being killed
 }

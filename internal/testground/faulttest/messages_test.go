@@ -130,7 +130,7 @@ func (r *referee) checkAlone(this *receive) {
 			r.check(other.nearTwelveHours() || this.late, "without faults, no job starts beside a handler that ignores its cancellation", this)
 		}
 	}
-	if this.FIFO() && !this.late && this.State != sqsemu.Expired {
+	if this.fifo() && !this.late && this.State != sqsemu.Expired {
 		r.checkOrder(this)
 	}
 	if done := this.succeeded; done != nil && !done.by().machine.dead() && done.run.cancelled == nil {

@@ -174,7 +174,9 @@ func (r *referee) accountFor(m *message) {
 		}
 		why := this.spentOn()
 		r.seen["receives spent on "+string(why)]++
-		r.check(why != prefetch || !this.poll.shared || this.run != nil || m.job.queue.Batch.Size > 0 && this.by().abandoned.After(this.heard), "sharing slots never costs a message a receive", this)
+		if why == prefetch && this.poll.shared && this.run == nil {
+			r.check(m.job.queue.Batch.Size > 0 && this.by().machine.abandoned.since(this.heard), "sharing slots never costs a message a receive", this)
+		}
 		r.checkSpending(this, why)
 	}
 	switch m.State {

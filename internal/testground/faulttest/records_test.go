@@ -41,7 +41,6 @@ type conduct struct {
 	lastRun       *run // to end
 	firstFailures int  // of first attempts, since its last success
 	breakerOpen   bool
-	abandoned     time.Time // when it last gave up on a handler
 	lostLeases    []time.Time
 	pausedAt      time.Time // zero unless it is paused
 	lastReason    time.Time // when its Status last had one
@@ -138,7 +137,7 @@ func (j *job) expired() bool {
 
 func (r *run) progressed() bool { return len(r.checkpoints) > 0 }
 
-func (r *receive) FIFO() bool    { return r.job.queue.FIFO }
+func (r *receive) fifo() bool    { return r.job.queue.FIFO }
 func (r *receive) by() *consumer { return r.poll.by }
 
 // running reports whether a handler is at work on r.

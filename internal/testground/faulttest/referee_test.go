@@ -86,7 +86,7 @@ func (r *referee) reported(by *consumer, e worker.Event) {
 	case worker.EventUnprotected:
 		r.check(r.trial.BestEffort || slices.ContainsFunc(m.job.receives, (*receive).last), "a job starts unprotected only in the two exceptions", e)
 	case worker.EventAbandoned:
-		by.abandoned = e.Time
+		by.machine.abandoned.mark()
 	case worker.EventLeaseLost:
 		by.lostLeases = append(by.lostLeases, e.Time)
 	case worker.EventBreakerOpened, worker.EventBreakerClosed:

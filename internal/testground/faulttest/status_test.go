@@ -119,7 +119,7 @@ func (r *referee) obstacles(c *consumer) (words []string) {
 		"stopping":             c.stoppedSince(now),
 		"paused":               !c.pausedAt.IsZero(),
 		"limit":                limit == 0,
-		"abandoned":            c.full(),
+		"abandoned":            c.full() || c.machine.abandoned.since(now.Add(-recently)), // the rest of its batch may still be going back
 		"other queues":         c.machine.slots != nil && len(c.machine.consumers) > 1,
 		"running alone":        c.machine.nearLast.since(now.Add(-15*time.Minute - statusInterval)),
 		"breaker":              c.breakerOpen,

@@ -74,7 +74,7 @@ func (r *receive) noteStored(err error) {
 		if !died.IsZero() {
 			saved = died.Add(-mostRepeated)
 		}
-	} else if err == nil {
+	} else if err == nil && r.run.cancelled == nil { // a stop ends the writes of a handler that ignores it
 		r.job.recordedDone = true
 	}
 	for i, at := range r.run.checkpoints {
