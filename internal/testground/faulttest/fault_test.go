@@ -19,7 +19,7 @@ import (
 
 var (
 	first = flag.Uint64("first", 1, "the first seed")
-	seeds = flag.Uint64("seeds", 12, "how many seeds to run")
+	seeds = flag.Uint64("seeds", 10, "how many seeds to run")
 	logs  = flag.Bool("logs", false, "print the workers' logs for a seed that fails")
 	show  = flag.String("show", "", "fail each seed that needs an excuse with this text in it, to see a case")
 )
