@@ -51,15 +51,6 @@ func (v verdict) report(about subject, nextRun time.Time) {
 	}
 }
 
-// giveFate gives a message its fate, and reports whether SQS confirmed its delete or release.
-func (r *run) giveFate(m *settle.Message, v verdict, stuck func()) bool {
-	if v.reason == fate.Finished { // which leaves nothing to decide, so a job that succeeds pays for none of it
-		v.report(r.about(m), time.Time{})
-		return r.finishFate(m, fate.Fate{Action: fate.Delete}, stuck)
-	}
-	return r.finishFate(m, r.beginFate(m, v), stuck)
-}
-
 // beginFate decides a message's fate, and reports it. If that is to be copied, kept or
 // sent to the dead-letter queue it does so now, and decides again if it cannot.
 func (r *run) beginFate(m *settle.Message, v verdict) fate.Fate {
@@ -150,21 +141,28 @@ func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, las
 	}
 }
 
-// finishFate makes the delete or the release that a fate needs, and reports whether SQS confirmed it.
-func (r *run) finishFate(m *settle.Message, f fate.Fate, stuck func()) (confirmed bool) {
+// finishFate starts the delete or the release that a fate needs. After the delete of a job that
+// is done it calls cleanUp, unless that is nil. The job lasts until all that is over.
+func (j *job) finishFate(m *settle.Message, f fate.Fate, cleanUp func()) {
 	switch f.Action {
-	case fate.Delete:
-		if confirmed = r.settler.Delete(m, stuck); confirmed {
-			r.about(m).event(EventDeleted, 0, nil)
-		}
-	case fate.Copy, fate.DeadLetter:
-		confirmed = r.settler.Delete(m, stuck)
 	case fate.Release:
-		if confirmed = r.settler.Release(m, f); confirmed {
-			r.about(m).report(Event{Kind: EventReleased, Duration: f.HideFor, NextRun: f.NextRun})
-		}
+		j.alongside(func() {
+			if j.settler.Release(m, f) {
+				j.about(m).report(Event{Kind: EventReleased, Duration: f.HideFor, NextRun: f.NextRun})
+			}
+		})
+	case fate.Delete, fate.Copy, fate.DeadLetter:
+		finished := f.Action == fate.Delete
+		j.parts.Add(1)
+		j.settler.Delete(m, j.deleteStuck, func(confirmed bool) {
+			defer j.endPart()
+			if confirmed && finished {
+				if j.about(m).event(EventDeleted, 0, nil); cleanUp != nil {
+					j.alongside(cleanUp)
+				}
+			}
+		})
 	}
-	return confirmed
 }
 
 // drop gives up a message that lost its lease before it started.

@@ -42,19 +42,18 @@ func (j *job) conclude(c *call) {
 		verdicts[i].logOnly = c.abandoned
 	}
 	j.tellIntake(c, verdicts)
-	settleAll := func() {
-		forEach(c.messages, func(i int, m *settle.Message) {
-			if j.giveFate(m, verdicts[i], j.deleteStuck) && c.results[i].err == nil {
-				c.cleanUp()
-			}
-		})
+	if len(j.messages) == 0 {
+		j.freeSlot()
 	}
-	if len(j.messages) > 0 {
-		j.settling.Go(settleAll)
-		return
-	}
-	j.freeSlot()
-	settleAll()
+	forEach(c.messages, func(i int, m *settle.Message) {
+		switch v := &verdicts[i]; {
+		case v.reason != fate.Finished:
+			j.finishFate(m, j.beginFate(m, *v), nil)
+		default: // nothing is left to decide, so a job that succeeds pays for none of it
+			v.report(j.about(m), time.Time{})
+			j.finishFate(m, fate.Fate{Action: fate.Delete}, c.cleanUpAfter(v.err))
+		}
+	})
 }
 
 // waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.

@@ -100,13 +100,18 @@ func (c *call) Fault(err error) {
 	}
 }
 
-// cleanUp runs what adapters left for after the delete.
-func (c *call) cleanUp() {
-	for _, f := range c.cleanUps {
+// cleanUpAfter returns what adapters left for after the delete of a job that ended with err, or nil.
+func (c *call) cleanUpAfter(err error) func() {
+	if err != nil || len(c.cleanUps) == 0 {
+		return nil
+	}
+	return func() {
 		ctx, cancel := context.WithTimeout(c.stop.Settling, queue.CallTimeout)
-		if err := f(ctx); err != nil {
-			c.report.jobLog.Warn("cleaning up after a finished job failed", slog.Any("error", err), slog.String("message_id", c.messages[0].ID))
+		defer cancel()
+		for _, f := range c.cleanUps {
+			if err := f(ctx); err != nil {
+				c.report.jobLog.Warn("cleaning up after a finished job failed", slog.Any("error", err), slog.String("message_id", c.messages[0].ID))
+			}
 		}
-		cancel()
 	}
 }

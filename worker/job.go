@@ -2,7 +2,6 @@ package worker
 
 import (
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -19,7 +18,7 @@ type job struct {
 	*run
 	slot     *slots.Slot
 	messages []*settle.Message // those that the handler has yet to get
-	settling sync.WaitGroup    // deletes and releases that the job does not wait for at once
+	parts    atomic.Int32      // that are under way: its path, and each delete or release
 
 	grant          grant
 	protectedUntil time.Time
@@ -31,14 +30,21 @@ type job struct {
 	stayedFrom time.Time // if it could not move, when its first call began
 }
 
-func (r *run) startJob(slot *slots.Slot, messages []*settle.Message) {
+// newJob returns a job with one part under way. slot is nil if it has nothing to run.
+func (r *run) newJob(slot *slots.Slot, messages []*settle.Message) *job {
+	j := &job{run: r, slot: slot, messages: messages, holdsUpRun: true}
+	j.parts.Store(1)
 	r.busy.Add(1)
-	r.jobs.Go((&job{run: r, slot: slot, messages: messages, holdsUpRun: true}).follow)
+	r.jobs.Add(1)
+	return j
+}
+
+func (r *run) startJob(slot *slots.Slot, messages []*settle.Message) {
+	go r.newJob(slot, messages).follow()
 }
 
 // follow is a job's path. Each step takes out the messages that are to go no further, and gives them their fates.
 func (j *job) follow() {
-	defer j.letRunEnd()
 	j.dropLost() // as a kept message may be
 	j.setAsideEarly()
 	j.awaitSlot()
@@ -53,11 +59,30 @@ func (j *job) follow() {
 		j.conclude(c)
 		j.protect() // for the next call, if there is one
 	}
-	if j.freeSlot(); j.slot != nil {
-		defer j.slot.Settled()
+	j.freeSlot()
+	j.endPart()
+}
+
+// alongside runs f as a part of the job.
+func (j *job) alongside(f func()) {
+	j.parts.Add(1)
+	go func() {
+		defer j.endPart()
+		f()
+	}()
+}
+
+// endPart ends the job with its last part.
+func (j *job) endPart() {
+	if j.parts.Add(-1) > 0 {
+		return
 	}
-	j.settling.Wait()
+	if j.slot != nil {
+		j.slot.Settled()
+	}
 	j.unprotect()
+	j.letRunEnd()
+	j.jobs.Done()
 }
 
 // setAsideEarly takes out the messages that are not to run yet.
@@ -183,7 +208,7 @@ func (j *job) handBack(v verdict) {
 	forEach(j.messages, func(i int, m *settle.Message) {
 		if f := j.beginFate(m, v); f.Action != fate.Run {
 			j.messages[i] = nil
-			j.settling.Go(func() { j.finishFate(m, f, j.deleteStuck) })
+			j.finishFate(m, f, nil)
 		}
 	})
 	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool { return m == nil })

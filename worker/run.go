@@ -72,7 +72,7 @@ func (r *run) serve() error {
 	if _, ok := r.cfg.Protector.(YieldReporter); ok {
 		r.jobs.Go(r.watchBacklog)
 	}
-	r.jobs.Go(r.evictKept)
+	go r.newJob(nil, nil).evictKept()
 	err := r.intake.Run()
 	if err != nil {
 		defer r.stop.Begin(r.stop.Settling)()
@@ -87,11 +87,11 @@ func (r *run) serve() error {
 }
 
 // evictKept gives the kept messages back when the stop begins.
-func (r *run) evictKept() {
-	<-r.stop.Receiving.Done()
-	forEach(r.settler.Evict(), func(_ int, m *settle.Message) {
-		r.giveFate(m, verdict{reason: fate.Evicted, cause: ErrShutdown}, func() {})
-	})
+func (j *job) evictKept() {
+	<-j.stop.Receiving.Done()
+	j.messages = j.settler.Evict()
+	j.handBack(verdict{reason: fate.Evicted, cause: ErrShutdown})
+	j.endPart()
 }
 
 func (r *run) rules() fate.Rules {

@@ -35,13 +35,16 @@ type batcher struct {
 	deniedAt  time.Time // when IAM began to deny the calls, or zero
 }
 
-// request is one try of an entry.
+// request is an entry for a batch, and its callbacks. No goroutine waits for one: a busy
+// worker has most of its messages here, and the collector would scan a stack for each.
 type request struct {
 	queue.Entry
-	ctx     context.Context // it is not sent once this has ended
-	queued  time.Time
-	callErr error
-	done    sync.WaitGroup
+	ctx    context.Context          // it is not sent once this has ended
+	failed func(error) (again bool) // after each try that fails
+	done   func(error)              // once, with the last try's error
+
+	queued   time.Time
+	failures int
 }
 
 func newBatcher(s *stop.Stop, call queue.BatchCall, fillWait func(entries, inFlight int) time.Duration) *batcher {
@@ -57,27 +60,14 @@ func newBatcher(s *stop.Stop, call queue.BatchCall, fillWait func(entries, inFli
 	return b
 }
 
-// send tries an entry until SQS accepts or refuses it, ctx ends, or failed says no. It returns the last try's error.
-func (b *batcher) send(ctx context.Context, entry queue.Entry, failed func(error) (again bool)) error {
-	for failures := 1; ; {
-		r := &request{Entry: entry, ctx: ctx, queued: time.Now()}
-		r.done.Add(1)
-		b.mu.Lock()
-		b.pending = append(b.pending, r)
-		b.entries++
-		b.dispatch()
-		b.mu.Unlock()
-		r.done.Wait()
-
-		err := cmp.Or(r.Err, r.callErr)
-		if err == nil || !failed(err) || errors.Is(err, queue.ErrRefused) || ctx.Err() != nil {
-			return err
-		}
-		if r.callErr == nil { // after a whole call has failed, it waits with the rest
-			backoff.Sleep(b.stop.Until(b.stop.Handlers), b.backoff(failures))
-			failures++
-		}
-	}
+// add tries a request until SQS accepts or refuses it, its context ends, or its failed says no. It does not block.
+func (b *batcher) add(r *request) {
+	r.queued = time.Now()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.pending = append(b.pending, r)
+	b.entries++
+	b.dispatch()
 }
 
 func (b *batcher) retryNow() {
@@ -130,8 +120,22 @@ func (b *batcher) sendBatch(requests []*request) {
 	b.mu.Unlock()
 
 	for _, r := range requests {
-		r.callErr = err
-		r.done.Done()
+		b.finishOrRetry(r, err)
+	}
+}
+
+func (b *batcher) finishOrRetry(r *request, callErr error) {
+	switch err := cmp.Or(r.Err, callErr); {
+	case err == nil, !r.failed(err), errors.Is(err, queue.ErrRefused), r.ctx.Err() != nil:
+		r.done(err)
+	case callErr != nil:
+		b.add(r) // to wait with the rest
+	default:
+		r.failures++
+		b.calls.Go(func() {
+			backoff.Sleep(b.stop.Until(b.stop.Handlers), b.backoff(r.failures))
+			b.add(r)
+		})
 	}
 }
 

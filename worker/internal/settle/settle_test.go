@@ -58,6 +58,12 @@ func (r rig) receive() *settle.Message {
 	return r.Hold(raw[0], began)
 }
 
+func (r rig) delete(m *settle.Message) bool {
+	done := make(chan bool, 1)
+	r.Delete(m, func() {}, func(confirmed bool) { done <- confirmed })
+	return <-done
+}
+
 func scenario(t *testing.T, test func(*testing.T, rig)) {
 	synctest.Test(t, func(t *testing.T) {
 		r := newRig()
@@ -77,7 +83,7 @@ func TestAJobsHistoryTravelsInItsCopyOrStaysInMemory(t *testing.T) {
 			}}
 			if action == fate.Copy {
 				require.NoError(t, r.Copy(m, f))
-				require.True(t, r.Delete(m, func() {}))
+				require.True(t, r.delete(m))
 			} else {
 				require.True(t, r.Release(m, f))
 			}
@@ -136,6 +142,6 @@ func ExampleSettler_Delete() {
 	defer r.close()
 	r.jobs.Send("job")
 	m := r.receive()
-	fmt.Println(r.Held(), r.Delete(m, func() {}), r.Held())
+	fmt.Println(r.Held(), r.delete(m), r.Held())
 	// Output: 1 true 0
 }

@@ -101,25 +101,29 @@ func (s *Settler) sendDeletes(ctx context.Context, batch []*queue.Entry) error {
 	return err
 }
 
-// Delete removes m, keeps it hidden for as long as that takes, and reports whether SQS
-// confirmed it. Once the tries have failed for maxDeleteWait, it calls stuck after each.
-func (s *Settler) Delete(m *Message, stuck func()) bool {
-	defer s.Drop(m)
+// Delete removes m, keeps it hidden for as long as that takes, and tells done whether SQS confirmed it.
+// Once the tries have failed for maxDeleteWait, it calls stuck after each. None of the three blocks.
+func (s *Settler) Delete(m *Message, stuck func(), done func(confirmed bool)) {
 	m.deleting.Store(true)
 	began := time.Now()
-	err := s.deletes.send(s.Stop.Settling, queue.Entry{Receipt: m.Lease.Receipt}, func(err error) (again bool) {
-		s.OnSettleError(m, err)
-		if time.Since(began) < maxDeleteWait { // even a message whose lease has ended is worth deleting, if nobody has taken it
-			return true
-		}
-		stuck()
-		return !m.Lease.Lost() && !s.Stop.Begun()
+	s.deletes.add(&request{
+		Entry: queue.Entry{Receipt: m.Lease.Receipt}, ctx: s.Stop.Settling,
+		failed: func(err error) (again bool) {
+			s.OnSettleError(m, err)
+			if time.Since(began) < maxDeleteWait { // even a message whose lease has ended is worth deleting, if nobody has taken it
+				return true
+			}
+			stuck()
+			return !m.Lease.Lost() && !s.Stop.Begun()
+		},
+		done: func(err error) {
+			if s.Drop(m); err != nil {
+				s.Deletes.Note(nil) // nothing is waiting on it any more
+				s.Stop.NoteEnd(s.Stop.Handlers)
+			}
+			done(err == nil)
+		},
 	})
-	if err != nil {
-		s.Deletes.Note(nil) // nothing is waiting on it any more
-		s.Stop.NoteEnd(s.Stop.Handlers)
-	}
-	return err == nil
 }
 
 // Release makes m visible when f says, and reports whether SQS confirmed it. If not, the end of the lease does.
@@ -131,10 +135,13 @@ func (s *Settler) Release(m *Message, f fate.Fate) bool {
 	}
 	ctx, cancel := context.WithDeadline(s.Stop.Settling, s.Leases.End(m.Lease))
 	defer cancel()
-	return s.releases.send(ctx, queue.Entry{Receipt: m.Lease.Receipt, HideFor: f.HideFor}, func(err error) (again bool) {
-		s.OnSettleError(m, err)
-		return true
-	}) == nil
+	confirmed := make(chan bool, 1)
+	s.releases.add(&request{
+		Entry: queue.Entry{Receipt: m.Lease.Receipt, HideFor: f.HideFor}, ctx: ctx,
+		failed: func(err error) (again bool) { s.OnSettleError(m, err); return true },
+		done:   func(err error) { confirmed <- err == nil },
+	})
+	return <-confirmed
 }
 
 // Drop lets m's lease run out.
