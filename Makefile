@@ -23,14 +23,13 @@ need = @command -v $(1) >/dev/null || { echo "$(1) is missing: run 'make tools',
 
 .PHONY: test test-slow test-commands demo lint compat interop kubernetes terraform adopt soak sim bench tools
 
+# A test that calls testenv.Slow runs only with HOLDFAST_SLOW=1. The grids of figures are left to `make soak`.
 test: ## the tests that need only Go, under the race detector
-	go test -race ./...
+	go test -race -timeout 30m -skip 'OutageFigures|PoisonFigures' ./... $(ARGS)
 	go test -C worker/otelworker -race ./...
 
-# A test that calls testenv.Slow is skipped by `make test`. Only packages that have one are run again.
-SLOW = $(sort $(dir $(shell grep -rl --include='*_test.go' 'testenv\.Slow\b' .)))
-test-slow: ## the packages with slow scenarios, those included
-	for dir in $(SLOW); do HOLDFAST_SLOW=1 go test -C $$dir -race -timeout 30m -skip 'OutageFigures|PoisonFigures' . $(ARGS) || exit 1; done
+test-slow: ## the same, with the slow scenarios
+	HOLDFAST_SLOW=1 $(MAKE) test
 
 test-commands: ## the tests of the benchmark's and the simulation's commands, which have heavy dependencies
 	go test -C internal/testground/bench -race ./...
