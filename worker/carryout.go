@@ -65,13 +65,14 @@ func (r *run) beginFate(m *settle.Message, v verdict) fate.Fate {
 
 	var obstacles []error
 	var triedCopy, triedKeep, triedDeadLetter bool
-	for {
+	for began := time.Now(); ; {
 		var pollsEnd time.Time
 		if r.stop.Begun() {
 			pollsEnd = r.intake.PollsEnd()
 		}
 		c := r.caseOf(m, v, m.Checkpoint)
 		c.CanCopy, c.CanKeep, c.CanSendToDeadLetters, c.OwnPollsEnd = c.CanCopy && !triedCopy, c.CanKeep && !triedKeep, !triedDeadLetter, pollsEnd
+		c.Delay -= c.Now.Sub(began).Truncate(time.Second) // a send that failed may have taken long
 		f := fate.Decide(c)
 		var err error
 		switch f.Action {
@@ -103,7 +104,7 @@ func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte) fate.Case 
 	state := r.intake.State()
 	return fate.Case{
 		Rules: r.rules(), Message: m.Message, Reason: v.reason, Now: time.Now(), Jitter: 1 - rand.Float64()/2,
-		Delay: v.delay, OwnBackoff: v.ownBackoff, LastAttempt: v.lastAttempt,
+		Delay: v.delay, OwnBackoff: v.ownBackoff, LastAttempt: v.lastAttempt, AwaitsRetry: m.LastError != "",
 		HasCheckpoint: checkpoint != nil, Stored: m.Stored, Progressed: v.progressed, Unsaved: m.Unsaved(checkpoint),
 		CanCopy: r.settler.WhyNeverCopy() == nil, CanKeep: !r.stop.Begun(),
 		CanStay:    v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay),

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
@@ -130,4 +131,14 @@ func TestParkedMessagesInOneBatchKeepToTheBudget(t *testing.T) {
 func TestMiddlewareCanTellDeferFromAFailure(t *testing.T) {
 	assert.ErrorIs(t, worker.Defer(time.Second), worker.ErrDeferred)
 	assert.NotErrorIs(t, worker.RetryAfter(time.Second, nil), worker.ErrDeferred)
+}
+
+func TestASendThatFailsSlowlyDoesNotPutOffADeferredJob(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.send(1, "job")
+		w.cloud.Fail(emulator.Fault{Delay: 15 * time.Second, Err: outage.Err}, sendCall)
+		r := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return worker.Defer(time.Minute) })
+		w.pass(62 * time.Second)
+		assert.Len(w, r.seen(worker.EventStarted), 2)
+	})
 }

@@ -54,6 +54,7 @@ type Case struct {
 
 	Delay       time.Duration // what Defer, RetryAfter or Config.Backoff asked for
 	OwnBackoff  bool          // Delay takes the default backoff's place
+	AwaitsRetry bool          // NotBefore comes from a failure, and not from Defer or the sender
 	LastAttempt bool          // the handler was told so
 
 	HasCheckpoint bool
@@ -115,19 +116,27 @@ func Decide(c Case) Fate {
 	case Unstarted:
 		return c.handBack(unstartedDelay)
 	case Evicted:
-		return c.wait(c.NotBefore.Sub(c.Now))
+		return c.wait(c.untilDue())
 	}
 	return Fate{Action: Delete}
 }
 
 func (c Case) arrived() Fate {
 	switch {
-	case c.NotBefore.After(c.Now):
-		return c.wait(c.NotBefore.Sub(c.Now))
+	case c.untilDue() > 0:
+		return c.wait(c.untilDue())
 	case c.OverBudget && c.onClock() && !c.pastDeadline() && (c.CanCopy || c.CanKeep):
 		return c.park(0)
 	}
 	return Fate{Action: Run}
+}
+
+// untilDue trims a retry's wait again, since the retention may have been unknown when it began.
+func (c Case) untilDue() time.Duration {
+	if c.AwaitsRetry {
+		return c.beforeExpiry(c.NotBefore.Sub(c.Now), c.FirstSent)
+	}
+	return c.NotBefore.Sub(c.Now)
 }
 
 func (c Case) failed() Fate {

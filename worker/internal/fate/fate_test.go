@@ -60,6 +60,7 @@ func toldLast(c *fate.Case)      { c.LastAttempt = true }
 func progressed(c *fate.Case)    { c.HasCheckpoint, c.Progressed, c.Unsaved = true, true, true }
 func unsaved(c *fate.Case)       { c.HasCheckpoint, c.Unsaved = true, true }
 func tracked(c *fate.Case)       { c.Stored, c.Unsaved = true, false }
+func awaitsRetry(c *fate.Case)   { c.AwaitsRetry = true }
 func mayStay(c *fate.Case)       { c.CanStay = true }
 func overBudget(c *fate.Case)    { c.OverBudget = true }
 func recentFailure(c *fate.Case) { c.RecentFailure = true }
@@ -95,6 +96,7 @@ func TestEveryFate(t *testing.T) {
 			{"a message that is not due", when{dueIn(10 * minute)}, "copy 10m0s"},
 			{"one that is due after SQS's longest delay", when{dueIn(day)}, "copy 24h0m0s, hidden 15m0s"},
 			{"the same on a FIFO queue", when{dueIn(hour), fifo}, "keep 1h0m0s"},
+			{"a retry that is due after the retention", when{dueIn(day), awaitsRetry, retention(20 * minute)}, "copy 10m0s"},
 			{"a parked job", when{onClock(minute)}, "run"},
 			{"a parked job, over the budget", when{onClock(minute), overBudget}, "copy 2m0s, clock 1m0s"},
 			{"the same past its deadline", when{onClock(hour), overBudget}, "run"},
@@ -171,6 +173,7 @@ func TestEveryFate(t *testing.T) {
 		fate.Evicted: {
 			{"a parked job that can be copied by now", when{stopping, receive(2), onClock(minute), dueIn(minute)}, "copy 1m0s, clock 1m0s"},
 			{"one that cannot", when{stopping, receive(2), onClock(minute), dueIn(minute), fifo}, "release 59m0s, clock 1m0s"},
+			{"one that is due after the retention", when{stopping, dueIn(hour), awaitsRetry, fifo, retention(10 * minute)}, "release 5m0s"},
 			{"a deferred job", when{stopping, dueIn(minute), fifo}, "release 1m0s"},
 		},
 	} {
