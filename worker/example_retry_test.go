@@ -53,10 +53,11 @@ func ExampleConfig_retryFor() {
 		Backoff:  func(*worker.Message, error) time.Duration { return 0 }, // to keep the example short
 		Logger:   slog.New(slog.DiscardHandler),
 		OnEvent: func(e worker.Event) {
-			switch e.Kind {
-			case worker.EventReleased:
+			switch {
+			case ctx.Err() != nil: // the example is over
+			case e.Kind == worker.EventReleased:
 				fmt.Println("attempt", e.ReceiveCount, "failed, and its retry spends a receive")
-			case worker.EventParked:
+			case e.Kind == worker.EventParked:
 				fmt.Println("attempt", e.ReceiveCount, "failed, and the job is parked:", e.Err)
 				stop()
 			}

@@ -1,8 +1,10 @@
 package ledger
 
 import (
+	"cmp"
 	"time"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 )
 
@@ -30,12 +32,12 @@ type history struct {
 }
 
 // Tally compares the runs with the fates of q's messages, whose ids name the jobs.
+// A copy has the id of its first message, as in a handler.
 func (l *Ledger) Tally(q *sqsemu.Queue) Tally {
-	return l.TallyBy(q, func(f sqsemu.Fate) string { return f.ID })
+	return l.TallyBy(q, func(f sqsemu.Fate) string { return cmp.Or(attribute.ReadRecord(f.Attributes).FirstID, f.ID) })
 }
 
-// TallyBy is [Ledger.Tally] for a queue in which a job may be copied to a new
-// message. jobOf names the job that a message carries.
+// TallyBy is [Ledger.Tally] where jobOf names the job that a message carries.
 func (l *Ledger) TallyBy(q *sqsemu.Queue, jobOf func(sqsemu.Fate) string) (t Tally) {
 	jobs := map[string]history{}
 	for _, fate := range q.Fates() { // before the runs, so that every delete's run is seen to have ended
