@@ -326,9 +326,12 @@ func (in *Intake) endPolls() {
 
 // PollsEnd is when the last poll of a worker that is stopping will have ended at SQS. It gives replies a moment to arrive.
 func (in *Intake) PollsEnd() time.Time {
-	select {
-	case <-in.over:
-	case <-time.After(time.Until(in.Stop.Began().Add(pollGrace))):
+	// Timers that are already due crash the race detector when many are made at once under synctest.
+	if wait := time.Until(in.Stop.Began().Add(pollGrace)); wait > 0 {
+		select {
+		case <-in.over:
+		case <-time.After(wait):
+		}
 	}
 	in.mu.Lock()
 	defer in.mu.Unlock()

@@ -90,7 +90,7 @@ func (r *Renewer) Randomize(leases []*Lease) {
 
 // AwaitRandom lets SQS hear of a random lease before a handler can kill the process.
 func (l *Lease) AwaitRandom(ctx context.Context) {
-	if l.random != nil {
+	if l.random != nil && time.Since(l.Received) < maxRandomWait {
 		select {
 		case <-l.random:
 		case <-time.After(maxRandomWait - time.Since(l.Received)):
