@@ -28,6 +28,9 @@ func Denied(err error) bool {
 	return false
 }
 
+// KeyDenied reports whether SQS was refused the use of a queue's KMS key.
+func KeyDenied(err error) bool { return Code(err) == "KMS.AccessDeniedException" }
+
 // NoQueue reports whether SQS says that the queue does not exist.
 func NoQueue(err error) bool {
 	code := Code(err)

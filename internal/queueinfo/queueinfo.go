@@ -5,7 +5,6 @@ package queueinfo
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"fmt"
 	"strconv"
 	"strings"
@@ -97,41 +96,15 @@ func (q *Queue) Attributes(ctx context.Context) (Attributes, error) {
 	}
 	retention, _ := strconv.Atoi(values[1])
 	a := Attributes{ARN: values[0], Retention: time.Duration(retention) * time.Second}
-	if values[2] == "" {
-		return a, nil
-	}
-	maxReceives, target, err := parseRedrivePolicy(values[2])
+	maxReceives, dead, err := queueref.ParseRedrivePolicy(values[2])
 	if err != nil {
-		return Attributes{}, fmt.Errorf("queue %q: reading its RedrivePolicy: %w", q.Name, err)
+		return Attributes{}, fmt.Errorf("queue %q: %w", q.Name, err)
 	}
-	a.MaxReceives, a.DeadLetters = maxReceives, q.sibling(target)
+	if values[2] != "" {
+		dead.Region, dead.URL = q.Region, dead.URLBeside(q.URL)
+		a.MaxReceives, a.DeadLetters = maxReceives, New(q.client, dead)
+	}
 	return a, nil
-}
-
-func parseRedrivePolicy(text string) (maxReceives int, target queueref.Ref, err error) {
-	var policy struct {
-		MaxReceiveCount     json.Number // a number or a string, as it was set
-		DeadLetterTargetARN string
-	}
-	if err := json.Unmarshal([]byte(text), &policy); err != nil {
-		return 0, target, err
-	}
-	if target, err = queueref.Parse(policy.DeadLetterTargetARN); err != nil {
-		// Other servers' ARNs have other kinds of account, and still end in the name.
-		target = queueref.Ref{Name: policy.DeadLetterTargetARN[strings.LastIndex(policy.DeadLetterTargetARN, ":")+1:]}
-	}
-	maxReceives, err = strconv.Atoi(policy.MaxReceiveCount.String())
-	return maxReceives, target, err
-}
-
-// sibling returns a reader for another queue in q's Region. Where q's URL has AWS's
-// form the other's is known, and the role needs no sqs:GetQueueUrl on it.
-func (q *Queue) sibling(ref queueref.Ref) *Queue {
-	ref.Region = q.Region
-	if host, ok := strings.CutSuffix(q.URL, "/"+ref.Account+"/"+q.Name); ok {
-		ref.URL = host + "/" + ref.Account + "/" + ref.Name
-	}
-	return New(q.client, ref)
 }
 
 // get returns a value for each name, which is "" where SQS gave none.

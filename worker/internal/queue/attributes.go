@@ -3,8 +3,6 @@ package queue
 import (
 	"cmp"
 	"context"
-	"encoding/json"
-	"fmt"
 	"log/slog"
 	"path"
 	"strconv"
@@ -16,6 +14,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/queueref"
 )
 
 const (
@@ -23,18 +22,17 @@ const (
 	MaxAge = 5 * time.Minute
 	// LeastMaxReceives is the lowest maxReceiveCount that leaves a message a receive to spare.
 	LeastMaxReceives = 3
-	// arnParts is the number of fields in arn:PARTITION:sqs:REGION:ACCOUNT:NAME.
-	arnParts = 6
 )
 
 // Attributes is what SQS last said of the queue. A zero field is one that it did not say.
 type Attributes struct {
-	ReadAt             time.Time // zero if they have never been read
-	ARN, DeadLetterARN string
-	MaxReceives        int // the redrive policy's maxReceiveCount
-	Retention          time.Duration
-	MaxSize            int
-	Waiting, InFlight  int // messages, roughly
+	ReadAt            time.Time // zero if they have never been read
+	ARN               string
+	MaxReceives       int // the redrive policy's maxReceiveCount
+	DeadLetters       queueref.Ref
+	Retention         time.Duration
+	MaxSize           int
+	Waiting, InFlight int // messages, roughly
 }
 
 // Known reports whether the attributes have been read.
@@ -137,17 +135,6 @@ func (q *Queue) readAttributes(ctx context.Context) (*Attributes, error) {
 		Waiting:   number(types.QueueAttributeNameApproximateNumberOfMessages),
 		InFlight:  number(types.QueueAttributeNameApproximateNumberOfMessagesNotVisible),
 	}
-	if text(types.QueueAttributeNameRedrivePolicy) == "" {
-		return a, nil
-	}
-	var policy struct {
-		MaxReceiveCount     json.Number // quoted or not, as its author wrote it
-		DeadLetterTargetArn string
-	}
-	if err := json.Unmarshal([]byte(text(types.QueueAttributeNameRedrivePolicy)), &policy); err != nil {
-		return nil, fmt.Errorf("reading the redrive policy: %w", err)
-	}
-	a.DeadLetterARN = policy.DeadLetterTargetArn
-	a.MaxReceives, err = strconv.Atoi(policy.MaxReceiveCount.String())
+	a.MaxReceives, a.DeadLetters, err = queueref.ParseRedrivePolicy(text(types.QueueAttributeNameRedrivePolicy))
 	return a, err
 }

@@ -7,6 +7,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -16,6 +17,7 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/connpool"
 	"github.com/holdfast/holdfast/internal/queueref"
 )
 
@@ -44,8 +46,6 @@ const (
 	MaxRoundTrip = 250 * time.Millisecond
 	// Smoothing is how many samples a running mean remembers: enough to ride out a heavy tail.
 	Smoothing = 64
-
-	codeKMSDenied = "KMS.AccessDeniedException"
 )
 
 // Client is worker.Client.
@@ -67,11 +67,11 @@ type Queue struct {
 	sender Sender // nil if no message may be sent
 	log    *slog.Logger
 	opts   []func(*sqs.Options)
-	pool   connectionPool
+	pool   connpool.Pool
 
 	roundTrip, lastCall atomic.Int64 // each a time.Duration
 	attributes          atomic.Pointer[Attributes]
-	deadLetterURLs      sync.Map // by ARN
+	deadLetterURLs      sync.Map // by queueref.Ref
 
 	mu           sync.Mutex
 	reading      chan struct{} // closed when the read under way ends; nil if there is none
@@ -82,7 +82,7 @@ type Queue struct {
 // New calls nothing. sender may be nil.
 func New(ctx context.Context, client Client, sender Sender, ref queueref.Ref, log *slog.Logger) *Queue {
 	q := &Queue{Ref: ref, ctx: ctx, client: client, sender: sender, log: log}
-	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, q.pool.use, growStack}
+	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, func(o *sqs.Options) { o.HTTPClient = q.pool.For(o.HTTPClient) }}
 	q.roundTrip.Store(int64(MaxRoundTrip))
 	q.attributes.Store(&Attributes{})
 	return q
@@ -118,6 +118,7 @@ func (q *Queue) Find(ctx context.Context) (err error) {
 
 // Receive makes one poll, whose messages are hidden for lease.
 func (q *Queue) Receive(ctx context.Context, count int, wait, lease time.Duration) ([]types.Message, error) {
+	growStack()
 	ctx, cancel := context.WithTimeout(ctx, wait+CallTimeout)
 	defer cancel()
 	began := time.Now()
@@ -129,7 +130,7 @@ func (q *Queue) Receive(ctx context.Context, count int, wait, lease time.Duratio
 		MessageSystemAttributeNames: []types.MessageSystemAttributeName{types.MessageSystemAttributeNameAll},
 		MessageAttributeNames:       []string{"All"},
 	}, q.opts...)
-	if awserr.Code(err) == codeKMSDenied {
+	if awserr.KeyDenied(err) {
 		err = fmt.Errorf("access denied: allow kms:Decrypt on the queue's key: %w", err)
 	}
 	if err != nil {
@@ -156,6 +157,7 @@ func (q *Queue) noteRoundTrip(took time.Duration) {
 
 // call makes a call other than a poll, and times it.
 func call[In, Out any](ctx context.Context, q *Queue, method func(context.Context, In, ...func(*sqs.Options)) (*Out, error), in In, opts []func(*sqs.Options)) (*Out, error) {
+	growStack()
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	began := time.Now()
@@ -165,6 +167,15 @@ func call[In, Out any](ctx context.Context, q *Queue, method func(context.Contex
 		q.noteRoundTrip(took)
 	}
 	return orEmpty(out), err
+}
+
+// growStack makes room for the SDK while the stack is still cheap to copy. Each
+// call has a new goroutine, which would otherwise grow several times from deep within it.
+//
+//go:noinline
+func growStack() {
+	var room [20 << 10]byte
+	runtime.KeepAlive(&room)
 }
 
 // orEmpty takes a nil reply from a user's own Client as an empty one.
@@ -178,13 +189,12 @@ func orEmpty[Output any](out *Output) *Output {
 // Close waits for any read of the attributes, and closes idle connections. The context given to New must have ended.
 func (q *Queue) Close() {
 	<-q.Refresh(0)
-	q.pool.close()
+	q.pool.Close()
 }
 
 // Misconfigured reports whether err, at start-up, needs a person and not a retry.
 func Misconfigured(err error) bool {
-	code := awserr.Code(err)
-	return code == codeKMSDenied || code == "InvalidAddress" || awserr.BadCredentials(err) || awserr.Denied(err) || awserr.NoQueue(err)
+	return awserr.Code(err) == "InvalidAddress" || awserr.KeyDenied(err) || awserr.BadCredentials(err) || awserr.Denied(err) || awserr.NoQueue(err)
 }
 
 // Seconds rounds d up to SQS's unit.

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -61,7 +62,7 @@ func TestTheARNIsTheSameWhetherItIsReadOrPutTogether(t *testing.T) {
 	require.NoError(t, q.Read(t.Context()))
 	assert.Equal(t, q.Attributes().ARN, guessed)
 	assert.True(t, q.Is(guessed))
-	assert.False(t, q.Is(q.Attributes().DeadLetterARN))
+	assert.False(t, q.Is(strings.Replace(guessed, "jobs", "dead", 1)))
 }
 
 func TestTheDeadLetterQueueIsFoundEvenWhereAskingIsDenied(t *testing.T) {

@@ -4,13 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path"
-	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
 	"github.com/holdfast/holdfast/internal/awserr"
-	"github.com/holdfast/holdfast/internal/queueref"
 )
 
 // Sender is worker.Sender.
@@ -28,35 +25,32 @@ func (q *Queue) Send(ctx context.Context, in *sqs.SendMessageInput) error {
 		opts = q.opts
 	}
 	_, err := call(ctx, q, q.sender.SendMessage, in, opts)
-	if awserr.Code(err) == codeKMSDenied {
+	if awserr.KeyDenied(err) {
 		return fmt.Errorf("access denied: allow kms:GenerateDataKey on the queue's key: %w", err)
 	}
 	return awserr.Explain("sqs:SendMessage", err)
 }
 
 // SendDenied reports whether a send failed for want of a permission.
-func SendDenied(err error) bool { return awserr.Denied(err) || awserr.Code(err) == codeKMSDenied }
+func SendDenied(err error) bool { return awserr.Denied(err) || awserr.KeyDenied(err) }
 
 // DeadLetterURL finds the redrive policy's dead-letter queue.
 func (q *Queue) DeadLetterURL(ctx context.Context) (string, error) {
-	arn := q.Attributes().DeadLetterARN
-	if url, ok := q.deadLetterURLs.Load(arn); ok {
-		return url.(string), nil
-	}
-	parts := strings.Split(arn, ":")
-	if len(parts) != arnParts {
+	dead := q.Attributes().DeadLetters
+	if dead.Name == "" {
 		return "", errors.New("the queue has no redrive policy, or sqs:GetQueueAttributes is not allowed")
 	}
-	ref := queueref.Ref{Account: parts[4], Name: parts[5], Region: q.Ref.Region}
+	if url, ok := q.deadLetterURLs.Load(dead); ok {
+		return url.(string), nil
+	}
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
-	url, err := ref.Resolve(ctx, q.client, q.opts...)
-	// AWS's own URLs end in ACCOUNT/NAME, so there no permission to ask is needed.
-	if folder, _ := path.Split(q.URL); (err != nil || url == q.URL) && path.Base(folder) == ref.Account {
-		url, err = folder+ref.Name, nil
+	url, err := dead.Resolve(ctx, q.client, q.opts...)
+	if beside := dead.URLBeside(q.URL); (err != nil || url == q.URL) && beside != "" {
+		url, err = beside, nil
 	}
 	if err == nil {
-		q.deadLetterURLs.Store(arn, url)
+		q.deadLetterURLs.Store(dead, url)
 	}
 	return url, err
 }

@@ -9,24 +9,19 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"net/http"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 
 	"github.com/holdfast/holdfast/internal/awserr"
+	"github.com/holdfast/holdfast/internal/connpool"
 	"github.com/holdfast/holdfast/worker/track"
 )
-
-// maxIdle keeps a connection for each of a few hundred short jobs at once. Idle ones close after 90 s.
-const maxIdle = 512
 
 // Client is the part of [*dynamodb.Client] that the store uses.
 type Client interface {
@@ -44,9 +39,7 @@ func New(client Client, table string) track.Store {
 type store struct {
 	client        Client
 	table, region string
-
-	once sync.Once
-	pool dynamodb.HTTPClient
+	pool          connpool.Pool
 }
 
 type item = map[string]types.AttributeValue
@@ -90,18 +83,7 @@ func (s *store) Save(ctx context.Context, key string, r track.Record) error {
 
 // options sends a call to the table's Region, through the store's pool.
 func (s *store) options(o *dynamodb.Options) {
-	s.once.Do(func() { s.pool = largerPool(o.HTTPClient) })
-	o.Region, o.HTTPClient = cmp.Or(s.region, o.Region), s.pool
-}
-
-// largerPool replaces the SDK's stock pool of 10 idle connections, with which a busy worker
-// dials anew for most calls. A client or a pool size of the user's own stays.
-func largerPool(client dynamodb.HTTPClient) dynamodb.HTTPClient {
-	stock, ok := client.(*awshttp.BuildableClient)
-	if !ok || stock.GetTransport().MaxIdleConnsPerHost != awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
-		return client
-	}
-	return stock.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConns, t.MaxIdleConnsPerHost = maxIdle, maxIdle })
+	o.Region, o.HTTPClient = cmp.Or(s.region, o.Region), s.pool.For(o.HTTPClient)
 }
 
 func (s *store) explain(action string, err error) error {

@@ -110,13 +110,13 @@ func TestAReadIsConsistentAndGoesToTheTablesRegion(t *testing.T) {
 	}
 }
 
-func TestOnlyTheStockPoolOfConnectionsIsMadeLarger(t *testing.T) {
+func TestOnlyTheStockPoolOfConnectionsIsReplaced(t *testing.T) {
 	stock := awshttp.NewBuildableClient()
 	own := stock.WithTransportOptions(func(t *http.Transport) { t.MaxIdleConnsPerHost = 3 })
-	for given, want := range map[*awshttp.BuildableClient]int{stock: 512, own: 3} {
+	for given, stays := range map[*awshttp.BuildableClient]bool{stock: false, own: true} {
 		client := &spy{options: dynamodb.Options{HTTPClient: given}}
 		_, err := dynamostore.New(client, "jobs").Load(t.Context(), "k")
 		require.ErrorIs(t, err, errors.ErrUnsupported)
-		assert.Equal(t, want, client.options.HTTPClient.(*awshttp.BuildableClient).GetTransport().MaxIdleConnsPerHost)
+		assert.Equal(t, stays, client.options.HTTPClient == given)
 	}
 }

@@ -1,44 +1,51 @@
-package queue
+// Package connpool fits the SDK's stock HTTP client for many short calls at once. That
+// keeps 10 idle connections, with which a busy worker dials anew for most calls.
+package connpool
 
 import (
 	"bytes"
 	"io"
 	"net/http"
-	"runtime"
 	"sync"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
 	awshttp "github.com/aws/aws-sdk-go-v2/aws/transport/http"
-	"github.com/aws/aws-sdk-go-v2/service/sqs"
 )
 
-// requestBuffer holds a whole batch call: ten receipt handles, and headers with a session token.
-const requestBuffer = 8 << 10
+const (
+	// maxIdle keeps a connection for each of a few hundred calls. Idle ones close after 90 s.
+	maxIdle = 512
+	// requestBuffer holds a whole batch call to SQS: ten receipt handles, and headers with a session token.
+	requestBuffer = 8 << 10
+)
 
-// connectionPool replaces the SDK's stock pool of 10 idle connections, with which a busy
-// worker dials anew for most calls. A client or a pool size of the user's own stays.
-type connectionPool struct {
+// Pool stands in for one SDK client's HTTP client. The zero value is ready, and is safe for concurrent use.
+type Pool struct {
 	once   sync.Once
 	client *http.Client // nil if the user's stays
 }
 
-func (p *connectionPool) use(o *sqs.Options) {
+// For returns the client to use in place of given. A client or a pool size of the user's own stays.
+func (p *Pool) For(given aws.HTTPClient) aws.HTTPClient {
 	p.once.Do(func() {
-		stock, ok := o.HTTPClient.(*awshttp.BuildableClient)
+		stock, ok := given.(*awshttp.BuildableClient)
 		if !ok {
 			return
 		}
 		if t := stock.GetTransport(); t.MaxIdleConnsPerHost == awshttp.DefaultHTTPTransportMaxIdleConnsPerHost {
-			t.MaxIdleConns, t.MaxIdleConnsPerHost, t.WriteBufferSize = 2*MaxCalls, 2*MaxCalls, requestBuffer
+			t.MaxIdleConns, t.MaxIdleConnsPerHost, t.WriteBufferSize = maxIdle, maxIdle, requestBuffer
 			stay := func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 			p.client = &http.Client{Transport: oneWrite{t}, Timeout: stock.GetTimeout(), CheckRedirect: stay}
 		}
 	})
-	if p.client != nil {
-		o.HTTPClient = p.client
+	if p.client == nil {
+		return given
 	}
+	return p.client
 }
 
-func (p *connectionPool) close() {
+// Close closes the idle connections. No call may be under way.
+func (p *Pool) Close() {
 	if p.client != nil {
 		p.client.CloseIdleConnections()
 	}
@@ -49,7 +56,7 @@ func (p *connectionPool) close() {
 type oneWrite struct{ *http.Transport }
 
 func (t oneWrite) RoundTrip(r *http.Request) (*http.Response, error) {
-	if r.ContentLength > 0 {
+	if r.ContentLength > 0 && r.ContentLength < requestBuffer {
 		body := make([]byte, r.ContentLength)
 		defer r.Body.Close()
 		if _, err := io.ReadFull(r.Body, body); err != nil {
@@ -59,13 +66,4 @@ func (t oneWrite) RoundTrip(r *http.Request) (*http.Response, error) {
 		r.Body = io.NopCloser(bytes.NewReader(body))
 	}
 	return t.Transport.RoundTrip(r)
-}
-
-// growStack makes room for the SDK while the stack is still cheap to copy. Each
-// call has a new goroutine, which would otherwise grow several times from deep within it.
-//
-//go:noinline
-func growStack(*sqs.Options) {
-	var room [20 << 10]byte
-	runtime.KeepAlive(&room)
 }
