@@ -2,10 +2,8 @@ package worker
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"fmt"
-	"sync"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
@@ -27,7 +25,7 @@ const (
 
 var errNoSlot = errors.New("no slot came free")
 
-// awaitSlot has a prefetched message wait a little for a slot. One that cannot go back unharmed waits as long as it must.
+// awaitSlot has a prefetched message wait a little for a slot. One that cannot go back unharmed waits as long as it may.
 func (j *job) awaitSlot() {
 	granted := j.slot.Granted()
 	if granted == nil || len(j.messages) == 0 {
@@ -43,26 +41,28 @@ func (j *job) awaitSlot() {
 			j.intake.FoundNoSlot()
 		}
 		// A redelivery waits while the redrive policy is in doubt, since this may be its last receive.
-		if j.refreshAttributes(m, false); m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
+		if j.refreshAttributes(m); m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
 			break
 		}
 	}
-	if j.handBack(verdict{reason: fate.Unstarted, cause: errNoSlot}); len(j.messages) > 0 {
-		ctx, cancel := j.waitContext(j.stop.Handlers, queue.MaxHidden)
-		defer cancel()
+	if j.handBack(because(fate.Unstarted, errNoSlot)); len(j.messages) > 0 {
+		ctx := &wait{stage: j.stop.Handlers, limit: j.maxWait(time.Now()), message: m}
+		defer ctx.end()
 		select {
 		case <-granted:
 		case <-ctx.Done():
-			j.handBack(verdict{reason: fate.Interrupted, cause: errNoSlot})
+			j.handBack(because(fate.Interrupted, errNoSlot))
 		}
 	}
 }
 
-// waitContext bounds a wait for the job's sake. It also ends when the job's first message loses its lease.
-func (j *job) waitContext(stage context.Context, limit time.Duration) (context.Context, context.CancelFunc) {
-	ctx, cancel := context.WithTimeout(stage, limit)
-	j.messages[0].OnLeaseLost(cancel)
-	return ctx, cancel
+// maxWait is how long the job may wait to start, before a message risks expiring here.
+func (j *job) maxWait(from time.Time) time.Duration {
+	rules, limit := j.rules(), queue.MaxHidden
+	for _, m := range j.messages {
+		limit = min(limit, rules.MaxWait(m.Message, from))
+	}
+	return limit
 }
 
 // protect gets protection that covers the next call. After a refusal or a stop, only
@@ -72,7 +72,7 @@ func (j *job) protect() {
 		return
 	}
 	var refusal error
-	if j.cfg.Protector != nil && time.Until(j.protectedUntil) < j.cfg.JobTimeout {
+	if j.cfg.Protector != nil && (j.grant.Load() == nil || time.Until(j.protectedUntil) < j.cfg.JobTimeout) {
 		if refusal = j.acquire(); refusal == nil {
 			j.whyUnprotected = j.protection.unprotected()
 		} else {
@@ -80,22 +80,22 @@ func (j *job) protect() {
 		}
 	}
 	if (refusal != nil || j.stop.Begun()) && j.stop.Handlers.Err() == nil {
-		j.handBack(verdict{reason: fate.Unstarted, cause: cmp.Or(refusal, ErrShutdown)})
+		j.handBack(because(fate.Unstarted, cmp.Or(refusal, ErrShutdown)))
 	}
 }
 
 // acquire waits for protection until the stop, or for maxUnstartedWait.
 func (j *job) acquire() error {
 	began, first := time.Now(), j.messages[0]
-	stage, limit := j.stop.Receiving, maxUnstartedWait
+	stage, limit := j.stop.Receiving, min(maxUnstartedWait, j.maxWait(began))
 	switch {
 	case j.stop.Begun() && j.rules().IsLastReceive(first.Receives):
 		stage, limit = j.stop.Handlers, lastChance // it may have to run anyway
 	case j.stop.Begun():
 		return ErrShutdown
 	}
-	ctx, cancel := j.waitContext(stage, limit)
-	defer cancel()
+	ctx := &wait{stage: stage, limit: limit, message: first}
+	defer ctx.end()
 	j.protection.beginWait()
 	defer j.protection.endWait()
 
@@ -103,7 +103,7 @@ func (j *job) acquire() error {
 	for failures := 1; ; failures++ {
 		release, err := j.protection.acquire(ctx, until)
 		if err == nil {
-			j.grant.replace(release)
+			j.replaceGrant(&release)
 			j.protectedUntil = until.Add(-stop.HandlerGrace - stop.SettleGrace)
 			j.about(first).event(EventProtected, time.Since(began), nil)
 			return nil
@@ -121,24 +121,14 @@ func (j *job) acquire() error {
 	}
 }
 
-// grant is a job's protection. A delete that is stuck may end it from another goroutine.
-type grant struct {
-	mu      sync.Mutex
-	release func()
-}
-
-// replace ends the current grant, if there is one, in favour of another or of none.
-func (g *grant) replace(release func()) {
-	g.mu.Lock()
-	previous := g.release
-	g.release = release
-	g.mu.Unlock()
-	if previous != nil {
-		previous()
+// replaceGrant ends the job's protection, if it has any, in favour of another grant or of none.
+func (j *job) replaceGrant(release *func()) {
+	if previous := j.grant.Swap(release); previous != nil && *previous != nil {
+		(*previous)()
 	}
 }
 
-func (j *job) unprotect() { j.grant.replace(nil) }
+func (j *job) unprotect() { j.replaceGrant(nil) }
 
 // deleteStuck lets the machine go once no handler needs it: a delete that cannot be made must not pin it.
 func (j *job) deleteStuck() {

@@ -197,3 +197,40 @@ func TestAProtectorMayReturnNoRelease(t *testing.T) {
 		w.drain(time.Minute)
 	})
 }
+
+func TestARefusedMessageThatMayBeOnItsLastReceiveIsKeptWhereNoCopyCanBeSent(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "1s")
+		w.spendReceives(2)
+		w.cloud.Deny(attributesCall)
+		g := refusingGuard()
+		w.start(worker.Config{Protector: g, NoCopies: true}, nil)
+		w.pass(time.Hour)
+		close(g.granted)
+		w.drain(time.Minute)
+		assert.Equal(w, sqsemu.Depth{Deleted: 1}, w.queue.Depth())
+	})
+}
+
+// lateLooker grants protection without a look at its context, which it keeps.
+type lateLooker struct {
+	*guard
+	contexts chan context.Context
+}
+
+func (l lateLooker) Acquire(ctx context.Context, _ time.Time) (func(), error) {
+	l.contexts <- ctx
+	return func() {}, nil
+}
+
+func TestAProtectorsContextHasEndedOnceItsJobStarts(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.send(1, "1m")
+		protector := lateLooker{newGuard(), make(chan context.Context, 1)}
+		w.start(worker.Config{Protector: protector}, nil)
+		w.pass(time.Second)
+		assert.ErrorIs(w, (<-protector.contexts).Err(), context.Canceled)
+		assert.Len(w, w.jobRuns(), 1)
+	})
+}

@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/afterdelete"
 	"github.com/holdfast/holdfast/worker/internal/settle"
 	"github.com/holdfast/holdfast/worker/internal/stop"
 )
@@ -21,7 +20,6 @@ type call struct {
 	*run
 	messages    []*settle.Message // never changed, since Status reads it
 	given       []*Message        // to the handler, which may change them
-	lastAttempt []bool
 	ctx         context.Context
 	cancel      context.CancelCauseFunc
 	twelveHours bool // ctx's deadline is for SQS's 12 hours, and not for the JobTimeout
@@ -39,7 +37,7 @@ type call struct {
 	toldToMove bool
 	reported   bool // that it cannot move
 	stallTimer *time.Timer
-	cleanUps   []afterdelete.Func
+	cleanUps   []func(context.Context) error
 
 	returned  chan struct{} // closed when the handler has, after setting the rest
 	results   []result      // one for each message
@@ -64,9 +62,9 @@ func (j *job) call(messages []*settle.Message) *call {
 
 	for _, m := range messages {
 		m.OnLeaseLost(func() { cancel(ErrLeaseLost) })
-		last := j.rules().LastAttempt(m.Message, c.began)
-		c.given, c.lastAttempt = append(c.given, newMessage(m, last)), append(c.lastAttempt, last)
-		j.announce(m)
+		m.LastAttempt = j.rules().IsLastAttempt(m.Message, c.began)
+		c.given = append(c.given, newMessage(m))
+		j.announce(m, c.began)
 	}
 	j.announced = true
 	c.watchForStall()
@@ -75,7 +73,7 @@ func (j *job) call(messages []*settle.Message) *call {
 	return c
 }
 
-func (j *job) announce(m *settle.Message) {
+func (j *job) announce(m *settle.Message, now time.Time) {
 	about := j.about(m)
 	if j.whyUnprotected != nil {
 		about.event(EventUnprotected, 0, j.whyUnprotected)
@@ -85,7 +83,7 @@ func (j *job) announce(m *settle.Message) {
 	}
 	var waited time.Duration
 	if !m.SentAt.IsZero() {
-		waited = max(0, time.Since(m.SentAt))
+		waited = max(0, now.Sub(m.SentAt))
 	}
 	about.event(EventStarted, waited, nil)
 }

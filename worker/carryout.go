@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"math/rand/v2"
 	"time"
 
@@ -23,23 +22,24 @@ const (
 	maxAttributesWait = 2 * time.Second
 )
 
-var errWouldExpire = errors.New("the job is not due until after its message would expire")
+var errWouldExpire = errors.New("the job cannot start before its message would expire")
 
-// verdict is what the worker knows of why a message needs a fate.
+// verdict is why a message needs a fate, and what to report of that.
 type verdict struct {
-	reason fate.Reason
-	cause  error // for a dead letter
-
-	delay                   time.Duration
-	ownBackoff              bool
-	lastAttempt, progressed bool
-	stayWhile               context.Context // the job need not leave while this lasts; nil if it must
+	fate.Verdict
+	cause     error           // for a dead letter
+	stayWhile context.Context // the job need not leave while this lasts; nil if it must
+	cleanUp   func()          // for after the delete of a job that is done, or nil
 
 	// The event that ends a call of the handler, if there is to be one.
 	event   EventKind
 	err     error
 	took    time.Duration
 	logOnly bool // since EventAbandoned has ended the call already
+}
+
+func because(reason fate.Reason, cause error) verdict {
+	return verdict{Verdict: fate.Verdict{Reason: reason}, cause: cause}
 }
 
 func (v verdict) report(about subject, nextRun time.Time) {
@@ -51,83 +51,104 @@ func (v verdict) report(about subject, nextRun time.Time) {
 	}
 }
 
-// beginFate decides a message's fate, and reports it. If that is to be copied, kept or
+// obstacles has the actions that were tried in vain for one message, and why each failed.
+type obstacles map[fate.Action]error
+
+// carryOut gives a message its fate, and returns what that was. A delete or a release goes on as a part of the job.
+func (j *job) carryOut(m *settle.Message, v verdict) fate.Action {
+	var f fate.Fate
+	if v.Reason == fate.Finished { // no other fact counts, so a job that succeeds gathers none
+		f = fate.Decide(fate.Case{Verdict: v.Verdict})
+		v.report(j.about(m), f.NextRun)
+	} else {
+		f = j.findFate(m, v)
+	}
+
+	switch f.Action {
+	case fate.Lapse:
+		j.settler.Drop(m)
+	case fate.Release:
+		j.release(m, f)
+	case fate.Delete, fate.Copy, fate.DeadLetter:
+		j.delete(m, f.Action == fate.Delete, v.cleanUp)
+	}
+	return f.Action
+}
+
+// findFate decides a message's fate, and reports it. If that is to be copied, kept or
 // sent to the dead-letter queue it does so now, and decides again if it cannot.
-func (r *run) beginFate(m *settle.Message, v verdict) fate.Fate {
+func (r *run) findFate(m *settle.Message, v verdict) fate.Fate {
 	about := r.about(m)
-	r.refreshAttributes(m, true)
-	if v.reason == fate.Failed {
+	r.awaitAttributes(m)
+	if v.Reason == fate.Failed {
 		m.LastError = attribute.Clean(reasonText(v.cause), attribute.MaxLastError)
-	} else if v.reason == fate.Deferred || v.progressed {
+	} else if v.Reason == fate.Deferred || v.Progressed {
 		m.LastError = ""
 	}
 	lastError := m.LastError // since another goroutine may have m once it is kept
 
-	var obstacles []error
-	var triedCopy, triedKeep, triedDeadLetter bool
-	for began := time.Now(); ; {
-		var pollsEnd time.Time
-		if r.stop.Begun() {
-			pollsEnd = r.intake.PollsEnd()
-		}
-		c := r.caseOf(m, v, m.Checkpoint)
-		c.CanCopy, c.CanKeep, c.CanSendToDeadLetters, c.OwnPollsEnd = c.CanCopy && !triedCopy, c.CanKeep && !triedKeep, !triedDeadLetter, pollsEnd
-		c.Delay -= c.Now.Sub(began).Truncate(time.Second) // a send that failed may have taken long
+	for met := (obstacles{}); ; {
+		pollsEnd := r.intake.PollsEnd()
+		c := r.caseOf(m, v, m.Checkpoint, met)
+		c.OwnPollsEnd = pollsEnd
 		f := fate.Decide(c)
 		var err error
 		switch f.Action {
 		case fate.Copy:
-			triedCopy, err = true, r.settler.Copy(m, f)
+			err = r.settler.Copy(m, f)
+		case fate.Keep:
+			err = r.settler.Keep(m, f)
+			r.slots.Wake()
 		case fate.DeadLetter:
-			if v.reason != fate.Rejected {
+			if v.Reason != fate.Rejected {
 				v.cause = errWouldExpire
 			}
-			if triedDeadLetter, err = true, r.settler.DeadLetter(m, reasonText(v.cause)); err != nil {
+			if err = r.settler.DeadLetter(m, reasonText(v.cause)); err != nil {
 				err = fmt.Errorf("to the dead-letter queue: %w", err)
 			}
-		case fate.Keep:
-			if triedKeep = true; !r.settler.Keep(m, f) {
-				continue
-			}
-			r.slots.Wake()
 		}
 		if err == nil {
-			r.reportFate(about, c, f, v, lastError, obstacles)
+			r.reportFate(about, c, f, v, lastError, met)
 			return f
 		}
-		obstacles = append(obstacles, err)
+		met[f.Action] = err
+		v.Delay -= time.Since(c.Now).Truncate(time.Second) // a send that failed may have taken long
 	}
 }
 
 // caseOf gathers the facts on which m's fate depends, if its newest checkpoint is that one. It does not block.
-func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte) fate.Case {
+func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte, met obstacles) fate.Case {
 	state := r.intake.State()
 	return fate.Case{
-		Rules: r.rules(), Message: m.Message, Reason: v.reason, Now: time.Now(), Jitter: 1 - rand.Float64()/2,
-		Delay: v.delay, OwnBackoff: v.ownBackoff, LastAttempt: v.lastAttempt, AwaitsRetry: m.LastError != "",
-		HasCheckpoint: checkpoint != nil, Stored: m.Stored, Progressed: v.progressed, Unsaved: m.Unsaved(checkpoint),
-		CanCopy: r.settler.WhyNeverCopy() == nil, CanKeep: !r.stop.Begun(),
-		CanStay:    v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay),
+		Rules: r.rules(), Message: m.Message, Verdict: v.Verdict, Now: time.Now(), Jitter: 1 - rand.Float64()/2,
+		AwaitsRetry: m.LastError != "", HasCheckpoint: checkpoint != nil, Unsaved: m.Unsaved(checkpoint),
 		OverBudget: state.OverBudget, RecentFailure: state.RecentFailure, StopBegan: r.stop.Began(),
+
+		CanCopy:              met[fate.Copy] == nil && r.settler.WhyNeverCopy() == nil,
+		CanKeep:              met[fate.Keep] == nil && !r.stop.Begun(),
+		CanSendToDeadLetters: met[fate.DeadLetter] == nil,
+		CanStay:              v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay),
 	}
 }
 
 // reportFate tells of the handler's result, of what stood in the way of a better fate, and of the fate.
-func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, lastError string, obstacles []error) {
+func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, lastError string, met obstacles) {
 	if f.Action != fate.Run {
 		v.report(about, f.NextRun)
 	}
-	for _, err := range obstacles {
-		about.event(EventCopyFailed, 0, err)
+	for _, send := range []fate.Action{fate.Copy, fate.DeadLetter} {
+		if met[send] != nil {
+			about.event(EventCopyFailed, 0, met[send])
+		}
 	}
-	switch lastReceive := c.IsLastReceive(c.Receives); {
-	case f.Action == fate.DeadLetter, f.Action == fate.Release && lastReceive:
+	switch spent := f.Action == fate.Release || f.Action == fate.Lapse; {
+	case f.Action == fate.DeadLetter, spent && c.IsLastReceive(c.Receives):
 		about.event(EventDeadLettered, f.SkippedDelay, cmp.Or(v.cause, errWouldExpire))
 	case f.Action == fate.Copy:
 		about.report(Event{Kind: EventCopied, Duration: f.HideFor, NextRun: f.NextRun})
-		if v.reason == fate.Interrupted && (c.Progressed || c.Unsaved) {
+		if !f.Waits && (c.Progressed || c.Unsaved) {
 			about.event(EventMoved, 0, nil)
-		} else if v.reason == fate.Interrupted || v.reason == fate.Unstarted {
+		} else if !f.Waits {
 			r.report.jobLog.Info("message goes back as a copy", about.attrs()...)
 		}
 	case f.Action == fate.Keep && about.mayBeLast:
@@ -142,66 +163,40 @@ func (r *run) reportFate(about subject, c fate.Case, f fate.Fate, v verdict, las
 	}
 }
 
-// finishFate starts the delete or the release that a fate needs. After the delete of a job that
-// is done it calls cleanUp, unless that is nil. The job lasts until all that is over.
-func (j *job) finishFate(m *settle.Message, f fate.Fate, cleanUp func()) {
-	switch f.Action {
-	case fate.Release:
-		j.alongside(func() {
-			if j.settler.Release(m, f) {
-				j.about(m).report(Event{Kind: EventReleased, Duration: f.HideFor, NextRun: f.NextRun})
-			}
-		})
-	case fate.Delete, fate.Copy, fate.DeadLetter:
-		finished := f.Action == fate.Delete
-		j.parts.Add(1)
-		j.settler.Delete(m, j.deleteStuck, func(confirmed bool) {
-			defer j.endPart()
-			if confirmed && finished {
-				if j.about(m).event(EventDeleted, 0, nil); cleanUp != nil {
-					j.alongside(cleanUp)
-				}
-			}
-		})
-	}
+func (j *job) release(m *settle.Message, f fate.Fate) {
+	j.alongside(func() {
+		if j.settler.Release(m, f) {
+			j.about(m).report(Event{Kind: EventReleased, Duration: f.HideFor, NextRun: f.NextRun})
+		}
+	})
 }
 
-// drop gives up a message that lost its lease before it started.
-func (r *run) drop(m *settle.Message, cause error) {
-	r.reportIfLast(m, cause)
-	r.settler.Drop(m)
-}
-
-func (r *run) reportIfLast(m *settle.Message, cause error) {
-	if r.rules().IsLastReceive(m.Receives) {
-		r.about(m).event(EventDeadLettered, 0, cause)
-	}
+// delete removes a message that has been sent on, or whose job is finished. It then calls cleanUp, unless that is nil.
+func (j *job) delete(m *settle.Message, finished bool, cleanUp func()) {
+	j.parts.Add(1)
+	j.settler.Delete(m, j.deleteStuck, func(confirmed bool) {
+		defer j.endPart()
+		if confirmed && finished {
+			if j.about(m).event(EventDeleted, 0, nil); cleanUp != nil {
+				j.alongside(cleanUp)
+			}
+		}
+	})
 }
 
 // refreshAttributes has the queue's attributes read again if they are old, or m shows them to be wrong.
-func (r *run) refreshAttributes(m *settle.Message, wait bool) {
-	maxAge := queue.MaxAge
+func (r *run) refreshAttributes(m *settle.Message) (read <-chan struct{}) {
 	if r.rules().PolicyInDoubt(m.Receives) {
-		maxAge = time.Second
+		return r.queue.Refresh(time.Second)
 	}
-	if read := r.queue.Refresh(maxAge); wait {
-		select {
-		case <-read:
-		case <-r.stop.Handlers.Done():
-		case <-time.After(maxAttributesWait):
-		}
-	}
+	return r.queue.Refresh(queue.MaxAge)
 }
 
-// askBackoff returns Config.Backoff's answer, if there is one.
-func (r *run) askBackoff(m *Message, err error) (delay time.Duration, ok bool) {
-	if r.cfg.Backoff == nil {
-		return 0, false
+// awaitAttributes also waits a little for them.
+func (r *run) awaitAttributes(m *settle.Message) {
+	select {
+	case <-r.refreshAttributes(m):
+	case <-r.stop.Handlers.Done():
+	case <-time.After(maxAttributesWait):
 	}
-	defer func() {
-		if p := recover(); p != nil {
-			r.report.log.Error("Config.Backoff panicked", slog.Any("error", newPanicError(p)))
-		}
-	}()
-	return r.cfg.Backoff(m, err), true
 }

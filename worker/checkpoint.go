@@ -97,6 +97,15 @@ func (c *call) checkpoint(state []byte) error {
 	return nil
 }
 
+// saveCheckpoint gives the message the checkpoint of a call that is sealed, and reports whether that is a new one.
+func (c *call) saveCheckpoint() (progressed bool) {
+	m := c.messages[0]
+	if progressed = m.IsNew(c.state); progressed {
+		m.Checkpoint = c.state
+	}
+	return progressed
+}
+
 // shouldMove and canMove need c.mu held.
 func (c *call) shouldMove() bool {
 	switch m := c.messages[0]; {
@@ -112,8 +121,8 @@ func (c *call) shouldMove() bool {
 
 func (c *call) canMove() bool {
 	m := c.messages[0]
-	move := c.caseOf(m, verdict{reason: fate.Interrupted, progressed: m.IsNew(c.state)}, c.state)
-	move.CanStay = true
+	move := c.caseOf(m, because(fate.Interrupted, nil), c.state, nil)
+	move.Progressed, move.CanStay = m.IsNew(c.state), true
 	if f := fate.Decide(move); f.Action == fate.Copy {
 		err := c.settler.WhyNoCopy(m, f, c.state)
 		if move.CanCopy = err == nil; err != nil && !c.reported {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 	"time"
 
@@ -19,51 +20,46 @@ const againAfter = 5 * time.Second
 // conclude acts on what the handler returned.
 func (j *job) conclude(c *call) {
 	defer c.cancel(nil)
-	first := c.messages[0]
-	progressed := first.IsNew(c.state)
-	if c.state != nil {
-		first.Checkpoint = c.state
-	}
+	progressed := c.saveCheckpoint()
 	if c.results[0].isAgain && j.batch.Size == 0 {
 		j.waitToCallAgain(c)
 		return
 	}
 	j.announced = false
 	if c.agreedToMove(c.results[0]) && !c.abandoned {
-		j.about(first).event(EventInterrupted, c.took, c.results[0].err)
-		j.messages, j.stayedFrom = slices.Clone(c.messages), c.began // unless it goes
-		j.handBack(verdict{reason: fate.Interrupted, cause: c.results[0].err, progressed: progressed, stayWhile: c.ctx})
+		j.move(c, progressed)
 		return
 	}
 
 	verdicts := make([]verdict, len(c.messages))
 	for i := range verdicts {
-		verdicts[i] = c.judge(i, c.results[i], progressed)
-		verdicts[i].logOnly = c.abandoned
+		verdicts[i] = c.judge(i, progressed)
 	}
 	j.tellIntake(c, verdicts)
 	if len(j.messages) == 0 {
 		j.freeSlot()
 	}
-	forEach(c.messages, func(i int, m *settle.Message) {
-		switch v := &verdicts[i]; {
-		case v.reason != fate.Finished:
-			j.finishFate(m, j.beginFate(m, *v), nil)
-		default: // nothing is left to decide, so a job that succeeds pays for none of it
-			v.report(j.about(m), time.Time{})
-			j.finishFate(m, fate.Fate{Action: fate.Delete}, c.cleanUpAfter(v.err))
-		}
-	})
+	forEach(c.messages, func(i int, m *settle.Message) { j.carryOut(m, verdicts[i]) })
+}
+
+// move hands back a job that has agreed to go. If it cannot go unharmed, its handler is called again.
+func (j *job) move(c *call, progressed bool) {
+	j.about(c.messages[0]).event(EventInterrupted, c.took, c.results[0].err)
+	j.messages, j.stayedFrom = slices.Clone(c.messages), c.began
+	v := because(fate.Interrupted, c.results[0].err)
+	v.Progressed, v.stayWhile = progressed, c.ctx
+	j.handBack(v)
 }
 
 // waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
 func (j *job) waitToCallAgain(c *call) {
 	j.messages, j.stayedFrom = slices.Clone(c.messages), time.Time{}
 	backoff.Sleep(j.stop.Receiving, againAfter)
-	v := verdict{reason: fate.Unstarted, cause: c.results[0].err, took: c.took}
+	v := because(fate.Unstarted, c.results[0].err)
+	v.took = c.took
 	switch {
 	case time.Until(j.messages[0].HiddenUntilAtMost) < twelveHourNotice:
-		v.reason = fate.Interrupted
+		v.Reason = fate.Interrupted
 	case j.stop.Begun():
 	case j.protection.waitedFor() && j.intake.State().Polls == 0:
 		v.stayWhile = j.stop.Receiving
@@ -101,17 +97,32 @@ func (c *call) classify(m *settle.Message, r result, cancelled error, progressed
 }
 
 // judge turns the ith message's result into a verdict.
-func (c *call) judge(i int, r result, progressed bool) verdict {
-	v := verdict{cause: r.err, err: r.err, took: c.took, delay: r.delay, ownBackoff: r.choice == retryAfter, lastAttempt: c.lastAttempt[i], progressed: progressed}
+func (c *call) judge(i int, progressed bool) verdict {
+	r := c.results[i]
+	v := verdict{cause: r.err, err: r.err, took: c.took, logOnly: c.abandoned, cleanUp: c.cleanUpAfter(r.err)}
+	v.Delay, v.OwnBackoff, v.Progressed = r.delay, r.choice == retryAfter, progressed
 	if r.err != nil && c.cancelled != nil && !errors.Is(r.err, c.cancelled) { // a handler's own error often leaves out why it was cancelled
 		if v.cause = fmt.Errorf("%w: %w", c.cancelled, r.err); errors.Is(c.cancelled, ErrStalled) {
 			v.err = v.cause
 		}
 	}
-	if v.reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed); v.event == EventFailed && !v.ownBackoff {
-		v.delay, v.ownBackoff = c.askBackoff(c.given[i], v.err)
+	if v.Reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed); v.event == EventFailed && !v.OwnBackoff {
+		v.Delay, v.OwnBackoff = c.askBackoff(c.given[i], v.err)
 	}
 	return v
+}
+
+// askBackoff returns Config.Backoff's answer, if there is one.
+func (r *run) askBackoff(m *Message, err error) (delay time.Duration, ok bool) {
+	if r.cfg.Backoff == nil {
+		return 0, false
+	}
+	defer func() {
+		if p := recover(); p != nil {
+			r.report.log.Error("Config.Backoff panicked", slog.Any("error", newPanicError(p)))
+		}
+	}()
+	return r.cfg.Backoff(m, err), true
 }
 
 // tellIntake says how a call went, before its slot is given to another job.
@@ -122,11 +133,11 @@ func (r *run) tellIntake(c *call, verdicts []verdict) {
 		switch v := verdicts[i]; {
 		case v.err == nil:
 			sum.Succeeded = true
-		case v.reason == fate.Failed && !m.Lease.Lost(): // which would say nothing of the handler
+		case v.Reason == fate.Failed && !m.Lease.Lost(): // which would say nothing of the handler
 			if sum.Err = v.err; m.Failures == 0 && m.Receives == 1 {
 				sum.FirstFailures++
 			}
-		case v.reason == fate.Finished:
+		case v.Reason == fate.Finished:
 			sum.Discarded = true
 		}
 	}

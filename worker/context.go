@@ -6,7 +6,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/holdfast/holdfast/internal/afterdelete"
 	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker/internal/fate"
 	"github.com/holdfast/holdfast/worker/internal/queue"
@@ -40,7 +39,7 @@ type callContext struct {
 }
 
 func (c callContext) Value(key any) any {
-	if key == (callKey{}) || (key == afterdelete.Key{} || key == jobhook.Key{}) && c.call.batch.Size == 0 {
+	if key == (callKey{}) || key == (jobhook.Key{}) && c.call.batch.Size == 0 {
 		return c.call
 	}
 	return c.Context.Value(key)
@@ -51,9 +50,9 @@ func callOf(ctx context.Context) (*call, bool) {
 	return c, ok
 }
 
-// The methods below implement [afterdelete.Registry] and [jobhook.Job].
+// The methods below implement [jobhook.Job].
 
-func (c *call) AfterDelete(f afterdelete.Func) {
+func (c *call) AfterDelete(f func(context.Context) error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if !c.sealed {
@@ -88,7 +87,7 @@ func (c *call) Outcome(err error) jobhook.Outcome {
 		return jobhook.GivenUp
 	case reason != fate.Failed || r.isAgain:
 		return jobhook.NoFailure
-	case c.lastAttempt[0]:
+	case m.LastAttempt:
 		return jobhook.Exhausted
 	}
 	return jobhook.Retried

@@ -20,7 +20,7 @@ type job struct {
 	messages []*settle.Message // those that the handler has yet to get
 	parts    atomic.Int32      // that are under way: its path, and each delete or release
 
-	grant          grant
+	grant          atomic.Pointer[func()] // ends its protection. A delete that is stuck may do that from another goroutine
 	protectedUntil time.Time
 	whyUnprotected error // nil if it has protection, or needs none
 
@@ -89,20 +89,24 @@ func (j *job) endPart() {
 func (j *job) setAsideEarly() {
 	mayWait := false
 	for _, m := range j.messages {
-		j.refreshAttributes(m, m.Receives > 1)
+		if m.Receives > 1 { // how many it has left may matter at once
+			j.awaitAttributes(m)
+		} else {
+			j.refreshAttributes(m)
+		}
 		mayWait = mayWait || m.MayWait()
 	}
 	if mayWait {
-		j.handBack(verdict{reason: fate.Arrived})
+		j.handBack(because(fate.Arrived, nil))
 	}
 }
 
 // fill lets a batch grow until it is due to start.
 func (j *job) fill() {
 	if j.batch.Size > 0 && len(j.messages) > 0 {
-		due := j.messages[0].Lease.Received.Add(j.batch.Wait)
+		began := j.messages[0].Lease.Received
 		for done := false; !done && len(j.messages) > 0 && !j.protection.waitedFor(); j.dropLost() {
-			j.messages, done = j.intake.Fill(j.slot, j.messages, due)
+			j.messages, done = j.intake.Fill(j.slot, j.messages, began.Add(min(j.batch.Wait, j.maxWait(began))))
 		}
 		j.setAsideEarly()
 	}
@@ -132,20 +136,24 @@ func (j *job) dropUnrunnable() {
 		j.setAsideEarly()
 	}
 	if j.dropLost(); j.stop.Handlers.Err() != nil {
-		j.handBack(verdict{reason: fate.Interrupted, cause: ErrShutdown})
+		j.handBack(because(fate.Interrupted, ErrShutdown))
 	}
 }
 
+// dropLost takes out the messages that may be another worker's by now.
 func (j *job) dropLost() {
 	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool {
-		lost := m.Lease.Lost()
-		if lost && j.announced {
+		if !m.Lease.Lost() {
+			return false
+		}
+		if j.announced {
 			j.about(m).event(EventInterrupted, 0, ErrLeaseLost)
 		}
-		if lost {
-			j.drop(m, ErrLeaseLost)
+		if j.rules().IsLastReceive(m.Receives) {
+			j.about(m).event(EventDeadLettered, 0, ErrLeaseLost)
 		}
-		return lost
+		j.settler.Drop(m)
+		return true
 	})
 }
 
@@ -163,52 +171,14 @@ func (j *job) nextMessages() (next []*settle.Message) {
 	return next
 }
 
-// outlive waits for a handler that ignores its cancellation, and reports whether it returned while the run had other work.
-// Its messages stay hidden and its slot stays taken, so that the job does not run beside itself.
-func (j *job) outlive(c *call) bool {
-	j.stop.NoteEnd(c.ctx)
-	c.abandoned = true
-	j.slot.SetAbandoned(true)
-	j.unprotect() // it may never return, and must not pin the machine
-	j.protectedUntil, j.announced = time.Time{}, false
-	for _, m := range c.messages {
-		j.about(m).event(EventAbandoned, 0, ErrAbandoned)
-	}
-	j.handBack(verdict{reason: fate.Unstarted, cause: ErrAbandoned}) // the rest of its batch
-	j.letRunEnd()
-	select {
-	case <-c.returned:
-		j.slot.SetAbandoned(false)
-		return true
-	case <-j.onlyAbandoned:
-	}
-	j.handBack(verdict{reason: fate.Interrupted, cause: ErrAbandoned})
-	for _, m := range c.messages {
-		j.reportIfLast(m, ErrAbandoned)
-	}
-	slot := j.slot
-	j.slot = nil
-	go func() { // ends with the handler, for which nobody can wait
-		<-c.returned
-		for _, m := range c.messages {
-			j.settler.Drop(m)
-		}
-		slot.SetAbandoned(false)
-		slot.Free()
-		slot.Settled()
-	}()
-	return false
-}
-
 // handBack gives each waiting message its fate, and leaves in the job those whose fate is to run.
 func (j *job) handBack(v verdict) {
 	if j.announced {
 		v.event, v.err = EventInterrupted, v.cause
 	}
 	forEach(j.messages, func(i int, m *settle.Message) {
-		if f := j.beginFate(m, v); f.Action != fate.Run {
+		if j.carryOut(m, v) != fate.Run {
 			j.messages[i] = nil
-			j.finishFate(m, f, nil)
 		}
 	})
 	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool { return m == nil })

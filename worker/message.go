@@ -29,10 +29,10 @@ type Message struct {
 	LastAttempt bool
 }
 
-func newMessage(m *settle.Message, lastAttempt bool) *Message {
+func newMessage(m *settle.Message) *Message {
 	raw, attributes := m.View()
 	return &Message{
 		ID: m.ID, Body: m.Body, GroupID: m.GroupID, Attributes: attributes, ReceiveCount: m.ReceiveCount(),
-		SentAt: m.SentAt, Raw: raw, Checkpoint: slices.Clone(m.Checkpoint), LastAttempt: lastAttempt,
+		SentAt: m.SentAt, Raw: raw, Checkpoint: slices.Clone(m.Checkpoint), LastAttempt: m.LastAttempt,
 	}
 }

@@ -47,6 +47,7 @@ func newRun(ctx context.Context, w *Worker) *run {
 			r.about(m).event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, err))
 		},
 		OnSettleError: func(m *settle.Message, err error) { r.about(m).event(EventSettleFailed, 0, err) },
+		OnOverdue:     func(kept []*settle.Message) { go r.newJob(nil, kept).giveBack(because(fate.Overdue, errWouldExpire)) },
 	})
 	in := intake.Config{
 		Queue: r.queue, Settler: r.settler, Slots: w.slots, Stop: r.stop, Pause: &w.pause,
@@ -90,7 +91,12 @@ func (r *run) serve() error {
 func (j *job) evictKept() {
 	<-j.stop.Receiving.Done()
 	j.messages = j.settler.Evict()
-	j.handBack(verdict{reason: fate.Evicted, cause: ErrShutdown})
+	j.giveBack(because(fate.Evicted, ErrShutdown))
+}
+
+// giveBack is the whole path of a job that has no slot.
+func (j *job) giveBack(v verdict) {
+	j.handBack(v)
 	j.endPart()
 }
 

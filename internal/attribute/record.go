@@ -43,9 +43,13 @@ type Record struct {
 
 // ReadRecord returns the record among attributes. Its Version is 0 if there is none,
 // or if the attribute of that name is the user's own.
-func ReadRecord(attributes Map) (r Record) {
+func ReadRecord(attributes Map) Record {
 	text := Text(attributes, Copy)
-	if text == "" || json.Unmarshal([]byte(text), &r) != nil {
+	if text == "" { // as for most messages, which are spared the heap
+		return Record{}
+	}
+	var r Record
+	if json.Unmarshal([]byte(text), &r) != nil {
 		return Record{}
 	}
 	return r

@@ -23,6 +23,10 @@ type Job interface {
 	// checkpoint, which may be nil. worker.Checkpoint then accepts state even where no copy can
 	// carry it. Such a job moves by a release, and only while it has two receives left.
 	Adopt(checkpoint []byte)
+
+	// AfterDelete has cleanUp called once the job is over for good: the handler returned
+	// nil, and SQS confirmed the delete. The worker bounds its context, and logs its error.
+	AfterDelete(cleanUp func(context.Context) error)
 }
 
 // Outcome is what a handler's error means for its job.

@@ -17,9 +17,10 @@ func hookOf(ctx context.Context, m *worker.Message) jobhook.Job {
 
 type noWorker struct{ lastAttempt bool }
 
-func (noWorker) Progress() ([]byte, string) { return nil, "" }
-func (noWorker) Fault(error)                {}
-func (noWorker) Adopt([]byte)               {}
+func (noWorker) Progress() ([]byte, string)              { return nil, "" }
+func (noWorker) Fault(error)                             {}
+func (noWorker) Adopt([]byte)                            {}
+func (noWorker) AfterDelete(func(context.Context) error) {}
 
 func (n noWorker) Outcome(err error) jobhook.Outcome {
 	switch {

@@ -17,7 +17,6 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"github.com/aws/aws-sdk-go-v2/service/sqs/types"
 
-	"github.com/holdfast/holdfast/internal/afterdelete"
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
@@ -81,8 +80,8 @@ func (f fetcher) handle(ctx context.Context, m *worker.Message) error {
 	if err := f.run(ctx, pointer, &fetched); err != nil {
 		return err
 	}
-	if f.cfg.Delete {
-		afterdelete.Register(ctx, func(ctx context.Context) error { return f.delete(ctx, pointer) })
+	if job, ok := jobhook.From(ctx); ok && f.cfg.Delete {
+		job.AfterDelete(func(ctx context.Context) error { return f.delete(ctx, pointer) })
 	}
 	return nil
 }

@@ -42,24 +42,28 @@ const (
 	Interrupted               // its job gave way to a stop or a move
 	Unstarted                 // it got no slot or no protection, or a stop came first
 	Evicted                   // it was kept, and the worker stops
+	Overdue                   // it was kept, and found no slot within [Rules.MaxWait]
+	Abandoned                 // the worker stops, and its handler will not
 )
+
+// Verdict is why a message needs a fate.
+type Verdict struct {
+	Reason     Reason
+	Delay      time.Duration // what Defer, RetryAfter or Config.Backoff asked for, or an abandoned handler may need
+	OwnBackoff bool          // Delay takes the default backoff's place
+	Progressed bool          // the call made a new checkpoint
+}
 
 // Case is everything on which a fate depends.
 type Case struct {
 	Rules
 	Message
-	Reason Reason
+	Verdict
 	Now    time.Time
 	Jitter float64 // a random number from 0.5 to 1
 
-	Delay       time.Duration // what Defer, RetryAfter or Config.Backoff asked for
-	OwnBackoff  bool          // Delay takes the default backoff's place
-	AwaitsRetry bool          // NotBefore comes from a failure, and not from Defer or the sender
-	LastAttempt bool          // the handler was told so
-
+	AwaitsRetry   bool // NotBefore comes from a failure, and not from Defer or the sender
 	HasCheckpoint bool
-	Stored        bool // the handler stores its checkpoints itself
-	Progressed    bool // this call made a new checkpoint
 	Unsaved       bool // the newest checkpoint is only in this worker's memory
 
 	CanCopy, CanKeep, CanSendToDeadLetters bool // the caller clears one that it tried in vain, and asks again
@@ -82,6 +86,7 @@ const (
 	Copy                     // send a copy that is visible after HideFor, and delete it
 	Keep                     // hold it until NextRun, hidden for HideFor even if this process dies
 	DeadLetter               // send it to the dead-letter queue, and delete it
+	Lapse                    // let its lease run out, which spends a receive
 )
 
 // Fate is what becomes of a message.
@@ -100,6 +105,8 @@ func Decide(c Case) Fate {
 	switch c.Reason {
 	case Arrived:
 		return c.arrived()
+	case Finished:
+		return Fate{Action: Delete}
 	case Failed:
 		return c.failed()
 	case Rejected:
@@ -117,8 +124,14 @@ func Decide(c Case) Fate {
 		return c.handBack(unstartedDelay)
 	case Evicted:
 		return c.wait(c.untilDue())
+	case Overdue:
+		return c.overdue()
+	case Abandoned: // a release would let the job start at once, beside its handler
+		if f := c.handBack(c.Delay); f.Action == Copy {
+			return f
+		}
 	}
-	return Fate{Action: Delete}
+	return Fate{Action: Lapse}
 }
 
 func (c Case) arrived() Fate {
@@ -173,10 +186,23 @@ func (c Case) handBack(delay time.Duration) Fate {
 		// This may be an outage, in which the last receive would fail too.
 		c.startClock()
 		return c.wait(delay)
+	case left == 1 && c.CanKeep && c.MayBeLastReceive(c.Receives):
+		return c.wait(delay)
 	case left < 2 && !c.StopBegan.IsZero():
 		delay = max(delay, othersDroppedPolls-c.Now.Sub(c.StopBegan))
 	}
 	return c.release(delay)
+}
+
+// overdue lets another worker have a message that would expire here. If none can, a dead letter can at least be seen.
+func (c Case) overdue() Fate {
+	switch {
+	case c.CanCopy:
+		return c.copy(0)
+	case c.CanSendToDeadLetters && c.IsLastReceive(c.Receives):
+		return Fate{Action: DeadLetter}
+	}
+	return c.release(0)
 }
 
 // park puts off a retry for its backoff, or for twice its time on the clock if that is longer.

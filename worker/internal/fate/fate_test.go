@@ -28,7 +28,7 @@ func newCase(reason fate.Reason, changes ...given) fate.Case {
 	c := fate.Case{
 		Rules:   fate.Rules{Queue: &queue.Attributes{ReadAt: now, MaxReceives: 3, Retention: 4 * day}, RetryFor: time.Hour},
 		Message: fate.Message{Receives: 1, Sent: now, FirstReceived: now, HiddenUntilAtMost: now.Add(queue.MaxHidden), History: fate.History{FirstSent: now}},
-		Reason:  reason, Now: now, Jitter: 1, CanCopy: true, CanKeep: true, CanSendToDeadLetters: true,
+		Verdict: fate.Verdict{Reason: reason}, Now: now, Jitter: 1, CanCopy: true, CanKeep: true, CanSendToDeadLetters: true,
 	}
 	for _, change := range changes {
 		change(&c)
@@ -67,7 +67,7 @@ func recentFailure(c *fate.Case) { c.RecentFailure = true }
 
 // describe gives a fate's action and its wait, any other time for which SQS hides it, and how long its clock has run.
 func describe(f fate.Fate) string {
-	text := [...]string{fate.Run: "run", fate.Delete: "delete", fate.Release: "release", fate.Copy: "copy", fate.Keep: "keep", fate.DeadLetter: "dead-letter"}[f.Action]
+	text := [...]string{fate.Run: "run", fate.Delete: "delete", fate.Release: "release", fate.Copy: "copy", fate.Keep: "keep", fate.DeadLetter: "dead-letter", fate.Lapse: "lapse"}[f.Action]
 	if f.NextRun.IsZero() {
 		return text
 	}
@@ -169,12 +169,26 @@ func TestEveryFate(t *testing.T) {
 			{"with receives to spare", nil, "release 3s"},
 			{"on its last receive", when{receive(3)}, "copy 3s"},
 			{"the same with no copy", when{receive(3), noCopy}, "run"},
+			{"on what may be its last, with no copy", when{receive(2), unreadable, noCopy}, "keep 3s"},
+			{"the same in a stop", when{receive(2), unreadable, noCopy, stopping}, "release 23s"},
 		},
 		fate.Evicted: {
 			{"a parked job that can be copied by now", when{stopping, receive(2), onClock(minute), dueIn(minute)}, "copy 1m0s, clock 1m0s"},
 			{"one that cannot", when{stopping, receive(2), onClock(minute), dueIn(minute), fifo}, "release 59m0s, clock 1m0s"},
 			{"one that is due after the retention", when{stopping, dueIn(hour), awaitsRetry, fifo, retention(10 * minute)}, "release 5m0s"},
 			{"a deferred job", when{stopping, dueIn(minute), fifo}, "release 1m0s"},
+		},
+		fate.Overdue: {
+			{"a job that can be copied by now", when{receive(3)}, "copy 1s"},
+			{"one that cannot", when{receive(2), onClock(minute), fifo}, "release 0s, clock 1m0s"},
+			{"the same on its last receive", when{receive(3), fifo}, "dead-letter"},
+			{"the same with no send at all", when{receive(3), noCopy}, "release"},
+		},
+		fate.Abandoned: {
+			{"with receives to spare", when{stopping, asks(minute)}, "lapse"},
+			{"with one left", when{stopping, asks(minute), receive(2)}, "copy 1m0s"},
+			{"with a checkpoint", when{stopping, asks(minute), progressed}, "copy 1m0s"},
+			{"with none left and no copy", when{stopping, asks(minute), receive(3), noCopy}, "lapse"},
 		},
 	} {
 		for _, row := range rows {
@@ -209,7 +223,7 @@ func TestABadMessageGetsItsRetriesAndEndsBeforeItExpires(t *testing.T) {
 		for calls := 1; ; calls++ {
 			require.Less(t, calls, 50)
 			require.Less(t, c.Now.Sub(c.Sent), kept, "it expired")
-			c.Jitter, c.LastAttempt = 1-random.Float64()/2, c.Rules.LastAttempt(c.Message, c.Now)
+			c.Jitter, c.LastAttempt = 1-random.Float64()/2, c.IsLastAttempt(c.Message, c.Now)
 			require.Equal(t, calls, c.ReceiveCount())
 			f := fate.Decide(c)
 			if require.Equal(t, c.LastAttempt, f.NextRun.IsZero()); c.LastAttempt {
@@ -225,6 +239,17 @@ func TestABadMessageGetsItsRetriesAndEndsBeforeItExpires(t *testing.T) {
 		assert.GreaterOrEqual(t, c.Now.Sub(now), min(time.Hour, kept/4*3))
 		assert.Less(t, c.Now.Sub(now), 75*time.Minute)
 	}
+}
+
+func TestAWorkerHoldsAMessageUnstartedForHalfOfWhatIsLeftOfItsRetention(t *testing.T) {
+	maxWait := func(changes ...given) time.Duration {
+		c := newCase(fate.Arrived, append([]given{retention(time.Hour), age(20 * time.Minute)}, changes...)...)
+		return c.MaxWait(c.Message, now)
+	}
+	assert.Equal(t, 20*time.Minute, maxWait())
+	assert.Equal(t, 39*time.Minute, maxWait(receive(3)), "no other worker could get it")
+	assert.Equal(t, 5*time.Second, maxWait(age(day)))
+	assert.Equal(t, 12*time.Hour, maxWait(unreadable))
 }
 
 func TestABatchShrinksAsItsMessagesFail(t *testing.T) {

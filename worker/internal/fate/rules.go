@@ -15,6 +15,10 @@ const (
 	shortBacklog = 3
 	// minReceivesToRunAlone is the least maxReceiveCount at which being near the last receive is rare.
 	minReceivesToRunAlone = 5
+	// lastMinute is enough of the retention to send a message to the dead-letter queue over a slow link.
+	lastMinute = time.Minute
+	// leastWait lets a protector answer, even for a message that seems to have expired.
+	leastWait = 5 * time.Second
 )
 
 // Rules are the limits that the queue and the worker's Config set.
@@ -28,6 +32,8 @@ type Message struct {
 	Receives            int // SQS's count
 	Sent, FirstReceived time.Time
 	HiddenUntilAtMost   time.Time // the end of SQS's 12 hours
+	LastAttempt         bool      // its handler was last told so
+	Stored              bool      // its handler stores its checkpoints itself
 	History
 }
 
@@ -100,8 +106,21 @@ func (r Rules) BatchLimit(m Message, size int) int {
 	return max(1, size>>(2*min(m.Receives-1, 16)))
 }
 
-// LastAttempt reports whether a failure of a call that starts now dead-letters m.
-func (r Rules) LastAttempt(m Message, now time.Time) bool {
+// MaxWait is how long a worker may hold m unstarted, once it is due. Half of what is left of
+// the retention is kept for other workers, unless this is the last receive and none could get it.
+func (r Rules) MaxWait(m Message, due time.Time) time.Duration {
+	if r.Queue.Retention == 0 {
+		return queue.MaxHidden
+	}
+	left := m.Sent.Add(r.Queue.Retention).Sub(due)
+	if r.IsLastReceive(m.Receives) {
+		return max(left/2, left-lastMinute, leastWait)
+	}
+	return max(left/2, leastWait)
+}
+
+// IsLastAttempt reports whether a failure of a call that starts now dead-letters m.
+func (r Rules) IsLastAttempt(m Message, now time.Time) bool {
 	since := m.FailingSince
 	if since.IsZero() {
 		since = m.FirstReceived

@@ -285,12 +285,13 @@ func (in *Intake) startJobs(room slots.Reservation, messages []*settle.Message, 
 // randomizeLeases parts the messages that may have died together.
 func (in *Intake) randomizeLeases(messages []*settle.Message) {
 	var leases []*lease.Lease
+	rules, longest := in.rules(), in.Settler.MaxLease
 	for _, m := range messages {
-		if random, _ := in.rules().AfterCrash(m.Receives); random && m.MayHaveKilled {
-			leases = append(leases, m.Lease)
+		if random, _ := rules.AfterCrash(m.Receives); random && m.MayHaveKilled {
+			leases, longest = append(leases, m.Lease), min(longest, rules.MaxWait(m.Message, m.Lease.Received))
 		}
 	}
-	in.Settler.Leases.Randomize(leases)
+	in.Settler.Leases.Randomize(leases, longest)
 }
 
 // isolate has a job run alone if it may be what has been killing processes. Where
@@ -324,8 +325,11 @@ func (in *Intake) endPolls() {
 	backoff.Sleep(in.Stop.Settling, time.Until(soonest))
 }
 
-// PollsEnd is when the last poll of a worker that is stopping will have ended at SQS. It gives replies a moment to arrive.
+// PollsEnd is when the last poll will have ended at SQS, or zero before the stop. It gives replies a moment to arrive.
 func (in *Intake) PollsEnd() time.Time {
+	if !in.Stop.Begun() {
+		return time.Time{}
+	}
 	// Timers that are already due crash the race detector when many are made at once under synctest.
 	if wait := time.Until(in.Stop.Began().Add(pollGrace)); wait > 0 {
 		select {

@@ -36,7 +36,7 @@ type Lease struct {
 	ended       bool          // it is lost or removed
 	index       int           // in the renewer's schedule, or -1
 	renewing    chan struct{} // closed when the renewal in flight is over; nil if there is none
-	expiryTimer *time.Timer   // fires at expiry
+	expiryTimer *time.Timer   // fires at expiry; nil until the first renewal is due, which most leases do not live to see
 }
 
 // Lost reports whether the message could not be kept hidden. It may be another worker's by now.

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"math/rand/v2"
+	"slices"
 	"sync"
 	"time"
 
@@ -32,6 +33,7 @@ type Renewer struct {
 	mu       sync.Mutex
 	schedule schedule
 	timer    *time.Timer // fires when the first of schedule is due
+	ready    []*Lease    // taken from schedule, and waiting for a call
 	inFlight int
 	lastTook time.Duration // the last call that SQS answered
 }
@@ -57,13 +59,6 @@ func (r *Renewer) Add(handle string, requested time.Time, onLost func(cause erro
 
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	l.expiryTimer = time.AfterFunc(l.expiry.Sub(now), func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		if !time.Now().Before(l.expiry) && r.ctx.Err() == nil { // unless a renewal was confirmed just in time
-			r.markLost(l, errRanOut)
-		}
-	})
 	r.scheduleRenewal(l)
 	if l.index == 0 {
 		r.dispatch()
@@ -71,15 +66,15 @@ func (r *Renewer) Add(handle string, requested time.Time, onLost func(cause erro
 	return l
 }
 
-// Randomize renews leases now, and from now on, for a random time between the shortest and the longest.
-func (r *Renewer) Randomize(leases []*Lease) {
-	if len(leases) == 0 || r.shortest == r.longest {
+// Randomize renews leases now, and from now on, for a random time between the shortest and that longest.
+func (r *Renewer) Randomize(leases []*Lease, longest time.Duration) {
+	if len(leases) == 0 || longest <= r.shortest {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, l := range leases {
-		l.shortest += rand.N(r.longest - r.shortest)
+		l.shortest += rand.N(longest - r.shortest)
 		r.makeDue(l)
 	}
 	r.dispatch()
@@ -169,7 +164,7 @@ func (r *Renewer) renew(leases []*Lease, batch []*queue.Entry, start time.Time, 
 			}
 		}
 		if !l.ended {
-			l.expiryTimer.Reset(l.expiry.Sub(now))
+			r.watchExpiry(l)
 			r.scheduleRenewal(l)
 		}
 	}
@@ -182,30 +177,60 @@ func (r *Renewer) renew(leases []*Lease, batch []*queue.Entry, start time.Time, 
 
 // The methods below need r.mu held.
 
-// dispatch starts a call for whatever is due, and sets the timer for the rest.
+// dispatch starts calls for whatever is due, and sets the timer for the rest.
 func (r *Renewer) dispatch() {
-	for len(r.schedule) > 0 && r.inFlight < r.maxInFlight() && r.ctx.Err() == nil {
-		now := time.Now()
-		if wait := r.schedule[0].due.Sub(now); wait > 0 {
-			r.timer.Reset(wait)
-			return
-		}
-		// A call costs the same however full it is, so fill it with the leases that are due next.
-		n, timeout := min(len(r.schedule), queue.MaxBatch), queue.CallTimeout
-		leases, batch := make([]*Lease, n), make([]*queue.Entry, n)
-		for i := range n {
-			l := heap.Pop(&r.schedule).(*Lease)
-			l.renewing = make(chan struct{})
-			leases[i], batch[i] = l, &queue.Entry{Receipt: l.Receipt, HideFor: l.nextLength(now, r.longest)}
-			if now.Add(batch[i].HideFor).Before(l.end) { // SQS may shorten it, though its reply is lost
-				l.grant(now, batch[i].HideFor)
-				l.expiryTimer.Reset(l.expiry.Sub(now))
-			}
-			timeout = min(timeout, max(l.tryTimeout(now), minRenewTimeout, r.lastTook*3/2))
-		}
-		r.inFlight++
-		r.calls.Go(func() { r.renew(leases, batch, now, timeout) })
+	if r.ctx.Err() != nil {
+		return
 	}
+	now := time.Now()
+	for len(r.schedule) > 0 {
+		// A call costs the same however full it is, so fill it with the leases that are due next.
+		if wait := r.schedule[0].due.Sub(now); wait > 0 && len(r.ready)%queue.MaxBatch == 0 {
+			r.timer.Reset(wait)
+			break
+		}
+		l := heap.Pop(&r.schedule).(*Lease)
+		r.ready = append(r.ready, l)
+		r.watchExpiry(l)
+	}
+	for len(r.ready) > 0 && r.inFlight < r.maxInFlight() {
+		n := min(len(r.ready), queue.MaxBatch)
+		r.start(slices.DeleteFunc(slices.Clone(r.ready[:n]), func(l *Lease) bool { return l.ended }), now)
+		r.ready = r.ready[n:]
+	}
+}
+
+func (r *Renewer) start(leases []*Lease, now time.Time) {
+	if len(leases) == 0 {
+		return
+	}
+	batch, timeout := make([]*queue.Entry, len(leases)), queue.CallTimeout
+	for i, l := range leases {
+		l.renewing = make(chan struct{})
+		batch[i] = &queue.Entry{Receipt: l.Receipt, HideFor: l.nextLength(now, r.longest)}
+		if now.Add(batch[i].HideFor).Before(l.end) { // SQS may shorten it, though its reply is lost
+			l.grant(now, batch[i].HideFor)
+			r.watchExpiry(l)
+		}
+		timeout = min(timeout, max(l.tryTimeout(now), minRenewTimeout, r.lastTook*3/2))
+	}
+	r.inFlight++
+	r.calls.Go(func() { r.renew(leases, batch, now, timeout) })
+}
+
+// watchExpiry has l marked as lost at its expiry.
+func (r *Renewer) watchExpiry(l *Lease) {
+	if l.expiryTimer != nil {
+		l.expiryTimer.Reset(time.Until(l.expiry))
+		return
+	}
+	l.expiryTimer = time.AfterFunc(time.Until(l.expiry), func() {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		if !time.Now().Before(l.expiry) && r.ctx.Err() == nil { // unless a renewal was confirmed just in time
+			r.markLost(l, errRanOut)
+		}
+	})
 }
 
 // maxInFlight grows on a slow link, to keep up 1,280 renewals a second at up to 8 s a call.
@@ -215,6 +240,8 @@ func (r *Renewer) maxInFlight() int { return queue.MaxCalls * min(1+int(r.lastTo
 func (r *Renewer) scheduleRenewal(l *Lease) {
 	if l.renewable() {
 		heap.Push(&r.schedule, l)
+	} else {
+		r.watchExpiry(l)
 	}
 }
 
@@ -234,8 +261,9 @@ func (r *Renewer) markLost(l *Lease, cause error) {
 }
 
 func (r *Renewer) end(l *Lease) {
-	l.ended = true
-	l.expiryTimer.Stop()
+	if l.ended = true; l.expiryTimer != nil {
+		l.expiryTimer.Stop()
+	}
 	if l.index >= 0 {
 		heap.Remove(&r.schedule, l.index)
 	}

@@ -28,6 +28,7 @@ type batcher struct {
 	mu        sync.Mutex
 	pending   []*request
 	timer     *time.Timer
+	timerAt   time.Time
 	inFlight  int // calls
 	entries   int // pending or in flight
 	failures  int
@@ -80,12 +81,18 @@ func (b *batcher) retryNow() {
 // dispatch starts a call for each batch that is ready, and sets the timer for the rest. It needs b.mu held.
 func (b *batcher) dispatch() {
 	for len(b.pending) > 0 && b.inFlight < queue.MaxCalls && (b.deniedAt.IsZero() || b.inFlight == 0) {
-		wait := time.Until(b.notBefore)
+		due := b.pending[0].queued
 		if len(b.pending) < queue.MaxBatch {
-			wait = max(wait, b.fillWait(b.entries, b.inFlight)-time.Since(b.pending[0].queued))
+			due = due.Add(b.fillWait(b.entries, b.inFlight))
 		}
-		if wait > 0 && b.stop.Settling.Err() == nil {
-			b.timer.Reset(wait)
+		if b.notBefore.After(due) {
+			due = b.notBefore
+		}
+		if wait := time.Until(due); wait > 0 && b.stop.Settling.Err() == nil {
+			if !due.Equal(b.timerAt) {
+				b.timerAt = due
+				b.timer.Reset(wait)
+			}
 			return
 		}
 		n := min(len(b.pending), queue.MaxBatch)

@@ -46,8 +46,9 @@ const (
 
 // Reasons that no copy is sent.
 var (
-	ErrNoCopies = errors.New("copies are turned off, or the client cannot send")
-	ErrFIFO     = errors.New("on a FIFO queue a copy would lose its place")
+	errNoCopies       = errors.New("copies are turned off, or the client cannot send")
+	errFIFO           = errors.New("on a FIFO queue a copy would lose its place")
+	errAttributesFull = errors.New("the message has 10 attributes already, which leaves no room for Holdfast's")
 	// ErrDeniedBefore marks a denial that has been returned before.
 	ErrDeniedBefore = errors.New("sends are still denied")
 )
@@ -61,9 +62,9 @@ type denial struct {
 func (s *Settler) WhyNeverCopy() error {
 	switch {
 	case !s.Queue.CanSend():
-		return ErrNoCopies
+		return errNoCopies
 	case s.Queue.Ref.FIFO():
-		return ErrFIFO
+		return errFIFO
 	}
 	return nil
 }
@@ -89,7 +90,7 @@ func (s *Settler) whyNoRoom(body string, attributes attribute.Map, checkpoint []
 	limit := s.Queue.Attributes().MaxSize
 	switch {
 	case len(attributes) >= attribute.MaxPerMessage:
-		return fmt.Errorf("the message has %d attributes already, which leaves no room for %s", attribute.MaxPerMessage, attribute.Copy)
+		return errAttributesFull
 	case limit > 0 && attribute.Size(body, attributes)+recordOverhead+base64.StdEncoding.EncodedLen(len(checkpoint)) > limit:
 		return fmt.Errorf("the message has no room for the holdfast attribute within the queue's limit of %d bytes", limit)
 	}
@@ -141,7 +142,7 @@ func (s *Settler) Copy(m *Message, f fate.Fate) error {
 // DeadLetter sends m to the dead-letter queue. The caller must then delete m.
 func (s *Settler) DeadLetter(m *Message, reason string) error {
 	if !s.Queue.CanSend() {
-		return ErrNoCopies
+		return errNoCopies
 	}
 	url, err := s.Queue.DeadLetterURL(s.Stop.Settling)
 	if err != nil {
@@ -149,7 +150,7 @@ func (s *Settler) DeadLetter(m *Message, reason string) error {
 	}
 	in := m.sendInput(url)
 	if len(in.MessageAttributes) >= attribute.MaxPerMessage {
-		return fmt.Errorf("the message has %d attributes already, which leaves no room for %s", attribute.MaxPerMessage, attribute.Reason)
+		return errAttributesFull
 	}
 	in.MessageAttributes[attribute.Reason] = attribute.String(attribute.Clean(cmp.Or(reason, "no reason was given"), attribute.MaxReason))
 	if s.whyNoRoom(m.Body, in.MessageAttributes, m.Checkpoint) == nil { // the record names the job, and lets a redrive resume it

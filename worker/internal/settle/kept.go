@@ -1,35 +1,47 @@
 package settle
 
 import (
+	"errors"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/worker/internal/fate"
+	"github.com/holdfast/holdfast/worker/internal/lease"
 )
 
 // These bound the memory of the kept messages, and of each generation of a [recent].
 const maxKept, maxKeptBytes = 10_000, 32 << 20
 
-// Keep holds m, hidden, until it is due. It reports false if there is no room, or the stop has begun.
-func (s *Settler) Keep(m *Message, f fate.Fate) bool {
+var errCannotKeep = errors.New("there is no room for the message, or the stop has begun")
+
+// Keep holds m, hidden, until it is due.
+func (s *Settler) Keep(m *Message, f fate.Fate) error {
 	if m.Lease.Lost() {
-		return false
+		return lease.ErrLost
 	}
 	s.Leases.HideUntil(m.Lease, time.Now().Add(f.HideFor))
 	s.remember(m, f.History) // in case its lease is lost
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.Stop.Begun() || len(s.kept) >= maxKept || s.keptBytes+m.size() > maxKeptBytes {
-		return false
+		return errCannotKeep
 	}
 	m.setHistory(f.History)
 	m.MayHaveKilled = false
 	at, _ := slices.BinarySearchFunc(s.kept, m.NotBefore.Add(1), func(k *Message, t time.Time) int { return k.NotBefore.Compare(t) })
 	s.kept, s.keptBytes = slices.Insert(s.kept, at, m), s.keptBytes+m.size()
 	s.held.Add(-1)
-	return true
+	maxWait := fate.Rules{Queue: s.Queue.Attributes()}.MaxWait(m.Message, m.NotBefore)
+	m.overdue = time.AfterFunc(time.Until(m.NotBefore)+maxWait, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if at := slices.Index(s.kept, m); at >= 0 {
+			s.OnOverdue(s.take(at, at+1))
+		}
+	})
+	return nil
 }
 
 func (m *Message) size() int {
@@ -54,23 +66,24 @@ func (s *Settler) TakeKept(n int) []*Message {
 	for due < min(n, len(s.kept)) && !s.kept[due].NotBefore.After(time.Now()) {
 		due++
 	}
-	return s.take(due)
+	return s.take(0, due)
 }
 
 // Evict returns every kept message. The stop must have begun.
 func (s *Settler) Evict() []*Message {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.take(len(s.kept))
+	return s.take(0, len(s.kept))
 }
 
-func (s *Settler) take(n int) []*Message {
-	taken := slices.Clone(s.kept[:n])
-	s.kept = slices.Delete(s.kept, 0, n)
+func (s *Settler) take(from, to int) []*Message {
+	taken := slices.Clone(s.kept[from:to])
+	s.kept = slices.Delete(s.kept, from, to)
 	for _, m := range taken {
 		s.keptBytes -= m.size()
+		m.overdue.Stop()
 	}
-	s.held.Add(int64(n))
+	s.held.Add(int64(len(taken)))
 	return taken
 }
 

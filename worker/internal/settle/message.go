@@ -2,6 +2,7 @@ package settle
 
 import (
 	"bytes"
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -28,14 +29,14 @@ type Message struct {
 	SentAt        time.Time // of the first message; zero if a user's own Client left it out
 	MayHaveKilled bool      // it is a redelivery that this worker did not give back, as after a crash
 	Checkpoint    []byte    // the newest, or nil
-	Stored        bool      // the handler stores checkpoints itself
 	LastError     string
 
 	raw          types.Message // whose MessageAttributes no handler gets
 	sqsID, trace string
-	carried      []byte // the checkpoint in its attribute
-	ownAttribute bool   // it has Holdfast's record, whether or not that describes it
-	sendUnsure   bool   // a send may have landed
+	carried      []byte      // the checkpoint in its attribute
+	ownAttribute bool        // it has Holdfast's record, whether or not that describes it
+	sendUnsure   bool        // a send may have landed
+	overdue      *time.Timer // while it is kept
 
 	receiveCount atomic.Int64 // for events, which other goroutines report
 	deleting     atomic.Bool
@@ -46,11 +47,11 @@ type Message struct {
 func (s *Settler) Hold(raw types.Message, requested time.Time) *Message {
 	m := &Message{
 		raw: raw, sqsID: aws.ToString(raw.MessageId), ID: aws.ToString(raw.MessageId), Body: aws.ToString(raw.Body),
-		GroupID: raw.Attributes["MessageGroupId"], trace: raw.Attributes["AWSTraceHeader"], SentAt: timestamp(raw, "SentTimestamp", time.Time{}),
+		GroupID: raw.Attributes["MessageGroupId"], trace: raw.Attributes["AWSTraceHeader"], SentAt: timestamp(raw, "SentTimestamp"),
 	}
 	count, _ := strconv.Atoi(raw.Attributes["ApproximateReceiveCount"])
 	m.Receives = max(count, 1) // a user's own Client may leave out any of these
-	m.Sent, m.FirstReceived = timestamp(raw, "SentTimestamp", requested), timestamp(raw, "ApproximateFirstReceiveTimestamp", requested)
+	m.Sent, m.FirstReceived = cmp.Or(m.SentAt, requested), cmp.Or(timestamp(raw, "ApproximateFirstReceiveTimestamp"), requested)
 	m.FirstSent = m.Sent
 	s.readRecord(m)
 	if m.Receives > 1 {
@@ -150,11 +151,10 @@ func clonePointer(s *string) *string {
 	return new(*s)
 }
 
-func timestamp(raw types.Message, name string, fallback time.Time) time.Time {
-	if ms, err := strconv.ParseInt(raw.Attributes[name], 10, 64); err == nil {
-		return time.UnixMilli(ms)
-	}
-	return fallback
+// timestamp returns a system attribute's time, or zero.
+func timestamp(raw types.Message, name string) time.Time {
+	ms, _ := strconv.ParseInt(raw.Attributes[name], 10, 64)
+	return fromMillis(ms)
 }
 
 func fromMillis(ms int64) time.Time {

@@ -103,7 +103,7 @@ func TestKeptMessagesComeBackWhenDueAndTheirMemoryIsBounded(t *testing.T) {
 		for due := 40; ; due-- {
 			r.jobs.Send(strings.Repeat("x", 1<<20))
 			m := r.receive()
-			if !r.Keep(m, fate.Fate{History: fate.History{NotBefore: time.Now().Add(time.Duration(due) * time.Minute)}}) {
+			if r.Keep(m, fate.Fate{History: fate.History{NotBefore: time.Now().Add(time.Duration(due) * time.Minute)}}) != nil {
 				break
 			}
 			kept = append(kept, m)
@@ -115,7 +115,7 @@ func TestKeptMessagesComeBackWhenDueAndTheirMemoryIsBounded(t *testing.T) {
 		assert.Len(t, r.Waiting(), 31)
 		r.Stop.Begin(t.Context())
 		assert.Len(t, r.Evict(), 31)
-		assert.False(t, r.Keep(kept[0], fate.Fate{}))
+		assert.Error(t, r.Keep(kept[0], fate.Fate{}))
 		assert.Zero(t, r.jobs.Depth().Visible)
 	})
 }

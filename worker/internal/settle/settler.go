@@ -35,6 +35,7 @@ type Config struct {
 	// None of these may block.
 	OnRenewError               func(error)
 	OnLeaseLost, OnSettleError func(*Message, error)
+	OnOverdue                  func([]*Message) // gets kept messages that nobody took in time. It is not called after Evict
 }
 
 // Settler holds one queue's messages, for one run of a worker.

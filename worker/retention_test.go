@@ -1,0 +1,99 @@
+package worker_test
+
+import (
+	"context"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/worker"
+)
+
+// These tests have a message wait in one worker for longer than its queue keeps it.
+
+var tenMinutes = sqsemu.QueueConfig{MaxReceives: 3, Retention: 10 * time.Minute}
+
+// keepBehindALongJob has a worker with one slot keep the queue's only message, and then start a job of an hour.
+func (w *world) keepBehindALongJob(cfg worker.Config) *running {
+	r := w.start(cfg, func(ctx context.Context, m *worker.Message) error {
+		if m.Body == "1s" {
+			return worker.Defer(time.Minute)
+		}
+		return w.job(ctx, m)
+	})
+	w.pass(time.Second)
+	w.queue.SendMessage(sqsemu.Message{Body: "1h", GroupID: "long"})
+	w.pass(time.Second)
+	require.Len(w, r.Status().Waiting, 1)
+	return r
+}
+
+func TestAKeptMessageThatFindsNoSlotGoesToAnotherWorkerBeforeItExpires(t *testing.T) {
+	scenarioOn(t, "jobs.fifo", tenMinutes, func(w *world) {
+		w.bypassSDK()
+		id := w.queue.SendMessage(sqsemu.Message{Body: "1s", GroupID: "short"})
+		r := w.keepBehindALongJob(worker.Config{})
+		w.start(worker.Config{}, nil)
+
+		w.pass(5 * time.Minute)
+		assert.Len(w, w.queue.Fate(id).Receives, 1, "for half of the time that is left, it spends no receive")
+		w.pass(time.Minute)
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(id).State)
+		assert.Empty(w, r.Status().Waiting)
+	})
+}
+
+func TestAKeptLastReceiveThatFindsNoSlotIsDeadLetteredInItsLastMinute(t *testing.T) {
+	scenarioOn(t, "jobs.fifo", tenMinutes, func(w *world) {
+		w.bypassSDK()
+		dead := w.sqs.Create("dead.fifo", sqsemu.QueueConfig{})
+		w.queue.SetRedrive(1, dead)
+		w.queue.SendMessage(sqsemu.Message{Body: "1s", GroupID: "short"})
+		r := w.keepBehindALongJob(worker.Config{})
+
+		w.pass(8*time.Minute + 50*time.Second)
+		assert.Zero(w, dead.Depth().Visible)
+		w.pass(10 * time.Second)
+		assert.Equal(w, 1, dead.Depth().Visible)
+		assert.Contains(w, r.logs.String(), "cannot start before its message would expire")
+	})
+}
+
+func TestAMessageThatGetsNoProtectionGoesToAnotherWorkerBeforeItExpires(t *testing.T) {
+	scenario(t, tenMinutes, func(w *world) {
+		w.bypassSDK()
+		id := w.send(1, "1s")
+		refused := w.start(worker.Config{Protector: refusingGuard()}, nil)
+		refused.Pause()
+		w.start(worker.Config{}, nil)
+		w.pass(6 * time.Minute)
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(id).State)
+	})
+}
+
+func TestABatchStartsBeforeItsOldestMessageExpires(t *testing.T) {
+	batchScenario(t, "jobs", tenMinutes, func(w *world) {
+		w.send(1, "row")
+		w.runBatches(worker.Config{}, worker.BatchConfig{Wait: time.Hour}, nil)
+		w.pass(6 * time.Minute)
+		assert.Equal(w, sqsemu.Depth{Deleted: 1}, w.queue.Depth())
+	})
+}
+
+func TestARandomLeaseEndsBeforeItsMessageExpires(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 5, Retention: 4 * time.Minute}, func(w *world) {
+		w.bypassSDK()
+		w.send(20, "1m")
+		w.spendReceives(1)
+		w.pass(time.Second)
+		w.start(worker.Config{Concurrency: 20}, nil)
+		w.pass(time.Second)
+		for _, f := range w.queue.Fates() {
+			require.NotEmpty(w, f.Changes)
+			assert.LessOrEqual(w, f.Changes[len(f.Changes)-1].Timeout, 2*time.Minute)
+		}
+	})
+}
