@@ -41,11 +41,13 @@ func (j *job) awaitSlot() {
 			j.intake.FoundNoSlot()
 		}
 		// A redelivery waits while the redrive policy is in doubt, since this may be its last receive.
-		if j.refreshAttributes(m); m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
+		j.refreshAttributes(m)
+		if m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
 			break
 		}
 	}
-	if j.handBack(because(fate.Unstarted, errNoSlot)); len(j.messages) > 0 {
+	j.handBack(because(fate.Unstarted, errNoSlot))
+	if len(j.messages) > 0 {
 		ctx := &wait{stage: j.stop.Handlers, limit: j.maxWait(time.Now()), message: m}
 		defer ctx.end()
 		select {

@@ -27,6 +27,7 @@ type call struct {
 	moveFailed  bool // it is not to be told to move again
 	number      uint64
 	began       time.Time
+	stall       *time.Timer // nil if there is no StallTimeout
 
 	lastSign atomic.Int64 // the time.Duration from began to the last sign of life, or -1
 	note     atomic.Pointer[string]
@@ -36,7 +37,6 @@ type call struct {
 	state      []byte     // the newest checkpoint of this call, or nil
 	toldToMove bool
 	reported   bool // that it cannot move
-	stallTimer *time.Timer
 	cleanUps   []func(context.Context) error
 
 	returned  chan struct{} // closed when the handler has, after setting the rest
@@ -67,7 +67,9 @@ func (j *job) call(messages []*settle.Message) *call {
 		j.announce(m, c.began)
 	}
 	j.announced = true
-	c.watchForStall()
+	if j.cfg.StallTimeout > 0 {
+		c.stall = time.AfterFunc(j.cfg.StallTimeout, func() { cancel(ErrStalled) })
+	}
 	j.running.add(c)
 	go c.callHandler()
 	return c
@@ -108,6 +110,15 @@ func (c *call) callHandler() {
 		results[i] = c.read(err)
 	}
 	c.results = results
+}
+
+func (c *call) seal() {
+	if c.stall != nil {
+		c.stall.Stop()
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.sealed = true
 }
 
 func (c *call) read(err error) result { return newResult(err, c.ctx.Err(), context.Cause(c.ctx)) }

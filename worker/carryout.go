@@ -177,7 +177,8 @@ func (j *job) delete(m *settle.Message, finished bool, cleanUp func()) {
 	j.settler.Delete(m, j.deleteStuck, func(confirmed bool) {
 		defer j.endPart()
 		if confirmed && finished {
-			if j.about(m).event(EventDeleted, 0, nil); cleanUp != nil {
+			j.about(m).event(EventDeleted, 0, nil)
+			if cleanUp != nil {
 				j.alongside(cleanUp)
 			}
 		}

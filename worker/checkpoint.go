@@ -66,6 +66,9 @@ func (c *call) noted() string {
 
 func (c *call) checkpoint(state []byte) error {
 	c.lastSign.Store(int64(time.Since(c.began)))
+	if c.stall != nil {
+		c.stall.Reset(c.cfg.StallTimeout)
+	}
 	if state == nil {
 		return nil
 	}
@@ -125,7 +128,8 @@ func (c *call) canMove() bool {
 	move.Progressed, move.CanStay = m.IsNew(c.state), true
 	if f := fate.Decide(move); f.Action == fate.Copy {
 		err := c.settler.WhyNoCopy(m, f, c.state)
-		if move.CanCopy = err == nil; err != nil && !c.reported {
+		move.CanCopy = err == nil
+		if err != nil && !c.reported {
 			c.reported = true
 			c.about(m).event(EventCopyFailed, 0, err)
 		}
@@ -151,32 +155,3 @@ func (r *run) watchBacklog() {
 
 // progressed is when the handler last gave a sign of life, or began.
 func (c *call) progressed() time.Time { return c.began.Add(time.Duration(max(0, c.lastSign.Load()))) }
-
-// watchForStall cancels the handler once StallTimeout has passed with no sign of life.
-func (c *call) watchForStall() {
-	timeout := c.cfg.StallTimeout
-	if timeout == 0 {
-		return
-	}
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.stallTimer = time.AfterFunc(timeout, func() {
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		switch left := timeout - time.Since(c.progressed()); {
-		case c.sealed:
-		case left > 0:
-			c.stallTimer.Reset(left)
-		default:
-			c.cancel(ErrStalled)
-		}
-	})
-}
-
-func (c *call) seal() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.sealed = true; c.stallTimer != nil {
-		c.stallTimer.Stop()
-	}
-}

@@ -66,7 +66,8 @@ func (j *job) waitToCallAgain(c *call) {
 	default:
 		return
 	}
-	if j.handBack(v); len(j.messages) > 0 && j.stop.Begun() {
+	j.handBack(v)
+	if len(j.messages) > 0 && j.stop.Begun() {
 		backoff.Sleep(j.stop.Handlers, againAfter)
 	}
 }
@@ -102,11 +103,13 @@ func (c *call) judge(i int, progressed bool) verdict {
 	v := verdict{cause: r.err, err: r.err, took: c.took, logOnly: c.abandoned, cleanUp: c.cleanUpAfter(r.err)}
 	v.Delay, v.OwnBackoff, v.Progressed = r.delay, r.choice == retryAfter, progressed
 	if r.err != nil && c.cancelled != nil && !errors.Is(r.err, c.cancelled) { // a handler's own error often leaves out why it was cancelled
-		if v.cause = fmt.Errorf("%w: %w", c.cancelled, r.err); errors.Is(c.cancelled, ErrStalled) {
+		v.cause = fmt.Errorf("%w: %w", c.cancelled, r.err)
+		if errors.Is(c.cancelled, ErrStalled) {
 			v.err = v.cause
 		}
 	}
-	if v.Reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed); v.event == EventFailed && !v.OwnBackoff {
+	v.Reason, v.event = c.classify(c.messages[i], r, c.cancelled, progressed)
+	if v.event == EventFailed && !v.OwnBackoff {
 		v.Delay, v.OwnBackoff = c.askBackoff(c.given[i], v.err)
 	}
 	return v
@@ -134,17 +137,13 @@ func (r *run) tellIntake(c *call, verdicts []verdict) {
 		case v.err == nil:
 			sum.Succeeded = true
 		case v.Reason == fate.Failed && !m.Lease.Lost(): // which would say nothing of the handler
-			if sum.Err = v.err; m.Failures == 0 && m.Receives == 1 {
+			sum.Err = v.err
+			if m.Failures == 0 && m.Receives == 1 {
 				sum.FirstFailures++
 			}
 		case v.Reason == fate.Finished:
 			sum.Discarded = true
 		}
 	}
-	switch change := r.intake.Finished(sum); {
-	case change.Opened:
-		r.report.event(Event{Kind: EventBreakerOpened, Err: change.Err})
-	case change.Closed:
-		r.report.event(Event{Kind: EventBreakerClosed, Duration: change.OpenFor, Err: change.Err})
-	}
+	r.intake.Finished(sum)
 }

@@ -70,7 +70,8 @@ func (c *call) Adopt(checkpoint []byte) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if m := c.messages[0]; !c.sealed {
-		if m.Stored = true; checkpoint != nil {
+		m.Stored = true
+		if checkpoint != nil {
 			m.Checkpoint = slices.Clone(checkpoint)
 		}
 	}
@@ -94,7 +95,8 @@ func (c *call) Outcome(err error) jobhook.Outcome {
 }
 
 func (c *call) Fault(err error) {
-	if c.faults.Note(err); err != nil {
+	c.faults.Note(err)
+	if err != nil {
 		c.report.log.Warn("jobs are waiting for something that fails", slog.Any("error", err))
 	}
 }

@@ -51,7 +51,7 @@ func (j *job) follow() {
 	j.protect()
 	j.fill()
 	j.logLastReceives()
-	for j.dropUnrunnable(); len(j.messages) > 0; j.dropUnrunnable() {
+	for j.hasCallToMake() {
 		c := j.call(j.nextMessages())
 		if !c.await() && !j.outlive(c) {
 			break
@@ -105,8 +105,10 @@ func (j *job) setAsideEarly() {
 func (j *job) fill() {
 	if j.batch.Size > 0 && len(j.messages) > 0 {
 		began := j.messages[0].Lease.Received
-		for done := false; !done && len(j.messages) > 0 && !j.protection.waitedFor(); j.dropLost() {
-			j.messages, done = j.intake.Fill(j.slot, j.messages, began.Add(min(j.batch.Wait, j.maxWait(began))))
+		for done := false; !done && len(j.messages) > 0 && !j.protection.waitedFor(); {
+			due := began.Add(min(j.batch.Wait, j.maxWait(began)))
+			j.messages, done = j.intake.Fill(j.slot, j.messages, due)
+			j.dropLost()
 		}
 		j.setAsideEarly()
 	}
@@ -130,14 +132,16 @@ func (j *job) logLastReceives() {
 	}
 }
 
-// dropUnrunnable takes out the messages that are not to have the next call after all.
-func (j *job) dropUnrunnable() {
+// hasCallToMake takes out the messages that are not to run after all, and reports whether any is left.
+func (j *job) hasCallToMake() bool {
 	if j.batch.Size > 0 && j.intake.State().OverBudget { // as the batch's earlier calls may have made it
 		j.setAsideEarly()
 	}
-	if j.dropLost(); j.stop.Handlers.Err() != nil {
+	j.dropLost()
+	if j.stop.Handlers.Err() != nil {
 		j.handBack(because(fate.Interrupted, ErrShutdown))
 	}
+	return len(j.messages) > 0
 }
 
 // dropLost takes out the messages that may be another worker's by now.

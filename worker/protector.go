@@ -65,7 +65,8 @@ type protection struct {
 func (p *protection) beginWait() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.waiting++; p.waiting == 1 {
+	p.waiting++
+	if p.waiting == 1 {
 		p.since = time.Now()
 	}
 }
@@ -81,7 +82,8 @@ func (p *protection) acquire(ctx context.Context, until time.Time) (release func
 	release, err = p.protector.Acquire(ctx, until)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.lastErr = err; err == nil {
+	p.lastErr = err
+	if err == nil {
 		p.since, p.failing = time.Now(), false
 	}
 	return release, err
@@ -104,7 +106,8 @@ func (p *protection) check() error {
 	if reporter, ok := p.protector.(FailureReporter); ok {
 		err = reporter.Failing()
 	} else if _, failing, lastErr := p.waited(); failing {
-		if err = errors.New("the Protector granted nothing for 5 minutes while a message waited"); lastErr != nil {
+		err = errors.New("the Protector granted nothing for 5 minutes while a message waited")
+		if lastErr != nil {
 			err = fmt.Errorf("%w: %w", err, lastErr)
 		}
 	}

@@ -73,7 +73,9 @@ func newReporter(log *slog.Logger, queue string, onEvent func(Event)) *reporter 
 }
 
 // event reports one that is about no message. It never blocks.
-func (r *reporter) event(e Event) { subject{reporter: r}.report(e) }
+func (r *reporter) event(kind EventKind, duration time.Duration, err error) {
+	subject{reporter: r}.event(kind, duration, err)
+}
 
 // flush waits for the backlogs to be delivered, but not for a callback or a logger that is stuck.
 func (r *reporter) flush() {

@@ -73,7 +73,8 @@ func choiceIn(err error) (found choiceError) {
 		var has [retryAfter + 1]bool
 		for _, part := range err.Unwrap() {
 			e := choiceIn(part)
-			if has[e.choice] = true; e.choice > found.choice || e.choice == found.choice && e.delay > found.delay {
+			has[e.choice] = true
+			if e.choice > found.choice || e.choice == found.choice && e.delay > found.delay {
 				found = e
 			}
 		}

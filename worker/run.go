@@ -42,7 +42,7 @@ func newRun(ctx context.Context, w *Worker) *run {
 	r.queue = queue.New(r.stop.Settling, w.client, cfg.Sender, w.ref, w.report.log)
 	r.settler = settle.New(settle.Config{
 		Queue: r.queue, Stop: r.stop, MinLease: cfg.MinLease, MaxLease: cfg.MaxLease,
-		OnRenewError: func(err error) { w.report.event(Event{Kind: EventRenewFailed, Err: err}) },
+		OnRenewError: func(err error) { w.report.event(EventRenewFailed, 0, err) },
 		OnLeaseLost: func(m *settle.Message, err error) {
 			r.about(m).event(EventLeaseLost, 0, fmt.Errorf("%w: %w", ErrLeaseLost, err))
 		},
@@ -52,7 +52,10 @@ func newRun(ctx context.Context, w *Worker) *run {
 	in := intake.Config{
 		Queue: r.queue, Settler: r.settler, Slots: w.slots, Stop: r.stop, Pause: &w.pause,
 		BatchSize: w.batch.Size, BatchWait: w.batch.Wait, FailureThreshold: cfg.FailureThreshold,
-		Start: r.startJob, OnPollError: func(err error) { w.report.event(Event{Kind: EventPollFailed, Err: err}) },
+		Start:           r.startJob,
+		OnPollError:     func(err error) { w.report.event(EventPollFailed, 0, err) },
+		OnBreakerOpened: func(err error) { w.report.event(EventBreakerOpened, 0, err) },
+		OnBreakerClosed: func(openFor time.Duration, err error) { w.report.event(EventBreakerClosed, openFor, err) },
 	}
 	if cfg.Protector != nil {
 		in.Ready = cfg.Protector.Ready

@@ -25,7 +25,8 @@ func (w *wait) get() context.Context {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.ctx == nil {
-		if w.ctx, w.cancel = context.WithTimeout(w.stage, w.limit); w.ended {
+		w.ctx, w.cancel = context.WithTimeout(w.stage, w.limit)
+		if w.ended {
 			w.cancel()
 		} else {
 			w.message.OnLeaseLost(w.cancel)
@@ -37,7 +38,8 @@ func (w *wait) get() context.Context {
 func (w *wait) end() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.ended = true; w.cancel != nil {
+	w.ended = true
+	if w.cancel != nil {
 		w.cancel()
 	}
 }

@@ -176,7 +176,8 @@ func (c Case) handBack(delay time.Duration) Fate {
 	}
 	switch {
 	case c.CanCopy && (c.HasCheckpoint || left < 2):
-		if c.IdleCopies++; c.Progressed || c.Unsaved {
+		c.IdleCopies++
+		if c.Progressed || c.Unsaved {
 			c.IdleCopies = 0
 		}
 		return c.copy(delay)

@@ -11,15 +11,8 @@ type Result struct {
 	Retry, Parked        bool  // a message had failed before, or was parked
 }
 
-// BreakerChange is what a result did to the breaker.
-type BreakerChange struct {
-	Opened, Closed bool
-	OpenFor        time.Duration // if it closed
-	Err            error         // the last failure
-}
-
 // Finished takes in a job's result. It is called before the job's slot is freed.
-func (in *Intake) Finished(r Result) (change BreakerChange) {
+func (in *Intake) Finished(r Result) {
 	now := time.Now()
 	in.mu.Lock()
 	defer in.mu.Unlock()
@@ -29,22 +22,22 @@ func (in *Intake) Finished(r Result) (change BreakerChange) {
 	switch {
 	case r.Succeeded:
 		in.prefetch.succeeded(r.Took, r.Retry)
-		change.OpenFor = now.Sub(in.breaker.openedAt)
-		if change.Closed = in.breaker.succeeded(now.Add(-r.Took)); change.Closed {
+		if opened := in.breaker.openedAt; in.breaker.succeeded(now.Add(-r.Took)) {
+			in.OnBreakerClosed(now.Sub(opened), in.breaker.lastErr)
 			in.Slots.Wake()
 		}
 	case r.Err != nil:
 		counts := in.Slots.Counts()
 		in.prefetch.end()
-		change.Opened = in.breaker.failed(r, counts.Own.Running-1, now)
+		if in.breaker.failed(r, counts.Own.Running-1, now) {
+			in.OnBreakerOpened(r.Err)
+		}
 		if r.Parked {
 			in.budget.charge(r.Took, counts.Size, now)
 		}
 	case !r.Discarded:
 		in.prefetch.end()
 	}
-	change.Err = in.breaker.lastErr
-	return change
 }
 
 // FoundNoSlot notes that a prefetched message waited in vain: the jobs have turned slow.

@@ -48,7 +48,8 @@ func (in *Intake) Fill(slot *slots.Slot, batch []*settle.Message, due time.Time)
 	calls.Wait()
 	more := slices.Concat(replies...)
 	in.isolate(slot, more)
-	if batch = append(batch, more...); len(more) > 0 && 2*len(more) < asked && in.batchRoom(batch) > 0 {
+	batch = append(batch, more...)
+	if len(more) > 0 && 2*len(more) < asked && in.batchRoom(batch) > 0 {
 		backoff.Sleep(in.Stop.Receiving, min(in.BatchWait/gatherings, maxGathering, time.Until(due)))
 	}
 	return batch, false

@@ -45,9 +45,12 @@ type Config struct {
 	BatchWait        time.Duration
 	FailureThreshold int // 0 for no breaker
 
-	Ready       func(context.Context) error          // the protector's, or nil
-	Start       func(*slots.Slot, []*settle.Message) // starts a job, and must not block
-	OnPollError func(error)                          // must not block
+	Ready func(context.Context) error // the protector's, or nil
+
+	// None of these may block.
+	Start                        func(*slots.Slot, []*settle.Message) // starts a job
+	OnPollError, OnBreakerOpened func(error)
+	OnBreakerClosed              func(openFor time.Duration, lastErr error)
 }
 
 // Intake takes in one queue's messages, for one run of a worker.
@@ -181,7 +184,8 @@ func (in *Intake) awaitReady() {
 			in.reportFailure(fmt.Errorf("the protector is not ready: %w", err))
 			backoff.Sleep(ctx, backoff.Delay(failures, queue.MaxPollBackoff))
 		}
-		if cancel(); err == nil {
+		cancel()
+		if err == nil {
 			return
 		}
 	}

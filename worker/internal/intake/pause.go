@@ -16,7 +16,8 @@ type Pause struct {
 func (p *Pause) Set(on bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.on = on; on && p.interrupt != nil {
+	p.on = on
+	if on && p.interrupt != nil {
 		p.interrupt()
 	}
 }
@@ -33,7 +34,8 @@ func (p *Pause) until(ctx context.Context) (context.Context, context.CancelFunc)
 	ctx, cancel := context.WithCancel(ctx)
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.interrupt = cancel; p.on {
+	p.interrupt = cancel
+	if p.on {
 		cancel()
 	}
 	return ctx, cancel

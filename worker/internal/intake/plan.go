@@ -77,7 +77,8 @@ func (f facts) plan() plan {
 	if keptDue && (!mayPoll || f.keptSince.IsZero() || f.now.Sub(f.keptSince) < keptTurn) {
 		return plan{demand: p.demand, fromKept: true, messages: max(1, f.batchSize)}
 	}
-	if p.recheck = slots.EarliestAfter(f.now, f.nextKept, notBefore); !mayPoll {
+	p.recheck = slots.EarliestAfter(f.now, f.nextKept, notBefore)
+	if !mayPoll {
 		return plan{recheck: p.recheck}
 	}
 	if f.batchSize > 0 {

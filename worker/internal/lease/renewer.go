@@ -98,7 +98,8 @@ func (l *Lease) AwaitRandom(ctx context.Context) {
 func (r *Renewer) HideUntil(l *Lease, t time.Time) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if l.hideUntil = t; l.end.Before(t) {
+	l.hideUntil = t
+	if l.end.Before(t) {
 		r.makeDue(l)
 		r.dispatch()
 	}
@@ -261,7 +262,8 @@ func (r *Renewer) markLost(l *Lease, cause error) {
 }
 
 func (r *Renewer) end(l *Lease) {
-	if l.ended = true; l.expiryTimer != nil {
+	l.ended = true
+	if l.expiryTimer != nil {
 		l.expiryTimer.Stop()
 	}
 	if l.index >= 0 {

@@ -218,7 +218,8 @@ func (s *Settler) noteDenial(url string, err error) error {
 	if err == nil {
 		delete(s.denials, url)
 	} else if queue.SendDenied(err) {
-		if s.denials[url] = (denial{err, time.Now()}); before {
+		s.denials[url] = denial{err, time.Now()}
+		if before {
 			return fmt.Errorf("%w: %w", ErrDeniedBefore, err)
 		}
 	}

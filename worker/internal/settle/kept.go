@@ -141,7 +141,8 @@ func (s *Settler) recall(m *Message) {
 	s.mu.Lock()
 	r, ok := s.redeliveries.get(m.sqsID)
 	s.mu.Unlock()
-	if m.MayHaveKilled = r.receives != m.Receives-1; ok {
+	m.MayHaveKilled = r.receives != m.Receives-1
+	if ok {
 		m.History, m.Checkpoint, m.LastError, m.sendUnsure = r.history, r.checkpoint, r.lastError, r.sendUnsure
 	}
 }

@@ -79,7 +79,8 @@ func (s *Settler) Hold(raw types.Message, requested time.Time) *Message {
 // readRecord gives a copy its job's id, checkpoint and history.
 func (s *Settler) readRecord(m *Message) {
 	r := attribute.ReadRecord(m.raw.MessageAttributes)
-	if m.ownAttribute = r.Version != 0; !r.Describes(m.Body) || !s.Queue.Is(r.Queue) {
+	m.ownAttribute = r.Version != 0
+	if !r.Describes(m.Body) || !s.Queue.Is(r.Queue) {
 		return
 	}
 	// A record with no time of writing was never sent after the retention, so only a redrive can make it that late.
@@ -122,7 +123,8 @@ func differs(checkpoint, from []byte) bool {
 
 // OnLeaseLost has interrupt called when the lease is lost, or now if it is. It replaces any earlier one, and must not block.
 func (m *Message) OnLeaseLost(interrupt func()) {
-	if m.interrupt.Store(&interrupt); m.Lease.Lost() {
+	m.interrupt.Store(&interrupt)
+	if m.Lease.Lost() {
 		interrupt()
 	}
 }
@@ -137,7 +139,8 @@ func (m *Message) View() (raw types.Message, attributes attribute.Map) {
 			DataType: clonePointer(a.DataType), StringValue: clonePointer(a.StringValue), BinaryValue: slices.Clone(a.BinaryValue),
 		}
 	}
-	if attributes = raw.MessageAttributes; m.ownAttribute {
+	attributes = raw.MessageAttributes
+	if m.ownAttribute {
 		attributes = maps.Clone(attributes)
 		delete(attributes, attribute.Copy)
 	}

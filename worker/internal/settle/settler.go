@@ -118,7 +118,8 @@ func (s *Settler) Delete(m *Message, stuck func(), done func(confirmed bool)) {
 			return !m.Lease.Lost() && !s.Stop.Begun()
 		},
 		done: func(err error) {
-			if s.Drop(m); err != nil {
+			s.Drop(m)
+			if err != nil {
 				s.Deletes.Note(nil) // nothing is waiting on it any more
 				s.Stop.NoteEnd(s.Stop.Handlers)
 			}
@@ -131,7 +132,8 @@ func (s *Settler) Delete(m *Message, stuck func(), done func(confirmed bool)) {
 func (s *Settler) Release(m *Message, f fate.Fate) bool {
 	defer s.held.Add(-1)
 	s.remember(m, f.History)
-	if s.Leases.Remove(m.Lease); m.Lease.Lost() {
+	s.Leases.Remove(m.Lease)
+	if m.Lease.Lost() {
 		return false
 	}
 	ctx, cancel := context.WithDeadline(s.Stop.Settling, s.Leases.End(m.Lease))

@@ -107,7 +107,8 @@ func (q *Queue) evenShare(other *Queue, free int) int {
 func (q *Queue) AwaitsProtector(promptReply time.Duration) {
 	q.pool.mu.Lock()
 	defer q.pool.mu.Unlock()
-	if q.want(Demand{}); q.pool.shared() {
+	q.want(Demand{})
+	if q.pool.shared() {
 		q.expectedUntil, q.inReady = time.Now().Add(promptReply), true
 	}
 }

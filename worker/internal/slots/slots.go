@@ -215,7 +215,8 @@ func (q *Queue) Polled(r Reservation, result PollResult) []Slot {
 		if q.take(s, r.limit.highestSince()) { // a lowered limit must not cost the message a receive
 			continue
 		}
-		if s.granted = make(chan struct{}); s.urgent {
+		s.granted = make(chan struct{})
+		if s.urgent {
 			q.waiting = slices.Insert(q.waiting, 0, s)
 		} else {
 			q.waiting = append(q.waiting, s)

@@ -137,7 +137,8 @@ func (s *Stop) LeavesCalls(d time.Duration) bool {
 	cancelled := s.cancelled
 	s.mu.Unlock()
 	// The last stages count from the cancellation, which is later than a deadline that had already passed.
-	if d -= HandlerGrace + SettleGrace; !cancelled.IsZero() {
+	d -= HandlerGrace + SettleGrace
+	if !cancelled.IsZero() {
 		return time.Until(cancelled) >= d
 	}
 	return d <= 0 || s.LeavesHandlers(d)
