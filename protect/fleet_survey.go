@@ -116,7 +116,8 @@ func (sv *surveyor) survey(ctx context.Context) error {
 	sv.interval, sv.failures = max(interval, time.Duration(f.size)*sv.reader.surveySpacing()), 0
 	sv.update(func(s *state) {
 		s.applySurvey(fleetView{
-			size: f.size, refusalLikely: f.refusalLikely, superseded: f.superseded, warmUp: f.warmUp,
+			size: f.size, steadySize: min(f.desired, f.old+f.current),
+			refusalLikely: f.refusalLikely, superseded: f.superseded, warmUp: f.warmUp,
 			reason: why, progressed: sv.chooser.progressed, stalled: sv.chooser.rollout.stalled(now, f),
 		})
 	})

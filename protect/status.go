@@ -83,6 +83,15 @@ func (g *Guard) MustLeave() bool {
 	return g.state.yield.node.draining
 }
 
+// FleetSize returns how many machines there are to take over work that moves: those that the
+// service or group was last seen running, up to its desired count. It is 0 in a pod, and
+// where the fleet's state cannot be read. It calls nothing.
+func (g *Guard) FleetSize() int {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	return g.state.yield.fleet.steadySize
+}
+
 func (s *state) failing(now time.Time) bool {
 	switch {
 	case s.flag.fault == nil || now.Sub(s.flag.faultSince) < failingAfter:

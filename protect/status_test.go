@@ -39,6 +39,26 @@ func TestFailingReportsALastingFaultWhileWorkWaits(t *testing.T) {
 	})
 }
 
+func TestFleetSizeLeavesOutTasksThatAreStartingOrSurplus(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		_, service := w.task(ecsemu.Options{}, ecsemu.ServiceConfig{StartUp: 5 * time.Minute}, idle)
+		pass(5 * time.Minute)
+		g := w.guard(machine{Process: service.Tasks()[0].Process})
+		defer w.acquire(g, time.Hour)()
+		service.SetDesired(3)
+		pass(3 * time.Minute)
+		assert.Equal(t, 1, g.FleetSize(), "two are starting")
+		pass(5 * time.Minute)
+		assert.Equal(t, 3, g.FleetSize())
+		service.Deploy(idle)
+		for range 10 {
+			pass(time.Minute)
+			assert.Equal(t, 3, g.FleetSize(), "with %d running", service.Running())
+		}
+		assert.Equal(t, 4, service.Running(), "the new tasks, and this one")
+	})
+}
+
 func TestBestEffortIsNotFailingWhileItLetsWorkGoOn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.cfg.BestEffort = true

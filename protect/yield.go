@@ -37,6 +37,7 @@ type reason struct {
 // fleetView is what the surveys mean for this machine.
 type fleetView struct {
 	size                      int  // of the fleet; 0 before the first survey
+	steadySize                int  // as in [Guard.FleetSize]
 	superseded, refusalLikely bool // as in [fleet]
 
 	unreadable bool // surveys are denied, or keep failing

@@ -119,7 +119,7 @@ func (c *call) shouldMove() bool {
 	case !c.protection.waitedFor() || c.intake.State().Polls > 0: // an open poll would take the copy
 		return false
 	}
-	return c.protection.mustLeave() || c.rules().BacklogIsShort(time.Now())
+	return c.protection.mustLeave() || c.rules().BacklogIsShort(time.Now(), c.protection.fleetSlots(c.slots.Counts()))
 }
 
 func (c *call) canMove() bool {
@@ -146,9 +146,13 @@ func (r *run) watchBacklog() {
 			return
 		}
 		for more := true; more && r.slots.Counts().Own.Running > 0; more = backoff.Sleep(r.stop.Receiving, countEvery/10) {
+			n := r.slots.Counts()
+			others := int64(n.Total.Running - n.Own.Running)
 			if r.protection.waitedFor() {
 				r.queue.Refresh(countEvery)
+				others = max(others, r.protection.otherQueues.Load()) // their jobs end here, but go on elsewhere
 			}
+			r.protection.otherQueues.Store(others)
 		}
 	}
 }

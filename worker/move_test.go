@@ -34,6 +34,44 @@ func TestADeploymentMovesAJobOnlyWhileFewMessagesWaitAndAStopAlways(t *testing.T
 	}
 }
 
+// fleetMember is a machine that knows the size of its fleet.
+type fleetMember struct {
+	yielder
+	size int
+}
+
+func (m *fleetMember) FleetSize() int { return m.size }
+
+func TestABacklogIsMeasuredAgainstTheSlotsThatTheFleetHasForItsQueue(t *testing.T) {
+	for name, c := range map[string]struct{ messages, otherQueue, moves int }{
+		"four messages a slot":        {messages: 24, moves: 2},
+		"one more":                    {messages: 25},
+		"four for each unshared slot": {messages: 12, otherQueue: 1, moves: 1},
+		"one more than those":         {messages: 13, otherQueue: 1},
+	} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, threeReceives, func(w *world) {
+				w.bypassSDK()
+				machine := &fleetMember{yielder: yielder{guard: newGuard()}, size: 3}
+				cfg := worker.Config{Protector: machine, Slots: worker.NewSlots(2)}
+				other, otherCfg := w.sqs.Create("other", sqsemu.QueueConfig{}), cfg
+				for range c.otherQueue {
+					other.Send("70s") // which ends while the machine is waited for
+				}
+				otherCfg.Queue = other.URL
+				w.start(otherCfg, nil)
+				w.pass(time.Second)
+				w.send(c.messages, "render")
+				r := w.start(cfg, stuckJob(time.Second))
+				w.pass(time.Minute)
+				machine.yield(true)
+				w.pass(time.Minute)
+				assert.Len(w, r.seen(worker.EventMoved), c.moves)
+			})
+		})
+	}
+}
+
 func TestAJobThatStayedForABacklogMovesOnceThatIsGone(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
 		w.bypassSDK()

@@ -5,7 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/worker/internal/slots"
 )
 
 // Protector shields a machine from scale-in. Package protect has one for ECS, for
@@ -14,6 +17,7 @@ import (
 // It will never gain a method. It may also be an [UnprotectedReporter], a
 // [FailureReporter] or a [YieldReporter], whose methods must return at once. If it has a method
 // MustLeave() bool, then jobs that are waited for move whatever the backlog while that is true.
+// If it has a method FleetSize() int, then the backlog is measured against the slots of so many machines.
 type Protector interface {
 	// Ready blocks while this machine should take no new work.
 	Ready(ctx context.Context) error
@@ -52,7 +56,8 @@ const protectionFailsAfter = 5 * time.Minute
 
 // protection is a Protector, or none, and the record of the waits for it.
 type protection struct {
-	protector Protector
+	protector   Protector
+	otherQueues atomic.Int64 // the slots that other queues used when the machine last took work
 
 	mu      sync.Mutex
 	waiting int       // jobs
@@ -135,6 +140,14 @@ func (p *protection) whyNotReady() string {
 func (p *protection) mustLeave() bool {
 	reporter, ok := p.protector.(interface{ MustLeave() bool })
 	return ok && reporter.MustLeave()
+}
+
+// fleetSlots is how many of this queue's jobs a fleet of machines like this one can run, or 0 if its size is unknown.
+func (p *protection) fleetSlots(n slots.Counts) int {
+	if reporter, ok := p.protector.(interface{ FleetSize() int }); ok {
+		return reporter.FleetSize() * min(n.Size, n.Limit-int(p.otherQueues.Load()))
+	}
+	return 0
 }
 
 func (p *protection) waitedFor() bool {

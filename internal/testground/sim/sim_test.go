@@ -80,6 +80,17 @@ func TestJobsThatCheckpointMoveInsteadOfDelayingADeployment(t *testing.T) {
 	}
 }
 
+// No new task may work until the last old job has moved, so each move leaves fewer messages in flight and more waiting.
+func TestTheLastJobsMoveTooThoughNoNewTaskMayWork(t *testing.T) {
+	s := small(sim.HarshECS, sim.Scaler, 1)
+	s.Jobs, s.Workers, s.Checkpoint = 16, 5, 30*time.Second
+	s.Shortest, s.Longest = 25*time.Minute, 25*time.Minute
+	r := play(t, s)
+	assert.Equal(t, ledger.Tally{Finished: s.Jobs, Moved: r.Moved}, r.Tally)
+	longest, _ := r.LongestDeployment()
+	assert.Less(t, longest, 8*time.Minute)
+}
+
 func TestAnOutageDeadLettersOnlyTheBadJobsAndTheFleetReturnsToZero(t *testing.T) {
 	for i, s := range []sim.Scenario{small(sim.ECS, sim.Scaler, 8), small(sim.ASG, sim.Policy, 1)} {
 		t.Run(string(s.Platform), func(t *testing.T) {

@@ -262,11 +262,21 @@ func TestABatchShrinksAsItsMessagesFail(t *testing.T) {
 
 func TestAJobMovesOnlyBehindAShortBacklogThatWasJustCounted(t *testing.T) {
 	short := func(waiting int, age time.Duration) bool {
-		return fate.Rules{Queue: &queue.Attributes{ReadAt: now, Waiting: waiting, InFlight: 10}}.BacklogIsShort(now.Add(age))
+		return fate.Rules{Queue: &queue.Attributes{ReadAt: now, Waiting: waiting, InFlight: 10}}.BacklogIsShort(now.Add(age), 0)
 	}
 	assert.True(t, short(30, 29*time.Second))
 	assert.False(t, short(31, 0))
 	assert.False(t, short(0, 30*time.Second))
+}
+
+func TestABacklogThatIsShortForTheFleetStaysSoAsItsJobsMove(t *testing.T) {
+	for moved := range 10 {
+		short := func(waiting int) bool {
+			return fate.Rules{Queue: &queue.Attributes{ReadAt: now, Waiting: waiting + moved, InFlight: 10 - moved}}.BacklogIsShort(now, 10)
+		}
+		assert.True(t, short(30), "%d moved", moved)
+		assert.False(t, short(31), "%d moved", moved)
+	}
 }
 
 func ExampleDecide() {

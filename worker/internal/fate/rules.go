@@ -10,9 +10,9 @@ import (
 const (
 	// MaxCountAge is how long a count of the queue's messages is believed.
 	MaxCountAge = 30 * time.Second
-	// shortBacklog is the most waiting messages for each one in flight at which a job
-	// moves for a deployment. It then waits about that many job lengths at the back of the queue.
-	shortBacklog = 3
+	// shortBacklog is the most messages for each of the fleet's slots at which a job moves for
+	// a deployment. One of them runs, so the job waits about three job lengths at the back of the queue.
+	shortBacklog = 4
 	// minReceivesToRunAlone is the least maxReceiveCount at which being near the last receive is rare.
 	minReceivesToRunAlone = 5
 	// lastMinute is enough of the retention to send a message to the dead-letter queue over a slow link.
@@ -81,9 +81,12 @@ func (r Rules) MayBeLastReceive(receives int) bool {
 // MayPrefetch reports whether a new message can go back unstarted, and still have a receive to spare.
 func (r Rules) MayPrefetch() bool { return r.ReceivesLeft(1) >= 2 }
 
-// BacklogIsShort reports whether a job that moves now would soon run again.
-func (r Rules) BacklogIsShort(now time.Time) bool {
-	return now.Sub(r.Queue.ReadAt) < MaxCountAge && r.Queue.Waiting <= shortBacklog*r.Queue.InFlight
+// BacklogIsShort reports whether a job that moves now would soon run again, on a fleet that has
+// so many slots, or as many as there are messages in flight if that is more. It counts waiting and
+// running jobs alike, so that one job's move does not change the answer for the next.
+func (r Rules) BacklogIsShort(now time.Time, fleetSlots int) bool {
+	q := r.Queue
+	return now.Sub(q.ReadAt) < MaxCountAge && q.Waiting+q.InFlight <= shortBacklog*max(fleetSlots, q.InFlight)
 }
 
 // TooOldToPace reports whether messages like m could expire if polls were slowed.
