@@ -36,8 +36,8 @@ var (
 	// ErrStalled is why a handler is cancelled after [Config.StallTimeout] with no [Checkpoint].
 	ErrStalled = errors.New("worker: the job made no progress within its stall timeout")
 
-	// ErrAbandoned is returned by [Worker.Run] when it stops while a handler is
-	// still running, 5 s or more after its cancellation.
+	// ErrAbandoned is returned by [Worker.Run] when it stops while a handler is still running,
+	// 5 s or more after its cancellation. End the process, since that job will soon run again.
 	ErrAbandoned = errors.New("worker: a handler outlived its cancellation")
 
 	// ErrRunning is returned by [Worker.Run] when it is already running.
