@@ -64,11 +64,8 @@ func (r *referee) sent(this *receive, err error) {
 	case this == nil:
 	case err == nil:
 		this.confirmed = true
-	default:
-		this.killedInSend = this.by().machine.killed()
-		if this.run != nil { // the worker now decides again
-			this.run.overdue = this.run.overdue || r.pastDeadline(this)
-		}
+	case this.run != nil: // the worker now decides again
+		this.run.overdue = this.run.overdue || r.pastDeadline(this)
 	}
 }
 
@@ -126,6 +123,19 @@ func askedFor(err error) (choice string, wait time.Duration) {
 	return choice, wait
 }
 
+// recall allows for what a worker remembers of a message that comes back to it, which no copy has carried:
+// a later time to run, or a clock that a Defer or a checkpoint cleared. It needs r.mu held.
+func (r *receive) recall() {
+	for _, own := range r.remembered() {
+		if own.mayWait.After(r.mayWait) {
+			r.mayWait = own.mayWait
+		}
+		if own.parked.IsZero() || !r.parked.IsZero() && own.parked.After(r.parked) {
+			r.parked = own.parked
+		}
+	}
+}
+
 // notePast is told of the error with which a run has just ended. It needs r.mu held.
 func (r *receive) notePast(err error) {
 	_, wait := askedFor(err)
@@ -154,9 +164,10 @@ func (r *referee) checkRetry(this *receive, msg *worker.Message) {
 // checkCopy judges a receive once its events are in. It sent one copy at most,
 // so there is at most one duplicate for each fault if each duplicate has a fault of its own.
 func (r *referee) checkCopy(this *receive) {
-	if r.trial.calm() && r.copyable(this) && !this.stopped && !this.killed && !this.nearTwelveHours() && this.spentOn() != rejected && len(this.job.messages) == 1 {
-		r.check(!this.said(worker.EventCopyFailed), "without faults, no copy fails", this)
+	failedForNothing := func(this *receive, e event) bool {
+		return e.Kind == worker.EventCopyFailed && r.copyable(this) && !this.stopped && !this.killed && !this.nearTwelveHours() && this.spentOn() != rejected
 	}
+	r.check(!r.trial.calm() || len(this.job.messages) > 1 || !this.admitted(failedForNothing), "without faults, no copy fails", this)
 	if this.copied && this.State != sqsemu.Expired && (this.State != sqsemu.Deleted || this.count < len(this.receives)) {
 		r.seen["duplicates that copies left"]++
 		r.check(!this.confirmed || this.deleteFailed(), "a copy leaves a duplicate only after a fault", this)

@@ -36,7 +36,7 @@ func (r *referee) checkSpending(this *receive, why cause) {
 	progressed := slices.ContainsFunc(this.runs, (*run).progressed) && !r.trial.Tracked
 	switch {
 	case why == failed && (this.run.lastAttempt || this.run.overdue && !this.run.progressed()):
-	case slices.Contains([]cause{failed, deferred}, why) && scarce && !this.run.overdue:
+	case slices.Contains([]cause{failed, deferred}, why) && scarce && !this.run.overdue && !this.overdue:
 		r.check(false, "a job is parked or deferred without spending its last two receives", this)
 	case slices.Contains([]cause{failed, deferred, stop, refusal, twelveHours, prefetch}, why) && (scarce || progressed):
 		r.check(r.trial.NoCopies || this.fifo() || this.said(worker.EventCopyFailed), "a copy saves progress and the last two receives, unless an event says why not", this)
@@ -68,9 +68,14 @@ func (r *referee) checkDeadLetter(last *receive) {
 	default:
 		r.check(false, "no message is dead-lettered unless a rule allows it", why, last)
 	}
-	if slices.Contains([]cause{failed, rejected, stop, twelveHours, tooLate}, why) && last.poll.informed && !last.killed && !last.killedInSend {
+	if slices.Contains([]cause{failed, rejected, stop, twelveHours, tooLate}, why) && last.poll.informed && !last.killed && !last.silenced() {
 		r.check(last.said(worker.EventDeadLettered), "an event tells of each dead-lettering", last)
 	}
+}
+
+// putOffTooLong reports whether e is the last word on when r's job runs again, and names a time after its message expires.
+func putOffTooLong(r *receive, e event) bool {
+	return !e.NextRun.Before(r.expiry()) && e.NextRun.Equal(r.nextRun())
 }
 
 // checkExpiry judges a message that outlasted its queue's retention. Whether
@@ -91,7 +96,7 @@ func (r *referee) checkExpiry(m *message) {
 		r.excuse(expiredUnknown, last)
 	case last.wouldExpire(last.heard) && (m.job.queue.MaxReceives == 0 || m.SettledAt.Sub(last.heard) < time.Minute):
 		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
-	case !last.nextRun().Before(m.SettledAt):
+	case last.admitted(putOffTooLong):
 		r.check(false, "no retry is put off until its message expires", why, last)
 	case !last.said(worker.EventReleased):
 		r.excuse(expiredInWorker, last)

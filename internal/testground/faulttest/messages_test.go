@@ -39,11 +39,6 @@ func (r *referee) changed(f sqsemu.Fate) {
 	m.Fate = f
 	if n := len(f.Receives); n > len(m.receives) {
 		this := &receive{Receive: f.Receives[n-1], message: m, past: m.inherited, count: n}
-		for _, earlier := range m.receives {
-			if earlier.mayWait.After(this.mayWait) {
-				this.mayWait = earlier.mayWait
-			}
-		}
 		if !this.due.After(time.Now()) {
 			this.since = cmp.Or(this.since, f.Receives[0].At)
 		}
@@ -57,6 +52,7 @@ func (r *referee) changed(f sqsemu.Fate) {
 	latest.duplicated = latest.duplicated || duplicated
 	if hidden {
 		latest.over = time.Time{} // SQS lets a late renewal hide a message that nobody has taken
+		latest.overdue = r.pastDeadline(latest)
 		renewal := f.Changes[len(f.Changes)-1].Timeout >= r.trial.MinLease || latest.nearTwelveHours()
 		r.check(renewal || !latest.running() || latest.duplicated, "no message is released while its handler runs", latest)
 		r.noteWait(latest)
@@ -214,12 +210,15 @@ func (r *referee) disowned(id string) {
 
 // checkLease judges a receive once its events are in.
 func (r *referee) checkLease(this *receive) {
-	lost := this.said(worker.EventLeaseLost)
-	r.check(!lost || !r.trial.calm() || this.killed || this.nearTwelveHours() || this.job.expired(), "without faults, no lease is lost", this)
-	if this.run != nil && this.run.lostAtStart { // which alone could be a loss at that very instant
-		r.check(!this.saidBefore(worker.EventLeaseLost, this.run.began), "no handler starts on a message whose lease is known to be lost", this)
+	lostForNothing := func(this *receive, e event) bool {
+		return e.Kind == worker.EventLeaseLost && !this.killed && !this.nearTwelveHours() && !this.job.expired()
 	}
+	r.check(!r.trial.calm() || !this.admitted(lostForNothing), "without faults, no lease is lost", this)
+	startedLost := func(this *receive, e event) bool { // lostAtStart alone could be a loss at that very instant
+		return e.Kind == worker.EventLeaseLost && this.run != nil && this.run.lostAtStart && e.Time.Before(this.run.began)
+	}
+	r.check(!this.admitted(startedLost), "no handler starts on a message whose lease is known to be lost", this)
 	if this.run != nil && this.run.redone {
-		r.check(lost || this.disowned || this.late, "a delete is retried while the lease lasts", this)
+		r.check(this.said(worker.EventLeaseLost) || this.disowned || this.late, "a delete is retried while the lease lasts", this)
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/aws/aws-sdk-go-v2/service/sqs"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/worker"
@@ -71,6 +72,7 @@ func (r *referee) answered(p *poll, out *sqs.ReceiveMessageOutput, left bool) {
 		this := r.messages[*raw.MessageId].receives[count-1]
 		trace := fmt.Sprintf("Root=1-00000000-%024d", len(r.traces))
 		this.poll, p.receives, r.traces[trace], raw.Attributes[traceHeader] = p, append(p.receives, this), this, trace
+		this.earlier = attribute.ReadRecord(raw.MessageAttributes).Receives
 	}
 }
 
@@ -82,6 +84,7 @@ func (r *referee) polled(p *poll, err, ended error) {
 	case err == nil:
 		for _, this := range p.receives {
 			this.heard = time.Now()
+			this.recall()
 			p.by.machine.nearLast.markIf(this.scarce())
 			this.late = this.late || r.trial.MinLease < time.Minute && time.Since(this.At) >= r.trial.MinLease/10
 		}
@@ -125,6 +128,8 @@ func (r *receive) spentOn() cause {
 		return crash
 	case r.said(worker.EventLeaseLost), !r.over.IsZero() && r.heard.After(r.over), r.duplicated:
 		return leaseLost
+	case r.silenced():
+		return crash
 	case r.wouldExpire(r.over) && r.job.queue.MaxReceives > 0:
 		return tooLate
 	case last.result == failed && last.overdue && (!r.last() || !r.poll.informed):
@@ -204,9 +209,10 @@ func (r *referee) checkHoarding(this *receive) {
 	if this.hoarded.IsZero() || this.saidBefore(worker.EventSettleFailed, this.hoarded) { // then it was on its way back
 		return
 	}
+	notDue := func(e event) bool { return e.NextRun.After(this.heard) }
 	switch {
 	case this.said(worker.EventParked), this.copied:
-	case slices.ContainsFunc(this.receives[:this.count-1], func(r *receive) bool { return r.nextRun().After(this.heard) }): // it came back before its backoff was over
+	case slices.ContainsFunc(this.remembered(), func(r *receive) bool { return r.saidAny(notDue) }): // it came back before its backoff was over
 	case this.job.queue.Batch.Size > 0 && (this.count > 1 || this.first != this.message): // its turn came after a larger batch, in the same slot
 	case (this.scarce() || this.count > 1 && !this.poll.informed) && (!r.copyable(this) || !this.poll.informed || this.said(worker.EventCopyFailed)):
 		r.excuse(waitsForSlot, this)

@@ -47,12 +47,6 @@ type conduct struct {
 	idleSince     time.Time // since when it has left messages waiting beside a free slot
 }
 
-// event is what a worker said.
-type event struct {
-	worker.Event
-	by *consumer
-}
-
 // past is what a job should carry from one run to the next, in a copy or in a worker that keeps its message.
 type past struct {
 	first          *message  // that a producer sent
@@ -60,7 +54,7 @@ type past struct {
 	since          time.Time // the earliest that its retries can have begun, or zero
 	parked         time.Time // the latest, or zero
 	due            time.Time // as Defer or RetryAfter asked
-	mayWait        time.Time // that, or what a worker may remember from an earlier receive
+	mayWait        time.Time // that, or what its worker may remember from an earlier receive
 	deferred       bool
 }
 
@@ -94,7 +88,8 @@ type receive struct {
 	sqsemu.Receive
 	*message
 	past
-	count int
+	count   int // SQS's own
+	earlier int // the receives before it was copied, as its attribute has them
 
 	poll  *poll     // nil if its caller had left
 	heard time.Time // when the worker got it
@@ -105,10 +100,10 @@ type receive struct {
 	// What had happened to its worker when it was over.
 	killed, stopped, refused bool
 
+	overdue           bool      // the job was past its deadline when the message was last hidden or released
 	duplicated        bool      // SQS let another receiver have the message meanwhile
 	hoarded           time.Time // when its worker had kept it too long without starting it, or zero
 	copied, confirmed bool      // a send of it has landed, and its worker has heard so
-	killedInSend      bool      // its worker was killed while it waited for a send, which can outlast the lease
 }
 
 // run is a handler's work on one message.
@@ -159,42 +154,14 @@ func (r *receive) nearTwelveHours() bool {
 	return cmp.Or(r.over, time.Now()).Sub(r.At) > 12*time.Hour-10*time.Minute
 }
 
-// events returns what r's worker said of the job, from when it got r until it got a message that came after.
-func (r *receive) events() (events []event) {
-	if r.heard.IsZero() {
-		return nil
-	}
-	until := time.Now()
-	for _, next := range r.job.receives {
-		after := !r.over.IsZero() && !next.At.Before(r.over) && (r.run == nil || !r.running() && next.heard.After(r.run.ended))
-		if after && next.heard.After(r.heard) && next.by() == r.by() && next.heard.Before(until) {
-			until = next.heard
+// remembered returns the message's earlier receives that reached r's worker, which may go on from what it knew then.
+func (r *receive) remembered() (own []*receive) {
+	for _, earlier := range r.receives[:r.count-1] {
+		if !earlier.heard.IsZero() && earlier.by() == r.by() {
+			own = append(own, earlier)
 		}
 	}
-	if r.last() || r.copied || r.late { // word of which may come at any time
-		until = time.Now()
-	}
-	for _, e := range r.job.events {
-		if e.by == r.by() && !e.Time.Before(r.heard) && !e.Time.After(until) {
-			events = append(events, e)
-		}
-	}
-	return events
-}
-
-// said reports whether r's worker has reported an event of the given kind about it.
-func (r *receive) said(kind worker.EventKind) bool { return r.saidBefore(kind, time.Now()) }
-
-func (r *receive) saidBefore(kind worker.EventKind, t time.Time) bool {
-	return slices.ContainsFunc(r.events(), func(e event) bool { return e.Kind == kind && e.Time.Before(t) })
-}
-
-// nextRun is when r's worker last said that the job would run again.
-func (r *receive) nextRun() (t time.Time) {
-	for _, e := range r.events() {
-		t = cmp.Or(e.NextRun, t)
-	}
-	return t
+	return own
 }
 
 // deleteFailed reports whether a fault can have kept r's worker from deleting or releasing it.
@@ -216,6 +183,9 @@ func (j *job) history() string {
 			fmt.Fprintf(&text, "\n    %s to %s on %s: %s", clock(r.At), clock(r.over), r.Caller, r.spentOn())
 			if p := r.poll; p != nil {
 				fmt.Fprintf(&text, " (poll of %v at %s, %v there, %v back)", p.wait, clock(p.began), p.fault.Delay, p.fault.ReplyDelay)
+				if died := p.by.machine.died.get(); p.by.machine.killed() {
+					fmt.Fprint(&text, ", killed at ", clock(died))
+				}
 			}
 			for _, run := range r.runs[max(0, len(r.runs)-4):] {
 				fmt.Fprintf(&text, "\n      ran from %s to %s, steps %d+%d: %s", clock(run.began), clock(run.ended), run.from, len(run.checkpoints), run.result)
@@ -227,6 +197,9 @@ func (j *job) history() string {
 	}
 	for _, e := range j.events[max(0, len(j.events)-20):] {
 		fmt.Fprintf(&text, "\n  %s %s says %s of receive %d, %v: %.200v", clock(e.Time), e.by.machine.ID, e.Kind, e.ReceiveCount, e.Duration, e.Err)
+		if !e.NextRun.IsZero() {
+			fmt.Fprint(&text, ", next run at ", clock(e.NextRun))
+		}
 	}
 	return text.String()
 }

@@ -40,8 +40,11 @@ func newReferee(t *testing.T, tr *trial, seen tally) *referee {
 // check fails the seed unless ok, and reports only the first breach of each promise. It needs r.mu held.
 // Each detail is printed, with its job's history if it is a receive.
 func (r *referee) check(ok bool, promise string, details ...any) {
+	if ok {
+		return
+	}
 	key := "seeds that broke: " + promise
-	if ok || r.seen[key] > 0 {
+	if r.seen[key] > 0 {
 		return
 	}
 	r.seen[key]++
