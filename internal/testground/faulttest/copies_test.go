@@ -36,21 +36,27 @@ func (r *referee) sending(in *sqs.SendMessageInput) *receive {
 		kept = kept && aws.ToString(in.MessageAttributes[name].StringValue) == *value.StringValue
 	}
 	r.check(kept, "a copy is of the message as received", this)
-	r.check(!this.running(), "no copy is sent while the handler runs", this)
+	if this.carried, this.copiedEarly = this.past, this.running(); this.copiedEarly {
+		givesUp := this.run.ctx.Err() != nil && this.by().stoppedSince(time.Now()) && time.Duration(in.DelaySeconds)*time.Second >= r.trial.MinLease
+		r.check(givesUp, "only a stop copies a job whose handler runs, and it leaves that a lease to end in", this)
+	}
 	r.check(!this.copied, "a send that has landed is not repeated", this)
 
 	r.check(!r.trial.NoCopies, "NoCopies sends nothing", this)
 
 	last := cmp.Or(this.run, &run{})
 	if aws.ToString(in.QueueUrl) != this.job.queue.URL {
-		r.check(last.result == rejected || this.wouldExpire(time.Now()), "only DeadLetter, or a job that would expire, is sent to the dead-letter queue", this)
+		expiring := this.wouldExpire(time.Now()) || this.last() && this.waitedOut(time.Now())
+		r.check(last.result == rejected || expiring, "only DeadLetter, or a job that would expire, is sent to the dead-letter queue", this)
 		return this
 	}
 	r.check(!this.fifo(), "there are no copies on a FIFO queue", this)
-	r.check(last.result != succeeded && last.result != rejected && (last.result != failed || !last.lastAttempt), "a job that has ended is not copied", this)
+	ended := last.result == succeeded || last.result == rejected || last.result == failed && last.lastAttempt
+	r.check(!ended || last.givenUp, "a job that has ended is not copied", this)
 	r.check(time.Duration(in.DelaySeconds)*time.Second <= max(longestPark, time.Until(this.mayWait)+time.Minute), "a copy is not put off for long", this, in.DelaySeconds)
-	if last.result == failed && !last.progressed() && this.job.queue.MaxReceives > 0 && !this.last() && len(this.runs) == 1 {
+	if last.result == failed && !last.progressed() && !last.givenUp && this.job.queue.MaxReceives > 0 && !this.last() && len(this.runs) == 1 {
 		this.parked = cmp.Or(this.parked, time.Now())
+		this.carried.parked = this.parked
 		r.check(last.ended.Sub(this.parked) <= max(0, cmp.Or(r.trial.RetryFor, time.Hour)), "no job is parked after its deadline", this)
 	}
 	return this
@@ -139,7 +145,12 @@ func (r *receive) recall() {
 // notePast is told of the error with which a run has just ended. It needs r.mu held.
 func (r *receive) notePast(err error) {
 	_, wait := askedFor(err)
-	r.due, r.mayWait, r.deferred = time.Now().Add(wait), time.Now().Add(wait), r.run.result == deferred
+	r.mayWait, r.deferred = time.Now().Add(wait), r.run.result == deferred
+	if r.run.givenUp { // so the job may or may not carry this result
+		r.parked = time.Time{}
+		return
+	}
+	r.due = r.mayWait
 	switch {
 	case r.deferred, r.run.progressed():
 		r.since, r.parked = time.Time{}, time.Time{}
@@ -164,6 +175,7 @@ func (r *referee) checkRetry(this *receive, msg *worker.Message) {
 // checkCopy judges a receive once its events are in. It sent one copy at most,
 // so there is at most one duplicate for each fault if each duplicate has a fault of its own.
 func (r *referee) checkCopy(this *receive) {
+	r.check(!this.copiedEarly || this.killed || this.abandonedSince(this.run.began), "no copy is sent while the handler runs, unless that is abandoned", this)
 	failedForNothing := func(this *receive, e event) bool {
 		return e.Kind == worker.EventCopyFailed && r.copyable(this) && !this.stopped && !this.killed && !this.nearTwelveHours() && this.spentOn() != rejected
 	}

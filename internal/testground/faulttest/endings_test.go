@@ -13,6 +13,9 @@ import (
 // lastMoments is the end of a message's retention, in which no retry fits.
 const lastMoments = 5 * time.Second
 
+// lastMinute is the end of a message's retention, in which a worker that cannot start it on its last receive gives it up.
+const lastMinute = time.Minute
+
 func (q *queue) retention() time.Duration { return cmp.Or(q.Retention, 4*24*time.Hour) }
 func (m *message) expiry() time.Time      { return m.SentAt.Add(m.job.queue.retention()) }
 
@@ -30,6 +33,16 @@ func (r *receive) wouldExpire(t time.Time) bool {
 	return r.expiry().Sub(t) < lastMoments || wasDeferred && r.expiry().Sub(r.mayWait) < lastMoments
 }
 
+// waitedOut reports whether, by t, r's worker has had it waiting for half of what was
+// left of its retention or, on its last receive, until its last minute. Then it must go.
+func (r *receive) waitedOut(t time.Time) bool {
+	since, left := r.heard, r.expiry().Sub(t)-time.Millisecond // SQS gives a worker whole milliseconds
+	if r.run != nil {
+		since = r.run.ended
+	}
+	return !r.running() && t.Sub(since) >= left && (!r.last() || left <= lastMinute)
+}
+
 // checkSpending judges a receive that the message could not spare: one of its last two, or one that made progress.
 func (r *referee) checkSpending(this *receive, why cause) {
 	scarce := this.scarce()
@@ -38,7 +51,7 @@ func (r *referee) checkSpending(this *receive, why cause) {
 	case why == failed && (this.run.lastAttempt || this.run.overdue && !this.run.progressed()):
 	case slices.Contains([]cause{failed, deferred}, why) && scarce && !this.run.overdue && !this.overdue:
 		r.check(false, "a job is parked or deferred without spending its last two receives", this)
-	case slices.Contains([]cause{failed, deferred, stop, refusal, twelveHours, prefetch}, why) && (scarce || progressed):
+	case slices.Contains([]cause{failed, deferred, stop, ignored, refusal, noTurn, twelveHours, prefetch}, why) && (scarce || progressed):
 		r.check(r.trial.NoCopies || this.fifo() || this.said(worker.EventCopyFailed), "a copy saves progress and the last two receives, unless an event says why not", this)
 	}
 }
@@ -49,7 +62,7 @@ func (r *referee) checkDeadLetter(last *receive) {
 	switch {
 	case why == failed && last.run.overdue && (last.run.lastAttempt || !last.poll.informed):
 		r.seen["dead letters: a failure after the deadline"]++
-	case why == rejected, why == poisoned, why == tooLate:
+	case why == rejected, why == poisoned, why == tooLate, why == noTurn:
 		r.seen["dead letters: "+string(why)]++
 	case why == crash:
 		r.excuse(lastCrashed, last)
@@ -59,16 +72,14 @@ func (r *referee) checkDeadLetter(last *receive) {
 		r.excuse(lastLeaseLost, last)
 	case why == droppedPoll:
 		r.excuse(lastDropped, last)
-	case why == ignored:
-		r.excuse(lastIgnored, last)
-	case why == stop, why == twelveHours: // checkSpending holds that no copy could be sent
+	case why == stop, why == ignored, why == twelveHours: // checkSpending holds that no copy could be sent
 		r.excuse(lastInterrupted, last)
 	case (why == succeeded || why == copied) && last.deleteFailed():
 		r.excuse(lastNotDeleted, last)
 	default:
 		r.check(false, "no message is dead-lettered unless a rule allows it", why, last)
 	}
-	if slices.Contains([]cause{failed, rejected, stop, twelveHours, tooLate}, why) && last.poll.informed && !last.killed && !last.silenced() {
+	if slices.Contains([]cause{failed, rejected, stop, ignored, twelveHours, tooLate, noTurn}, why) && last.poll.informed && !last.killed && !last.silenced() {
 		r.check(last.said(worker.EventDeadLettered), "an event tells of each dead-lettering", last)
 	}
 }
@@ -98,8 +109,10 @@ func (r *referee) checkExpiry(m *message) {
 		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
 	case last.admitted(putOffTooLong):
 		r.check(false, "no retry is put off until its message expires", why, last)
+	case why == ignored:
+		r.excuse(expiredIgnored, last)
 	case !last.said(worker.EventReleased):
-		r.excuse(expiredInWorker, last)
+		r.check(false, "no message expires while its worker has it waiting", why, last)
 	case m.SettledAt.Sub(last.nextRun()) < 2*slowestCall: // its release was slow to arrive
 		r.excuse(expiredAfterFault, last)
 	default:

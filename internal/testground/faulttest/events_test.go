@@ -84,6 +84,16 @@ func (r *receive) nextRun() time.Time {
 	return time.Time{}
 }
 
+// abandonedSince reports whether r's worker has said, since t, that the handler ignores its cancellation.
+func (r *receive) abandonedSince(t time.Time) bool {
+	return r.saidAny(func(e event) bool { return e.Kind == worker.EventAbandoned && e.Time.After(t) })
+}
+
+// letGo reports whether r's worker has said that it put the message back, or tried to settle it.
+func (r *receive) letGo() bool {
+	return r.said(worker.EventReleased) || r.said(worker.EventCopied) || r.said(worker.EventSettleFailed)
+}
+
 // silenced reports whether r's worker was killed while it still had the message, though SQS had let that go.
 // A late reply or a slow send lets a worker's part outlast the lease.
 func (r *receive) silenced() bool {
@@ -91,8 +101,5 @@ func (r *receive) silenced() bool {
 	if r.run != nil && r.run.ended.After(end) {
 		end = r.run.ended
 	}
-	letGo := func(e event) bool {
-		return e.Kind == worker.EventReleased || e.Kind == worker.EventCopied || e.Kind == worker.EventSettleFailed
-	}
-	return machine.killed() && machine.died.get().Before(end.Add(longestDecision)) && !r.saidAny(letGo)
+	return machine.killed() && machine.died.get().Before(end.Add(longestDecision)) && !r.letGo()
 }

@@ -14,11 +14,10 @@ const (
 	lastLeaseLost     excuse = "a lost lease spends a last receive"
 	lastDropped       excuse = "a poll that a stop dropped spends a last receive"
 	lastInterrupted   excuse = "a stop or SQS's 12 hours spend a last receive, and no copy can be sent"
-	lastIgnored       excuse = "a handler that outlives a stop spends a last receive"
 	lastNotDeleted    excuse = "a message that was finished or copied on its last receive cannot be deleted"
 	expiredAfterFault excuse = "a message expires while a crash, or a failed or slow call, has left it hidden"
 	expiredUnknown    excuse = "a message expires whose worker cannot read the retention"
-	expiredInWorker   excuse = "a message expires while its worker has it waiting for a slot, a batch or protection"
+	expiredIgnored    excuse = "a message expires in the lease that a stop leaves to an abandoned handler"
 	lateReply         excuse = "a message has two handlers after a late reply, with a lease below the default"
 	deafHandler       excuse = "a tracked job runs beside a handler that ignores its cancellation"
 	waitsForSlot      excuse = "a message waits minutes for a slot, since it may have no receive to spare and cannot be copied"
@@ -28,8 +27,8 @@ const (
 
 // caps has the most cases of each excuse in 1,000 seeds: about twice what is usual, or a clump of a rare one.
 var caps = map[excuse]int{
-	lastCrashed: 450, lastUnheard: 1200, lastLeaseLost: 1600, lastDropped: 30, lastInterrupted: 250, lastIgnored: 20, lastNotDeleted: 250,
-	expiredAfterFault: 450, expiredUnknown: 30, expiredInWorker: 20,
+	lastCrashed: 450, lastUnheard: 1200, lastLeaseLost: 1600, lastDropped: 30, lastInterrupted: 250, lastNotDeleted: 250,
+	expiredAfterFault: 450, expiredUnknown: 30, expiredIgnored: 20,
 	lateReply: 150, deafHandler: 20, waitsForSlot: 20, aboveLimit: 100, noReasonYet: 20,
 }
 

@@ -30,7 +30,7 @@ func (r *referee) changed(f sqsemu.Fate) {
 		m = &message{job: r.jobs[f.Body]}
 		m.inherited.first = m
 		if original := r.landed(f); original != nil {
-			m.inherited = original.past
+			m.inherited = original.carried
 		}
 		g := group{m.job.queue, f.GroupID}
 		r.messages[f.ID], r.groups[g], m.job.messages = m, append(r.groups[g], m), append(m.job.messages, m)
@@ -52,7 +52,7 @@ func (r *referee) changed(f sqsemu.Fate) {
 	latest.duplicated = latest.duplicated || duplicated
 	if hidden {
 		latest.over = time.Time{} // SQS lets a late renewal hide a message that nobody has taken
-		latest.overdue = r.pastDeadline(latest)
+		latest.hidden, latest.overdue = time.Now(), r.pastDeadline(latest)
 		renewal := f.Changes[len(f.Changes)-1].Timeout >= r.trial.MinLease || latest.nearTwelveHours()
 		r.check(renewal || !latest.running() || latest.duplicated, "no message is released while its handler runs", latest)
 		r.noteWait(latest)
@@ -156,7 +156,7 @@ func (r *referee) ended(batch []*receive, err error) {
 	for i, this := range batch {
 		run, err, cancelled := this.run, errorOf(i, err), context.Cause(this.run.ctx)
 		run.exposed = run.exposed || exposed && this.live()
-		run.cancelled = cancelled
+		run.cancelled, run.givenUp = cancelled, cancelled != nil && c.stoppedSince(run.began) && this.abandonedSince(run.began)
 		run.cut = errors.Is(cancelled, worker.ErrShutdown) && c.stoppedSince(run.began) || cancelled == nil && c.machine.dead()
 		run.ended, run.result, run.overdue = time.Now(), this.resultOf(err), r.pastDeadline(this)
 		if errors.Is(err, track.ErrDone) {

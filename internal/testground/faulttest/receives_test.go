@@ -35,6 +35,7 @@ const (
 	crash       cause = "a crash"
 	stop        cause = "a stop"
 	refusal     cause = "a wait for protection"
+	noTurn      cause = "a wait in the worker that risked expiry"
 	twelveHours cause = "SQS's 12 hours"
 	copied      cause = "a copy"
 	leaseLost   cause = "a lost lease"
@@ -122,6 +123,8 @@ func (r *receive) spentOn() cause {
 		return r.poll.unheard
 	case r.confirmed:
 		return copied
+	case last.givenUp && !r.killed && !r.letGo() && !r.said(worker.EventLeaseLost) && !r.silenced():
+		return ignored
 	case slices.Contains([]cause{succeeded, rejected, poisoned, crash, ignored, leaseLost}, last.result), last.result == failed && last.overdue && last.lastAttempt:
 		return last.result
 	case r.killed:
@@ -138,6 +141,8 @@ func (r *receive) spentOn() cause {
 		return stop
 	case r.nearTwelveHours() || r.mayWait.Sub(r.At) > 11*time.Hour: // a kept message needs an hour of them to run in
 		return twelveHours
+	case r.waitedOut(r.hidden):
+		return noTurn
 	case last.result == failed, last.result == deferred, last.result == stop:
 		return last.result
 	case r.refused:

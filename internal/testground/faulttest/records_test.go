@@ -100,7 +100,10 @@ type receive struct {
 	// What had happened to its worker when it was over.
 	killed, stopped, refused bool
 
-	overdue           bool      // the job was past its deadline when the message was last hidden or released
+	hidden            time.Time // when its visibility last changed, by a renewal or a release
+	overdue           bool      // the job was past its deadline then
+	carried           past      // by its copy
+	copiedEarly       bool      // its copy was sent while the handler ran
 	duplicated        bool      // SQS let another receiver have the message meanwhile
 	hoarded           time.Time // when its worker had kept it too long without starting it, or zero
 	copied, confirmed bool      // a send of it has landed, and its worker has heard so
@@ -121,6 +124,7 @@ type run struct {
 
 	lostAtStart bool  // its context had already ended, for a lost lease
 	cancelled   error // why its context had ended when it did, in which case it may have been abandoned
+	givenUp     bool  // it was abandoned and ended in a stop, so its worker may not have waited for its result
 	cut         bool  // a stop or a kill ended it
 	exposed     bool  // it was seen without protection
 	redone      bool  // it succeeded, and the message ran again while its worker was still at work
