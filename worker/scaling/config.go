@@ -60,7 +60,8 @@ type Config struct {
 	// ScaleInDelay is how long every reading must call for fewer workers before
 	// a [Scaler] removes any. The default is 30 s. The last worker stays until
 	// the queue has been empty for at least a minute, or has had only delayed
-	// messages for 5 minutes.
+	// messages for 5 minutes. A fleet that has just spent longer than that at zero,
+	// with messages delayed, does not wait for them.
 	ScaleInDelay time.Duration
 
 	// Logger hears of a [Scaler]'s changes and faults. The default is [slog.Default].

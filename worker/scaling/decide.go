@@ -32,7 +32,20 @@ const (
 type reading struct {
 	at      time.Time
 	wanted  int
-	delayed bool // a queue had delayed messages
+	delayed bool          // a queue had delayed messages
+	asleep  bool          // the fleet was at zero, and no worker was wanted
+	slept   time.Duration // how long messages were delayed at the end of the fleet's latest sleep
+}
+
+// sleptAfter is r's slept, given the reading before it.
+func (r reading) sleptAfter(last reading) time.Duration {
+	switch {
+	case !r.asleep:
+		return last.slept
+	case last.asleep && r.delayed:
+		return last.slept + r.at.Sub(last.at)
+	}
+	return 0
 }
 
 // history is an unbroken run of readings, oldest first.
@@ -42,6 +55,9 @@ type history []reading
 func (s settings) record(h history, r reading) history {
 	if len(h) > 0 && r.at.Sub(h[len(h)-1].at) > s.Interval+maxGap {
 		h = nil
+	}
+	if len(h) > 0 {
+		r.slept = r.sleptAfter(h[len(h)-1])
 	}
 	h = append(h, r)
 	return h[max(0, h.reaching(max(s.ScaleInDelay, parkedDelay))):]
@@ -77,9 +93,11 @@ func (s settings) delayFor(n int) time.Duration {
 
 // lastWorkerDelay is how long no reading may have wanted a worker before the last one
 // goes. A parked message can be missing from every count as it changes state, so one
-// recent reading with a delayed message is enough for the longer delay.
+// recent reading with a delayed message is enough for the longer delay. But if the fleet
+// last slept for longer than that, its job is deferred, and the wait would save no start.
 func (s settings) lastWorkerDelay(h history) time.Duration {
-	if slices.ContainsFunc(h[max(0, h.reaching(emptyDelay)):], func(r reading) bool { return r.delayed }) {
+	delayed := slices.ContainsFunc(h[max(0, h.reaching(emptyDelay)):], func(r reading) bool { return r.delayed })
+	if delayed && h[len(h)-1].slept < parkedDelay {
 		return max(s.ScaleInDelay, parkedDelay)
 	}
 	return s.delayFor(0)

@@ -37,6 +37,23 @@ func TestDelayedMessagesKeepOneWorkerForFiveMinutesAndStartNone(t *testing.T) {
 	})
 }
 
+func TestAFleetThatSleptThroughALongDelayDoesNotWaitForTheNext(t *testing.T) {
+	setup{}.run(t, func(t *testing.T, r *rig) {
+		r.runScaler()
+		// lingers runs the delayed job, delays it again, and returns how long the last worker stays.
+		lingers := func(delay time.Duration) time.Duration {
+			r.await(16*time.Minute, r.awake)
+			r.await(3*time.Minute, r.drained)
+			r.sendDelayed(delay)
+			return r.await(6*time.Minute, func() bool { return !r.awake() })
+		}
+		r.sendDelayed(15 * time.Minute)
+		assert.InDelta(t, 60, lingers(15*time.Minute).Seconds(), 10)
+		assert.InDelta(t, 60, lingers(4*time.Minute).Seconds(), 10)
+		assert.InDelta(t, 300, lingers(15*time.Minute).Seconds(), 10, "the last delay was as short as a parked job's")
+	})
+}
+
 func TestTheLastWorkerGoesAMinuteAfterTheLastDelayedMessage(t *testing.T) {
 	setup{}.run(t, func(t *testing.T, r *rig) {
 		r.SetDesired(1)

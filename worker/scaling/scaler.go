@@ -204,7 +204,7 @@ func (s *Scaler) observe(ctx context.Context, patient bool) (Decision, error) {
 	sum := queueinfo.Total(depths)
 	wanted := s.settings.wanted(depths, c.desired, s.deployment(ctx, sum))
 	now := time.Now()
-	s.history = s.settings.record(s.history, reading{now, wanted, sum.Delayed > 0})
+	s.history = s.settings.record(s.history, reading{at: now, wanted: wanted, delayed: sum.Delayed > 0, asleep: c.desired == 0 && wanted == 0})
 	if patient && len(s.history) == 1 {
 		s.changes.shrunk = now
 	}
