@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/worker/internal/settle"
-	"github.com/holdfast/holdfast/worker/internal/stop"
 )
 
 var errGoexit = errors.New("the handler called runtime.Goexit")
@@ -21,9 +20,9 @@ type call struct {
 	messages    []*settle.Message // never changed, since Status reads it
 	given       []*Message        // to the handler, which may change them
 	ctx         context.Context
+	timed       context.Context // its parent, which ends with it and costs less to watch
 	cancel      context.CancelCauseFunc
 	twelveHours bool // ctx's deadline is for SQS's 12 hours, and not for the JobTimeout
-	abandoned   bool // it ignored its cancellation
 	moveFailed  bool // it is not to be told to move again
 	number      uint64
 	began       time.Time
@@ -36,18 +35,18 @@ type call struct {
 	sealed     bool       // the handler has returned, though a goroutine of its own may call on
 	state      []byte     // the newest checkpoint of this call, or nil
 	toldToMove bool
-	reported   bool // that it cannot move
+	reported   bool      // that it cannot move
+	abandoned  chan bool // nil unless it ignored its cancellation; then says whether its job has waited for it
 	cleanUps   []func(context.Context) error
 
-	returned  chan struct{} // closed when the handler has, after setting the rest
-	results   []result      // one for each message
-	cancelled error         // the cause, if the handler's context had ended
+	// These are set when the handler returns.
+	results   []result // one for each message
+	cancelled error    // the cause, if the handler's context had ended
 	took      time.Duration
 }
 
-// call starts the handler on messages.
-func (j *job) call(messages []*settle.Message) *call {
-	c := &call{run: j.run, messages: messages, moveFailed: !j.stayedFrom.IsZero(), returned: make(chan struct{})}
+func (j *job) newCall(messages []*settle.Message) *call {
+	c := &call{run: j.run, messages: messages, moveFailed: !j.stayedFrom.IsZero()}
 	c.began = time.Now()
 	c.lastSign.Store(-1)
 	deadline := cmp.Or(j.stayedFrom, c.began).Add(j.cfg.JobTimeout)
@@ -56,22 +55,21 @@ func (j *job) call(messages []*settle.Message) *call {
 			deadline, c.twelveHours = limit, true
 		}
 	}
-	ctx, cancel := context.WithCancelCause(j.stop.Handlers)
-	ctx, stopTimer := context.WithDeadline(ctx, deadline)
-	c.ctx, c.cancel = ctx, func(cause error) { cancel(cause); stopTimer() }
+	timed, stopTimer := context.WithDeadline(j.stop.Handlers, deadline)
+	ctx, cancel := context.WithCancelCause(timed)
+	c.timed, c.ctx, c.cancel = timed, ctx, func(cause error) { cancel(cause); stopTimer() }
 
 	for _, m := range messages {
-		m.OnLeaseLost(func() { cancel(ErrLeaseLost) })
+		m.OnLeaseLost(func() { c.cancel(ErrLeaseLost) })
 		m.LastAttempt = j.rules().IsLastAttempt(m.Message, c.began)
 		c.given = append(c.given, newMessage(m))
 		j.announce(m, c.began)
 	}
 	j.announced = true
 	if j.cfg.StallTimeout > 0 {
-		c.stall = time.AfterFunc(j.cfg.StallTimeout, func() { cancel(ErrStalled) })
+		c.stall = time.AfterFunc(j.cfg.StallTimeout, func() { c.cancel(ErrStalled) })
 	}
 	j.running.add(c)
-	go c.callHandler()
 	return c
 }
 
@@ -90,7 +88,6 @@ func (j *job) announce(m *settle.Message, now time.Time) {
 	about.event(EventStarted, waited, nil)
 }
 
-// callHandler is the handler's goroutine.
 func (c *call) callHandler() {
 	defer func() {
 		if p := recover(); p != nil {
@@ -102,7 +99,6 @@ func (c *call) callHandler() {
 		c.seal()
 		c.stop.NoteEnd(c.ctx)
 		c.running.remove(c)
-		close(c.returned)
 	}()
 	errs := c.handle(callContext{c.ctx, c}, c.given)
 	results := make([]result, len(errs))
@@ -122,18 +118,3 @@ func (c *call) seal() {
 }
 
 func (c *call) read(err error) result { return newResult(err, c.ctx.Err(), context.Cause(c.ctx)) }
-
-// await reports whether the handler returned in time.
-func (c *call) await() bool {
-	select {
-	case <-c.returned:
-		return true
-	case <-c.ctx.Done():
-	}
-	select {
-	case <-c.returned:
-		return true
-	case <-time.After(stop.HandlerGrace):
-		return false
-	}
-}

@@ -26,7 +26,7 @@ func (j *job) conclude(c *call) {
 		return
 	}
 	j.announced = false
-	if c.agreedToMove(c.results[0]) && !c.abandoned {
+	if c.agreedToMove(c.results[0]) && c.abandoned == nil {
 		j.move(c, progressed)
 		return
 	}
@@ -100,7 +100,7 @@ func (c *call) classify(m *settle.Message, r result, cancelled error, progressed
 // judge turns the ith message's result into a verdict.
 func (c *call) judge(i int, progressed bool) verdict {
 	r := c.results[i]
-	v := verdict{cause: r.err, err: r.err, took: c.took, logOnly: c.abandoned, cleanUp: c.cleanUpAfter(r.err)}
+	v := verdict{cause: r.err, err: r.err, took: c.took, logOnly: c.abandoned != nil, cleanUp: c.cleanUpAfter(r.err)}
 	v.Delay, v.OwnBackoff, v.Progressed = r.delay, r.choice == retryAfter, progressed
 	if r.err != nil && c.cancelled != nil && !errors.Is(r.err, c.cancelled) { // a handler's own error often leaves out why it was cancelled
 		v.cause = fmt.Errorf("%w: %w", c.cancelled, r.err)

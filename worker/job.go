@@ -13,7 +13,7 @@ import (
 	"github.com/holdfast/holdfast/worker/internal/slots"
 )
 
-// job is the work of one slot: a message, or a batch of them. One goroutine takes it along its path.
+// job is the work of one slot: a message, or a batch of them. One goroutine at a time takes it along its path.
 type job struct {
 	*run
 	slot     *slots.Slot
@@ -24,10 +24,14 @@ type job struct {
 	protectedUntil time.Time
 	whyUnprotected error // nil if it has protection, or needs none
 
-	holdsUpRun bool // it counts in the run's busy jobs
+	announced  bool          // EventStarted has been reported, and no result since
+	stayedFrom time.Time     // if it could not move, when its first call began
+	splitAt    time.Time     // if its batch was split, when the first call began
+	overdue    []*time.Timer // during a call, one for each message that waits behind it
+
 	slotFreed  atomic.Bool
-	announced  bool      // EventStarted has been reported, and no result since
-	stayedFrom time.Time // if it could not move, when its first call began
+	holdsUpRun bool // it counts in the run's busy jobs
+	gaveUp     bool // on its handler, which keeps the slot
 }
 
 // newJob returns a job with one part under way. slot is nil if it has nothing to run.
@@ -51,14 +55,39 @@ func (j *job) follow() {
 	j.protect()
 	j.fill()
 	j.logLastReceives()
-	for j.hasCallToMake() {
-		c := j.call(j.nextMessages())
-		if !c.await() && !j.outlive(c) {
-			break
-		}
-		j.conclude(c)
-		j.protect() // for the next call, if there is one
+	j.callNext()
+}
+
+// callNext calls the handler, and acts on its result. A job makes several calls if its batch has been split, or it could not move.
+func (j *job) callNext() {
+	if !j.hasCallToMake() {
+		j.end()
+		return
 	}
+	c := j.newCall(j.split())
+	stopWatching := j.watch(c)
+	defer func() { // since a handler may call runtime.Goexit
+		stopWatching()
+		j.afterCall(c)
+	}()
+	c.callHandler()
+}
+
+func (j *job) afterCall(c *call) {
+	if c.abandoned != nil && !j.rejoin(c) {
+		return
+	}
+	j.reclaimRest()
+	j.conclude(c)
+	if len(j.messages) == 0 {
+		j.end()
+		return
+	}
+	j.protect()
+	go j.callNext()
+}
+
+func (j *job) end() {
 	j.freeSlot()
 	j.endPart()
 }
@@ -77,7 +106,7 @@ func (j *job) endPart() {
 	if j.parts.Add(-1) > 0 {
 		return
 	}
-	if j.slot != nil {
+	if j.slot != nil && !j.gaveUp {
 		j.slot.Settled()
 	}
 	j.unprotect()
@@ -161,20 +190,6 @@ func (j *job) dropLost() {
 	})
 }
 
-// nextMessages takes the messages for one call. That is all of them, unless some may only be in a smaller batch.
-func (j *job) nextMessages() (next []*settle.Message) {
-	n := 1
-	if rules := j.rules(); len(j.messages) > 1 {
-		limit := func(m *settle.Message) int { return rules.BatchLimit(m.Message, j.batch.Size) }
-		slices.SortStableFunc(j.messages, func(a, b *settle.Message) int { return limit(b) - limit(a) })
-		for n < len(j.messages) && n < limit(j.messages[n]) {
-			n++
-		}
-	}
-	next, j.messages = j.messages[:n:n], j.messages[n:]
-	return next
-}
-
 // handBack gives each waiting message its fate, and leaves in the job those whose fate is to run.
 func (j *job) handBack(v verdict) {
 	if j.announced {
@@ -189,7 +204,7 @@ func (j *job) handBack(v verdict) {
 }
 
 func (j *job) freeSlot() {
-	if !j.slotFreed.Swap(true) && j.slot != nil {
+	if !j.slotFreed.Swap(true) {
 		j.slot.Free()
 	}
 }

@@ -83,6 +83,26 @@ func TestABatchStartsBeforeItsOldestMessageExpires(t *testing.T) {
 	})
 }
 
+func TestAMessageBehindOthersInItsBatchGoesToAnotherWorkerBeforeItExpires(t *testing.T) {
+	batchScenario(t, "jobs", sqsemu.QueueConfig{MaxReceives: 10, Retention: 10 * time.Minute}, func(w *world) {
+		w.send(4, "row")
+		w.spendReceives(1) // after which a batch of four holds one
+		w.pass(time.Second)
+		slow := w.runBatches(worker.Config{}, worker.BatchConfig{Size: 4}, func(context.Context, []*worker.Message) error {
+			time.Sleep(9 * time.Minute)
+			return nil
+		})
+		w.pass(5 * time.Second)
+		require.Equal(w, 4, w.queue.Depth().InFlight)
+		other := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return nil })
+
+		w.pass(10 * time.Minute)
+		assert.Zero(w, w.queue.Depth().Expired)
+		assert.Len(w, other.seen(worker.EventSucceeded), 3)
+		assert.Equal(w, []int{1}, slow.sizes())
+	})
+}
+
 func TestARandomLeaseEndsBeforeItsMessageExpires(t *testing.T) {
 	scenario(t, sqsemu.QueueConfig{MaxReceives: 5, Retention: 4 * time.Minute}, func(w *world) {
 		w.bypassSDK()

@@ -42,7 +42,7 @@ const (
 	Interrupted               // its job gave way to a stop or a move
 	Unstarted                 // it got no slot or no protection, or a stop came first
 	Evicted                   // it was kept, and the worker stops
-	Overdue                   // it was kept, and found no slot within [Rules.MaxWait]
+	Overdue                   // it was kept, or behind others in its batch, for [Rules.MaxWait]
 	Abandoned                 // the worker stops, and its handler will not
 )
 
