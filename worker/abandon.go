@@ -2,9 +2,10 @@ package worker
 
 import (
 	"context"
+	"errors"
 	"slices"
-	"time"
 
+	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/worker/internal/fate"
 	"github.com/holdfast/holdfast/worker/internal/stop"
 )
@@ -12,7 +13,9 @@ import (
 // watch abandons the handler if it is still running a while after its context has ended.
 func (j *job) watch(c *call) (stopWatching func() bool) {
 	return context.AfterFunc(c.timed, func() {
-		time.AfterFunc(stop.HandlerGrace, func() { j.abandon(c) })
+		if backoff.Sleep(j.stop.Settling, stop.HandlerGrace) {
+			j.abandon(c)
+		}
 	})
 }
 
@@ -50,8 +53,10 @@ func (j *job) giveUp(c *call) {
 	j.reclaimRest()
 	j.handBack(because(fate.Interrupted, ErrAbandoned))
 	c.seal()
-	v := because(fate.Abandoned, ErrAbandoned)
-	v.Delay, v.Progressed = j.cfg.MinLease, c.saveCheckpoint()
+	v := because(fate.Hung, ErrAbandoned)
+	if errors.Is(context.Cause(c.ctx), ErrShutdown) {
+		v.Reason, v.Delay, v.Progressed = fate.Abandoned, j.cfg.MinLease, c.saveCheckpoint()
+	}
 	j.messages = slices.Clone(c.messages)
 	j.handBack(v)
 	j.gaveUp = true

@@ -51,3 +51,20 @@ func TestAnAbandonedJobKeepsItsCheckpoint(t *testing.T) {
 		assert.Equal(w, "half", <-resumed)
 	})
 }
+
+func TestAMessageThatHangsItsHandlerIsDeadLetteredThoughItCheckpoints(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "job")
+		for restart := range 4 {
+			r := w.start(worker.Config{JobTimeout: time.Minute}, func(ctx context.Context, _ *worker.Message) error {
+				assert.NoError(w, worker.Checkpoint(ctx, []byte{byte(restart)}))
+				<-w.Context().Done()
+				return nil
+			})
+			w.pass(7 * time.Minute)
+			_, _ = r.stop() // the last run gets no message
+		}
+		assert.Equal(w, sqsemu.Depth{DeadLettered: 1}, w.queue.Depth())
+	})
+}

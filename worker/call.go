@@ -109,12 +109,12 @@ func (c *call) callHandler() {
 }
 
 func (c *call) seal() {
-	if c.stall != nil {
-		c.stall.Stop()
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.sealed = true
+	if c.stall != nil {
+		c.stall.Stop()
+	}
 }
 
 func (c *call) read(err error) result { return newResult(err, c.ctx.Err(), context.Cause(c.ctx)) }

@@ -66,15 +66,12 @@ func (c *call) noted() string {
 
 func (c *call) checkpoint(state []byte) error {
 	c.lastSign.Store(int64(time.Since(c.began)))
-	if c.stall != nil {
-		c.stall.Reset(c.cfg.StallTimeout)
-	}
-	if state == nil {
-		return nil
-	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.sealed {
+	if c.stall != nil && !c.sealed {
+		c.stall.Reset(c.cfg.StallTimeout)
+	}
+	if state == nil || c.sealed {
 		return nil
 	}
 	if c.batch.Size > 0 {

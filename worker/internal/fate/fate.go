@@ -43,7 +43,8 @@ const (
 	Unstarted                 // it got no slot or no protection, or a stop came first
 	Evicted                   // it was kept, and the worker stops
 	Overdue                   // it was kept, or behind others in its batch, for [Rules.MaxWait]
-	Abandoned                 // the worker stops, and its handler will not
+	Abandoned                 // its handler ignores a stop
+	Hung                      // the same, though something else had cancelled it, such as its timeout
 )
 
 // Verdict is why a message needs a fate.
@@ -130,6 +131,7 @@ func Decide(c Case) Fate {
 		if f := c.handBack(c.Delay); f.Action == Copy {
 			return f
 		}
+	case Hung: // a copy would let it hang a slot after every restart
 	}
 	return Fate{Action: Lapse}
 }

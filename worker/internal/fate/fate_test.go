@@ -190,6 +190,7 @@ func TestEveryFate(t *testing.T) {
 			{"with a checkpoint", when{stopping, asks(minute), progressed}, "copy 1m0s"},
 			{"with none left and no copy", when{stopping, asks(minute), receive(3), noCopy}, "lapse"},
 		},
+		fate.Hung: {{"with a checkpoint, and no receive left", when{stopping, receive(3), progressed}, "lapse"}},
 	} {
 		for _, row := range rows {
 			assert.Equal(t, row.want, describe(fate.Decide(newCase(reason, row.when...))), "reason %d: %s", reason, row.name)
