@@ -27,6 +27,8 @@
 //   - status: a worker that leaves messages waiting for 10 minutes has a Reason, and every Reason is true.
 //   - protection: no job runs unprotected and unreported, no hook times out, and a stop ends in time.
 //
+// events_test.go matches what the workers say to the receives that it can be about.
+//
 // Some promises cannot hold in every case: no worker can save a message whose last receive is lost in the
 // network. excuses_test.go lists those cases, and fails a run in which one passes its cap.
 // Run with -v to see the counts, and with -show TEXT to see the cases of the excuse that has TEXT in it.

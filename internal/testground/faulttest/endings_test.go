@@ -86,7 +86,13 @@ func (r *referee) checkDeadLetter(last *receive) {
 
 // putOffTooLong reports whether e is the last word on when r's job runs again, and names a time after its message expires.
 func putOffTooLong(r *receive, e event) bool {
-	return !e.NextRun.Before(r.expiry()) && e.NextRun.Equal(r.nextRun())
+	return e.Time.Before(r.expiry()) && !e.NextRun.Before(r.expiry()) && e.NextRun.Equal(r.nextRun())
+}
+
+// strandedAt reports whether a fault had left r hidden when it expired, at t. A call that
+// began after that shows nothing: SQS refuses every renewal and release of a message that is gone.
+func (r *receive) strandedAt(t time.Time) bool {
+	return r.late || r.duplicated || r.disowned || r.saidBefore(worker.EventLeaseLost, t) || r.saidBefore(worker.EventSettleFailed, t.Add(2*slowestCall))
 }
 
 // checkExpiry judges a message that outlasted its queue's retention. Whether
@@ -98,11 +104,14 @@ func (r *referee) checkExpiry(m *message) {
 		return
 	}
 	last := m.receives[len(m.receives)-1]
+	atWork := func(run *run) bool { return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments)) }
 	switch why := last.spentOn(); {
-	case why == succeeded, why == copied, last.run != nil && last.run.ended.After(m.SettledAt.Add(-lastMoments)):
+	case why == succeeded, why == copied, slices.ContainsFunc(last.runs, atWork):
 		r.seen["expiries: of a job that was running or done"]++
-	case last.heard.IsZero(), last.killed, last.deleteFailed():
+	case last.heard.IsZero(), last.killed, last.strandedAt(m.SettledAt):
 		r.excuse(expiredAfterFault, last)
+	case m.SettledAt.Sub(last.heard) < lastMoments:
+		r.seen["expiries: of a message that left the backlog in its last moments"]++
 	case !last.poll.informed:
 		r.excuse(expiredUnknown, last)
 	case last.wouldExpire(last.heard) && (m.job.queue.MaxReceives == 0 || m.SettledAt.Sub(last.heard) < time.Minute):
@@ -111,6 +120,8 @@ func (r *referee) checkExpiry(m *message) {
 		r.check(false, "no retry is put off until its message expires", why, last)
 	case why == ignored:
 		r.excuse(expiredIgnored, last)
+	case m.SettledAt.Sub(last.heard) < lastMinute && (!r.trial.calm() || r.trial.Latency > time.Second): // one slow call can take the rest
+		r.excuse(expiredAfterFault, last)
 	case !last.said(worker.EventReleased):
 		r.check(false, "no message expires while its worker has it waiting", why, last)
 	case m.SettledAt.Sub(last.nextRun()) < 2*slowestCall: // its release was slow to arrive

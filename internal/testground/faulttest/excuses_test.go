@@ -27,9 +27,9 @@ const (
 
 // caps has the most cases of each excuse in 1,000 seeds: about twice what is usual, or a clump of a rare one.
 var caps = map[excuse]int{
-	lastCrashed: 450, lastUnheard: 1200, lastLeaseLost: 1600, lastDropped: 30, lastInterrupted: 250, lastNotDeleted: 250,
-	expiredAfterFault: 450, expiredUnknown: 30, expiredIgnored: 20,
-	lateReply: 150, deafHandler: 20, waitsForSlot: 20, aboveLimit: 100, noReasonYet: 20,
+	lastCrashed: 420, lastUnheard: 1000, lastLeaseLost: 1600, lastDropped: 20, lastInterrupted: 230, lastNotDeleted: 220,
+	expiredAfterFault: 240, expiredUnknown: 30, expiredIgnored: 20,
+	lateReply: 130, deafHandler: 20, waitsForSlot: 20, aboveLimit: 80, noReasonYet: 20,
 }
 
 func (e excuse) key() string { return "excused: " + string(e) }

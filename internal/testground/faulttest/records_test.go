@@ -187,7 +187,7 @@ func (j *job) history() string {
 			fmt.Fprintf(&text, "\n    %s to %s on %s: %s", clock(r.At), clock(r.over), r.Caller, r.spentOn())
 			if p := r.poll; p != nil {
 				fmt.Fprintf(&text, " (poll of %v at %s, %v there, %v back)", p.wait, clock(p.began), p.fault.Delay, p.fault.ReplyDelay)
-				if died := p.by.machine.died.get(); p.by.machine.killed() {
+				if died := p.by.machine.died.get(); r.killed || r.silenced() {
 					fmt.Fprint(&text, ", killed at ", clock(died))
 				}
 			}
