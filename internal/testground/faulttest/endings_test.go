@@ -104,7 +104,9 @@ func (r *referee) checkExpiry(m *message) {
 		return
 	}
 	last := m.receives[len(m.receives)-1]
-	atWork := func(run *run) bool { return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments)) }
+	atWork := func(run *run) bool {
+		return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments))
+	}
 	switch why := last.spentOn(); {
 	case why == succeeded, why == copied, slices.ContainsFunc(last.runs, atWork):
 		r.seen["expiries: of a job that was running or done"]++
