@@ -2,6 +2,7 @@ package faulttest_test
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"regexp"
 	"time"
@@ -37,7 +38,7 @@ func (r *referee) sending(in *sqs.SendMessageInput) *receive {
 	}
 	r.check(kept, "a copy is of the message as received", this)
 	if this.carried, this.copiedEarly = this.past, this.running(); this.copiedEarly {
-		givesUp := this.run.ctx.Err() != nil && this.by().stoppedSince(time.Now()) && time.Duration(in.DelaySeconds)*time.Second >= r.trial.MinLease
+		givesUp := errors.Is(context.Cause(this.run.ctx), worker.ErrShutdown) && this.by().stoppedSince(time.Now()) && time.Duration(in.DelaySeconds)*time.Second >= r.trial.MinLease
 		r.check(givesUp, "only a stop copies a job whose handler runs, and it leaves that a lease to end in", this)
 	}
 	r.check(!this.copied, "a send that has landed is not repeated", this)

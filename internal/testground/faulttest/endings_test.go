@@ -72,6 +72,8 @@ func (r *referee) checkDeadLetter(last *receive) {
 		r.excuse(lastLeaseLost, last)
 	case why == droppedPoll:
 		r.excuse(lastDropped, last)
+	case why == hung:
+		r.excuse(lastHung, last)
 	case why == stop, why == ignored, why == twelveHours: // checkSpending holds that no copy could be sent
 		r.excuse(lastInterrupted, last)
 	case (why == succeeded || why == copied) && last.deleteFailed():
@@ -79,7 +81,7 @@ func (r *referee) checkDeadLetter(last *receive) {
 	default:
 		r.check(false, "no message is dead-lettered unless a rule allows it", why, last)
 	}
-	if slices.Contains([]cause{failed, rejected, stop, ignored, twelveHours, tooLate, noTurn}, why) && last.poll.informed && !last.killed && !last.silenced() {
+	if slices.Contains([]cause{failed, rejected, stop, ignored, hung, twelveHours, tooLate, noTurn}, why) && last.poll.informed && !last.killed && !last.silenced() {
 		r.check(last.said(worker.EventDeadLettered), "an event tells of each dead-lettering", last)
 	}
 }
@@ -120,7 +122,7 @@ func (r *referee) checkExpiry(m *message) {
 		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
 	case last.admitted(putOffTooLong):
 		r.check(false, "no retry is put off until its message expires", why, last)
-	case why == ignored:
+	case why == ignored, why == hung:
 		r.excuse(expiredIgnored, last)
 	case m.SettledAt.Sub(last.heard) < lastMinute && (!r.trial.calm() || r.trial.Latency > time.Second): // one slow call can take the rest
 		r.excuse(expiredAfterFault, last)

@@ -14,6 +14,7 @@ const (
 	lastLeaseLost     excuse = "a lost lease spends a last receive"
 	lastDropped       excuse = "a poll that a stop dropped spends a last receive"
 	lastInterrupted   excuse = "a stop or SQS's 12 hours spend a last receive, and no copy can be sent"
+	lastHung          excuse = "a handler that hung before a stop, and outlives it, spends a last receive"
 	lastNotDeleted    excuse = "a message that was finished or copied on its last receive cannot be deleted"
 	expiredAfterFault excuse = "a message expires while a crash, or a failed or slow call, has left it hidden"
 	expiredUnknown    excuse = "a message expires whose worker cannot read the retention"
@@ -27,7 +28,7 @@ const (
 
 // caps has the most cases of each excuse in 1,000 seeds: about twice what is usual, or a clump of a rare one.
 var caps = map[excuse]int{
-	lastCrashed: 420, lastUnheard: 1000, lastLeaseLost: 1600, lastDropped: 20, lastInterrupted: 230, lastNotDeleted: 220,
+	lastCrashed: 420, lastUnheard: 1000, lastLeaseLost: 1600, lastDropped: 20, lastInterrupted: 230, lastHung: 20, lastNotDeleted: 220,
 	expiredAfterFault: 240, expiredUnknown: 30, expiredIgnored: 20,
 	lateReply: 130, deafHandler: 20, waitsForSlot: 20, aboveLimit: 80, noReasonYet: 20,
 }

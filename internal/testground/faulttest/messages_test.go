@@ -185,7 +185,7 @@ func (r *receive) resultOf(err error) cause {
 	case r.by().machine.killed():
 		return crash
 	case errors.Is(err, errKilled):
-		return ignored
+		return r.run.ignoring()
 	case errors.Is(err, jobhook.ErrAgain):
 		return waited
 	case choice == "deferred for":

@@ -27,7 +27,8 @@ const (
 	failed    cause = "the job's own failure"
 	rejected  cause = "DeadLetter"
 	poisoned  cause = "a crash that the job caused"
-	ignored   cause = "a handler that ignored its cancellation"
+	ignored   cause = "a handler that ignored a stop"
+	hung      cause = "a handler that ignored its timeout or a lost lease, until a stop"
 	deferred  cause = "Defer"
 	waited    cause = "a wait for a tracker's claim"
 	tooLate   cause = "a job that would expire before its next run"
@@ -124,8 +125,8 @@ func (r *receive) spentOn() cause {
 	case r.confirmed:
 		return copied
 	case last.givenUp && !r.killed && !r.letGo() && !r.said(worker.EventLeaseLost) && !r.silenced():
-		return ignored
-	case slices.Contains([]cause{succeeded, rejected, poisoned, crash, ignored, leaseLost}, last.result), last.result == failed && last.overdue && last.lastAttempt:
+		return last.ignoring()
+	case slices.Contains([]cause{succeeded, rejected, poisoned, crash, ignored, hung, leaseLost}, last.result), last.result == failed && last.overdue && last.lastAttempt:
 		return last.result
 	case r.killed:
 		return crash
@@ -151,6 +152,14 @@ func (r *receive) spentOn() cause {
 		return leaseLost
 	}
 	return prefetch
+}
+
+// ignoring says which cancellation a run ignored. Only a stop earns it a copy, or a job that hangs would never be dead-lettered.
+func (r *run) ignoring() cause {
+	if cancelled := context.Cause(r.ctx); cancelled != nil && !errors.Is(cancelled, worker.ErrShutdown) {
+		return hung
+	}
+	return ignored
 }
 
 // batchLostALease reports whether a batch worker lost another message's lease while it held this
