@@ -3,6 +3,7 @@ package worker_test
 import (
 	"context"
 	"errors"
+	"log/slog"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -140,5 +141,30 @@ func TestASendThatFailsSlowlyDoesNotPutOffADeferredJob(t *testing.T) {
 		r := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return worker.Defer(time.Minute) })
 		w.pass(62 * time.Second)
 		assert.Len(w, r.seen(worker.EventStarted), 2)
+	})
+}
+
+// stuckWriter is a log that takes no line until it is closed.
+type stuckWriter chan struct{}
+
+func (s stuckWriter) Write(line []byte) (int, error) { <-s; return len(line), nil }
+
+func TestAStopEndsInTimeThoughTheLogAndTheCopyOfALastReceiveBothHang(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "1s")
+		w.spendReceives(2)
+		w.cloud.Fail(emulator.Fault{Delay: emulator.Forever}, sendCall)
+		log := make(stuckWriter)
+		defer close(log)
+		consumer, err := worker.New(w.client, w.job, worker.Config{
+			Queue: w.queue.URL, Protector: refusingGuard(), ShutdownGrace: 2 * time.Second, Logger: slog.New(slog.NewTextHandler(log, nil)),
+		})
+		require.NoError(w, err)
+		r := &running{Worker: consumer}
+		r.run(w)
+		w.pass(time.Minute)
+		took, _ := r.stop()
+		assert.LessOrEqual(w, took, 11*time.Second)
 	})
 }

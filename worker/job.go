@@ -156,7 +156,7 @@ func (j *job) logLastReceives() {
 			logged = true
 		}
 	}
-	if logged {
+	if logged && j.stop.Handlers.Err() == nil { // else no handler will start, and the stop has no second to spare
 		j.report.output.Wait()
 	}
 }

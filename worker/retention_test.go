@@ -117,3 +117,18 @@ func TestARandomLeaseEndsBeforeItsMessageExpires(t *testing.T) {
 		}
 	})
 }
+
+func TestTheBreakerDoesNotPaceYoungMessagesWhileAnOldOneMayBeBehindThem(t *testing.T) {
+	scenario(t, sqsemu.QueueConfig{MaxReceives: 5, Retention: time.Hour}, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "old")
+		w.pass(50 * time.Minute)
+		w.send(100, "young")
+		r := w.start(worker.Config{}, downDatabase().handle)
+		w.pass(30 * time.Second)
+		require.Len(w, r.seen(worker.EventBreakerOpened), 1)
+		for _, f := range w.queue.Fates() {
+			require.NotEmpty(w, f.Receives)
+		}
+	})
+}

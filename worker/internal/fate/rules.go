@@ -89,9 +89,9 @@ func (r Rules) BacklogIsShort(now time.Time, fleetSlots int) bool {
 	return now.Sub(q.ReadAt) < MaxCountAge && q.Waiting+q.InFlight <= shortBacklog*max(fleetSlots, q.InFlight)
 }
 
-// TooOldToPace reports whether messages like m could expire if polls were slowed.
-func (r Rules) TooOldToPace(m Message, now time.Time) bool {
-	return r.Queue.Retention > 0 && now.Sub(m.Sent) > r.Queue.Retention/2
+// TooOldToPace reports whether messages like m could expire if polls were slowed until then.
+func (r Rules) TooOldToPace(m Message, until time.Time) bool {
+	return r.Queue.Retention > 0 && until.Sub(m.Sent) > r.Queue.Retention/2
 }
 
 // AfterCrash says how to part a message from the others that died with it. Otherwise they would come back

@@ -20,7 +20,7 @@ type breaker struct {
 	lastErr   error
 
 	nextProbe, pacedUntil time.Time
-	urgent                bool // the last new message was too old to be kept waiting
+	urgentUntil           time.Time // until then, a message may come round that is too old to be kept waiting
 }
 
 func (b *breaker) isOpen() bool { return !b.openedAt.IsZero() }
@@ -50,7 +50,7 @@ func (b *breaker) succeeded(began time.Time) (closed bool) {
 
 // paces reports whether polls must ask for one message at a time, and not before nextProbe.
 func (b *breaker) paces(now time.Time) bool {
-	return b.isOpen() && !b.urgent && !now.After(b.pacedUntil)
+	return b.isOpen() && now.After(b.urgentUntil) && !now.After(b.pacedUntil)
 }
 
 // budget limits the parked retries that fail. Its debt is the time until paidAt.

@@ -247,7 +247,10 @@ func (in *Intake) receive(this *poll) ([]*settle.Message, slots.PollResult) {
 	// Retries are not paced, or they would crowd out new messages.
 	if in.breaker.isOpen() && len(messages) > 0 && messages[0].ReceiveCount() == 1 {
 		in.breaker.nextProbe = now.Add(probeInterval)
-		in.breaker.urgent = in.rules().TooOldToPace(messages[0].Message, now)
+	}
+	soon, rules := now.Add(troubleLasts), in.rules()
+	if slices.ContainsFunc(messages, func(m *settle.Message) bool { return rules.TooOldToPace(m.Message, soon) }) {
+		in.breaker.urgentUntil = soon
 	}
 	return messages, result
 }

@@ -61,7 +61,7 @@ func TestEveryPlan(t *testing.T) {
 		"a job has just run alone":   {func(f *facts) { f.slots.AloneEnded = now }, "poll for 1, prefetch 0, wait 20s"},
 		"the breaker is open":        {func(f *facts) { open(f, 5*time.Second) }, "look again in 5s"},
 		"its probe is due":           {func(f *facts) { open(f, 0) }, "poll for 1, prefetch 0, wait 1s"},
-		"messages are old":           {func(f *facts) { open(f, 5*time.Second); f.breaker.urgent = true }, "poll for 10, prefetch 0, wait 1s"},
+		"messages are old":           {func(f *facts) { open(f, 5*time.Second); f.breaker.urgentUntil = f.now.Add(time.Minute) }, "poll for 10, prefetch 0, wait 1s"},
 		"no dead-letter queue":       {func(f *facts) { open(f, 5*time.Second); f.hasDeadLetters = false }, "poll for 10, prefetch 0, wait 1s"},
 		"a kept message is due":      {func(f *facts) { open(f, 5*time.Second); f.nextKept = now }, "take 1 kept"},
 		"but polls have had no turn": {func(f *facts) { f.nextKept, f.keptSince = now, in(-keptTurn) }, "poll for 10, prefetch 0, wait 1s"},
