@@ -2,6 +2,7 @@ package worker_test
 
 import (
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -123,12 +124,12 @@ func TestTheBreakerDoesNotPaceYoungMessagesWhileAnOldOneMayBeBehindThem(t *testi
 		w.bypassSDK()
 		w.send(1, "old")
 		w.pass(50 * time.Minute)
-		w.send(100, "young")
 		r := w.start(worker.Config{}, downDatabase().handle)
+		w.pass(time.Second)
+		w.send(100, "young")
 		w.pass(30 * time.Second)
 		require.Len(w, r.seen(worker.EventBreakerOpened), 1)
-		for _, f := range w.queue.Fates() {
-			require.NotEmpty(w, f.Receives)
-		}
+		retries := func(e worker.Event) bool { return e.ReceiveCount > 1 }
+		assert.Len(w, slices.DeleteFunc(r.seen(worker.EventStarted), retries), 101)
 	})
 }
