@@ -82,7 +82,7 @@ type Queue struct {
 // New calls nothing. sender may be nil.
 func New(ctx context.Context, client Client, sender Sender, ref queueref.Ref, log *slog.Logger) *Queue {
 	q := &Queue{Ref: ref, ctx: ctx, client: client, sender: sender, log: log}
-	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, func(o *sqs.Options) { o.HTTPClient = q.pool.For(o.HTTPClient) }}
+	q.opts = []func(*sqs.Options){ref.InRegion, withoutRetries, q.usePool, growStack}
 	q.roundTrip.Store(int64(MaxRoundTrip))
 	q.attributes.Store(&Attributes{})
 	return q
@@ -91,6 +91,8 @@ func New(ctx context.Context, client Client, sender Sender, ref queueref.Ref, lo
 // withoutRetries turns off the SDK's retries. They share one quota, which failing
 // polls would spend, and they multiply the requests made in an outage.
 func withoutRetries(o *sqs.Options) { o.Retryer = aws.NopRetryer{} }
+
+func (q *Queue) usePool(o *sqs.Options) { o.HTTPClient = q.pool.For(o.HTTPClient) }
 
 // options returns the client's, if it is the SDK's.
 func (q *Queue) options() (_ sqs.Options, ok bool) {
@@ -118,7 +120,6 @@ func (q *Queue) Find(ctx context.Context) (err error) {
 
 // Receive makes one poll, whose messages are hidden for lease.
 func (q *Queue) Receive(ctx context.Context, count int, wait, lease time.Duration) ([]types.Message, error) {
-	growStack()
 	ctx, cancel := context.WithTimeout(ctx, wait+CallTimeout)
 	defer cancel()
 	began := time.Now()
@@ -157,7 +158,6 @@ func (q *Queue) noteRoundTrip(took time.Duration) {
 
 // call makes a call other than a poll, and times it.
 func call[In, Out any](ctx context.Context, q *Queue, method func(context.Context, In, ...func(*sqs.Options)) (*Out, error), in In, opts []func(*sqs.Options)) (*Out, error) {
-	growStack()
 	ctx, cancel := context.WithTimeout(ctx, CallTimeout)
 	defer cancel()
 	began := time.Now()
@@ -173,7 +173,7 @@ func call[In, Out any](ctx context.Context, q *Queue, method func(context.Contex
 // call has a new goroutine, which would otherwise grow several times from deep within it.
 //
 //go:noinline
-func growStack() {
+func growStack(*sqs.Options) {
 	var room [20 << 10]byte
 	runtime.KeepAlive(&room)
 }
