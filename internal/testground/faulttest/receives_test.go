@@ -142,13 +142,13 @@ func (r *receive) spentOn() cause {
 		return stop
 	case r.nearTwelveHours() || r.mayWait.Sub(r.At) > 11*time.Hour: // a kept message needs an hour of them to run in
 		return twelveHours
-	case r.waitedOut(r.hidden):
+	case r.waitedOut(r.hidden), r.saidAny(func(e event) bool { return e.Kind == worker.EventSettleFailed && r.waitedOut(e.Time) }):
 		return noTurn
 	case last.result == failed, last.result == deferred, last.result == stop:
 		return last.result
 	case r.refused:
 		return refusal
-	case r.batchLostALease():
+	case r.batchLostALease(), r.late && r.hidden.IsZero(): // its first lease ran out, and its worker could not know
 		return leaseLost
 	}
 	return prefetch

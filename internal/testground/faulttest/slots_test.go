@@ -75,8 +75,7 @@ func (r *referee) checkRoom(batch []*receive) {
 	if limit, _ := c.machine.highestLimit(time.Now()); running <= limit {
 		return
 	}
-	// A batch's slot may be older than its messages, if an earlier one left it.
-	limit, changed := c.machine.highestLimit(first.poll.began.Add(-c.queue.Batch.Wait))
+	limit, changed := c.machine.highestLimit(r.slotReserved(first))
 	switch {
 	case running > limit:
 		r.check(false, "no job starts above the limit", first, running, c.machine.limits)
@@ -89,4 +88,21 @@ func (r *referee) checkRoom(batch []*receive) {
 	default:
 		r.check(false, "only a poll that was open when the limit was lowered starts a job above it", first, running, c.machine.limits)
 	}
+}
+
+// slotReserved is the earliest that the slot of this can have been reserved. A batch has that
+// of the poll which began it, and the messages of that poll may have run or gone back since.
+func (r *referee) slotReserved(this *receive) time.Time {
+	c, began := this.by(), this.poll.began
+	if c.queue.Batch.Size == 0 {
+		return began
+	}
+	filling := began.Add(-c.queue.Batch.Wait)
+	earliest := filling
+	for _, other := range r.traces {
+		if other.by() == c && !other.heard.Before(filling) && !other.heard.After(began) && other.poll.began.Before(earliest) {
+			earliest = other.poll.began
+		}
+	}
+	return earliest
 }
