@@ -43,6 +43,16 @@ func (r *receive) waitedOut(t time.Time) bool {
 	return !r.running() && t.Sub(since) >= left && (!r.last() || left <= lastMinute)
 }
 
+// idleSince is when r's worker got it, or when the last of its runs that were over by t ended.
+func (r *receive) idleSince(t time.Time) time.Time {
+	for _, run := range slices.Backward(r.runs) {
+		if run.result != "" && !run.ended.After(t) {
+			return run.ended
+		}
+	}
+	return r.heard
+}
+
 // checkSpending judges a receive that the message could not spare: one of its last two, or one that made progress.
 func (r *referee) checkSpending(this *receive, why cause) {
 	scarce := this.scarce()
@@ -109,6 +119,9 @@ func (r *referee) checkExpiry(m *message) {
 	atWork := func(run *run) bool {
 		return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments))
 	}
+	dueAtTheEnd := func(e event) bool { // after a failure so late that half of what was left could do no better
+		return m.SettledAt.Sub(e.Time) <= 2*lastMoments && e.NextRun.Before(m.SettledAt) && m.SettledAt.Sub(e.NextRun) <= lastMoments
+	}
 	switch why := last.spentOn(); {
 	case why == succeeded, why == copied, slices.ContainsFunc(last.runs, atWork):
 		r.seen["expiries: of a job that was running or done"]++
@@ -122,9 +135,11 @@ func (r *referee) checkExpiry(m *message) {
 		r.seen["expiries: of a job that was not due in time, with no dead-letter queue"]++
 	case last.admitted(putOffTooLong):
 		r.check(false, "no retry is put off until its message expires", why, last)
+	case last.saidAny(dueAtTheEnd):
+		r.seen["expiries: of a retry that fell due in its last moments"]++
 	case why == ignored, why == hung:
 		r.excuse(expiredIgnored, last)
-	case m.SettledAt.Sub(last.heard) < lastMinute && (!r.trial.calm() || r.trial.Latency > time.Second): // one slow call can take the rest
+	case m.SettledAt.Sub(last.idleSince(m.SettledAt)) < lastMinute && (!r.trial.calm() || r.trial.Latency > time.Second): // one slow call can take the rest
 		r.excuse(expiredAfterFault, last)
 	case !last.said(worker.EventReleased):
 		r.check(false, "no message expires while its worker has it waiting", why, last)

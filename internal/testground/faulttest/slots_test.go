@@ -76,6 +76,7 @@ func (r *referee) checkRoom(batch []*receive) {
 		return
 	}
 	limit, changed := c.machine.highestLimit(r.slotReserved(first))
+	recent, _ := c.machine.highestLimit(time.Now().Add(-4 * time.Second))
 	switch {
 	case running > limit:
 		r.check(false, "no job starts above the limit", first, running, c.machine.limits)
@@ -83,7 +84,7 @@ func (r *referee) checkRoom(batch []*receive) {
 		r.seen["jobs that a poll brought above a lowered limit"]++
 	case c.queue.Batch.Size > 0, // which was filling
 		r.trial.Platform != "bare" && c.machine.guard.acquired.since(changed),
-		time.Since(changed) <= 4*time.Second && (first.count > 1 || first.run != nil || first.first != first.message): // its lease or the queue's attributes were awaited
+		running <= recent && (first.count > 1 || first.run != nil || first.first != first.message): // its lease or the queue's attributes were awaited
 		r.excuse(aboveLimit, first)
 	default:
 		r.check(false, "only a poll that was open when the limit was lowered starts a job above it", first, running, c.machine.limits)
