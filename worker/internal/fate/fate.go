@@ -157,13 +157,14 @@ func (c Case) untilDue() time.Duration {
 func (c Case) failed() Fate {
 	c.Failures = c.ReceiveCount()
 	left := c.ReceivesLeft(c.Receives)
+	mayOutlast := !c.Queue.Known() && c.backoff() > blindWait // the retention, if it were released
 	switch {
 	case c.LastAttempt:
 		return c.release(c.backoff())
 	case c.Progressed && c.Restarts < maxRestarts:
 		c.Restarts, c.FailingSince, c.IdleCopies = c.Restarts+1, time.Time{}, 0
 		return c.park(c.backoff())
-	case left >= 2 && !c.onClock() && !c.Unsaved, left >= 1 && c.pastDeadline():
+	case left >= 2 && !c.onClock() && !c.Unsaved && !mayOutlast, left >= 1 && c.pastDeadline():
 		return c.release(c.backoff())
 	}
 	c.startClock()
@@ -253,8 +254,8 @@ func (c Case) wait(delay time.Duration) Fate {
 // copy makes a wait that is longer than one delay out of several copies, which call no handler.
 func (c Case) copy(delay time.Duration) Fate {
 	longest := min(queue.MaxDelay, c.Queue.Retention/2)
-	if c.Queue.Retention == 0 { // it may be short
-		longest = maxBackoff
+	if c.Queue.Retention == 0 {
+		longest = blindWait
 	}
 	delay = max(delay, c.OwnPollsEnd.Sub(c.Now), time.Second) // with none, the queue's own delay would apply
 	c.Earlier, c.NotBefore = c.Failures, time.Time{}

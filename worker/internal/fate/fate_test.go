@@ -133,6 +133,8 @@ func TestEveryFate(t *testing.T) {
 			{"with no redrive policy", when{receive(50), maxReceives(0)}, "release 4m0s"},
 			{"with a policy that cannot be read", when{receive(2), unreadable}, "copy 10s, clock 0s"},
 			{"and no copy either", when{receive(7), unreadable, noCopy}, "keep 4m0s, clock 0s"},
+			{"a first failure there", when{unreadable}, "release 5s"},
+			{"the same with a backoff that may outlast the retention", when{unreadable, asks(hour)}, "copy 1h0m0s, hidden 4m0s, clock 0s"},
 			{"with a policy that has been raised", when{receive(4), onClock(hour)}, "release 3m0s, clock 1h0m0s"},
 
 			{"with short retention", when{receive(2), noCopy, retention(40 * minute)}, "keep 10s, hidden 30m0s, clock 0s"},

@@ -17,6 +17,8 @@ const (
 	minReceivesToRunAlone = 5
 	// lastMinute is enough of the retention to send a message to the dead-letter queue over a slow link.
 	lastMinute = time.Minute
+	// blindWait is the longest that a message is hidden at one go where the retention is unknown, and so may be short.
+	blindWait = maxBackoff
 	// leastWait lets a protector answer, even for a message that seems to have expired.
 	leastWait = 5 * time.Second
 )
