@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/deadline"
+	"github.com/holdfast/holdfast/internal/moment"
 )
 
 // deadlineMargin is kept back from a deadline of AWS's. A worker needs 9 s of it to stop
@@ -62,7 +63,7 @@ func (d *drainContext) endAt(t time.Time) {
 		return
 	}
 	d.stopTimer()
-	if d.current = earlier(t, d.fixed); !d.current.IsZero() {
+	if d.current = moment.Earlier(t, d.fixed); !d.current.IsZero() {
 		d.timer = time.AfterFunc(time.Until(d.current), func() { d.end(context.DeadlineExceeded) })
 	}
 }
@@ -85,17 +86,9 @@ func (d *drainContext) stopTimer() {
 
 // drainDeadline leaves the margin before the earlier of two times at which the instance goes. Zero means none.
 func drainDeadline(hookExpiry, spotReclaim time.Time) time.Time {
-	first := earlier(hookExpiry, spotReclaim)
+	first := moment.Earlier(hookExpiry, spotReclaim)
 	if first.IsZero() {
 		return first
 	}
 	return first.Add(-deadlineMargin)
-}
-
-// earlier returns the earlier of two times, where zero means never.
-func earlier(a, b time.Time) time.Time {
-	if a.IsZero() || !b.IsZero() && b.Before(a) {
-		return b
-	}
-	return a
 }

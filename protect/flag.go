@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/moment"
 )
 
 const (
@@ -96,7 +97,7 @@ func (f *flagState) callToClear(now time.Time) (_ call, due bool) {
 // callToSet returns the call that is due, if any, while the flag should be on up
 // to until. A new grant also covers a next job of the given length.
 func (f *flagState) callToSet(now, until time.Time, jobLength time.Duration) (_ call, due bool) {
-	until = later(until, now.Add(renewAhead))
+	until = moment.Later(until, now.Add(renewAhead))
 	switch {
 	case now.Before(f.setting.at):
 		return call{}, false

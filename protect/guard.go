@@ -7,6 +7,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/moment"
 )
 
 // Guard counts the holders of one machine's protection. A task, a pod or an
@@ -65,11 +67,11 @@ func (g *Guard) Acquire(ctx context.Context, until time.Time) (release func(), e
 	s := &g.state
 	until = s.noteDeadline(now, until)
 	if g.closed || !s.flag.covers(until) {
-		covered := func() bool { return s.flag.covers(later(time.Now(), until)) }
+		covered := func() bool { return s.flag.covers(moment.Later(time.Now(), until)) }
 		if err := g.await(ctx, &s.inAcquire, func() bool { return covered() || s.mayRunUnprotected() }); err != nil {
 			return nil, err
 		}
-		now, s.protectUntil = time.Now(), later(s.protectUntil, until)
+		now, s.protectUntil = time.Now(), moment.Later(s.protectUntil, until)
 		if !covered() && s.flag.setErr != nil {
 			s.ignoredFault = s.flag.setErr
 			if s.holders.count() == 0 {

@@ -4,6 +4,8 @@ import (
 	"cmp"
 	"slices"
 	"time"
+
+	"github.com/holdfast/holdfast/internal/moment"
 )
 
 const (
@@ -125,9 +127,9 @@ func (s *state) clearAt() time.Time {
 	}
 	linger := cmp.Or(s.linger, defaultLinger)
 	linger = min(max(linger, s.fleetSpacing()), linger+longPoll)
-	at := later(s.idleSince.Add(linger), s.pollEnds)
+	at := moment.Later(s.idleSince.Add(linger), s.pollEnds)
 	if s.yield.active() {
-		return earlier(at, s.yield.current.began.Add(s.yieldGrace))
+		return moment.Earlier(at, s.yield.current.began.Add(s.yieldGrace))
 	}
 	return at
 }
@@ -163,13 +165,7 @@ func (s *state) nextCall(now time.Time) (_ call, due bool) {
 
 // nextChange returns when time alone may next alter a decision.
 func (s *state) nextChange(now time.Time) time.Time {
-	next := now.Add(maxGrant)
-	for _, t := range slices.Concat(s.flag.changes(), s.yield.changes(s.usage()), []time.Time{s.clearAt()}) {
-		if t.After(now) {
-			next = earlier(next, t)
-		}
-	}
-	return next
+	return moment.Next(now, slices.Concat(s.flag.changes(), s.yield.changes(s.usage()), []time.Time{s.clearAt(), now.Add(maxGrant)})...)
 }
 
 // record takes in the reply to a call.
@@ -191,17 +187,3 @@ func (s *state) record(c call, r reply) {
 }
 
 func reached(now, t time.Time) bool { return !t.IsZero() && !now.Before(t) }
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
-}
-
-func earlier(a, b time.Time) time.Time {
-	if a.Before(b) {
-		return a
-	}
-	return b
-}

@@ -1,6 +1,10 @@
 package protect
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/moment"
+)
 
 const (
 	// schedulerTime is a guess at how long a scheduler may take to stop a machine
@@ -140,14 +144,14 @@ func (y *yieldState) ends(u usage) time.Time {
 	if !y.active() || !u.free {
 		return time.Time{}
 	}
-	freeSince := later(u.unprotectedSince, y.current.began)
+	freeSince := moment.Later(u.unprotectedSince, y.current.began)
 	switch {
 	case y.current.cause == draining:
 		return freeSince.Add(drainTurn)
 	case y.current.cause == superseded:
-		return later(freeSince, y.fleet.progressed).Add(max(usualWarmUp, y.fleet.warmUp) + schedulerTime)
+		return moment.Later(freeSince, y.fleet.progressed).Add(max(usualWarmUp, y.fleet.warmUp) + schedulerTime)
 	case y.current.cause == surplus:
-		return later(freeSince, y.fleet.progressed).Add(schedulerTime)
+		return moment.Later(freeSince, y.fleet.progressed).Add(schedulerTime)
 	case y.blind():
 		return freeSince.Add(schedulerTime)
 	}
@@ -166,7 +170,7 @@ func (y *yieldState) giveUp(now time.Time, u usage) {
 		if y.cooldown.reason == ended.reason {
 			times += y.cooldown.times
 		}
-		lost := max(now.Sub(ended.began)-ended.busy/time.Duration(ended.slots), now.Sub(later(u.unprotectedSince, ended.began)))
+		lost := max(now.Sub(ended.began)-ended.busy/time.Duration(ended.slots), now.Sub(moment.Later(u.unprotectedSince, ended.began)))
 		y.cooldown = cooldown{ended.reason, times, now, now.Add(min(lost*cooldownFactor*time.Duration(times), defaultMaxHold))}
 	}
 }

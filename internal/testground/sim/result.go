@@ -7,6 +7,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/emulator/ledger"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/moment"
 )
 
 // Result is what became of a scenario. Times of day count from its start.
@@ -211,26 +212,19 @@ func (d *day) kill(run ledger.Run, job *record) Kill {
 func longestToZero(fates []sqsemu.Fate, machines []machine, end time.Time) (longest time.Duration) {
 	var emptied, stopped time.Time
 	for i, f := range fates {
-		emptied = later(emptied, cmp.Or(f.SettledAt, end))
+		emptied = moment.Later(emptied, cmp.Or(f.SettledAt, end))
 		refilled := end
 		if i+1 < len(fates) {
 			refilled = fates[i+1].SentAt
 		}
 		for ; len(machines) > 0 && machines[0].launched.Before(refilled); machines = machines[1:] {
-			stopped = later(stopped, cmp.Or(machines[0].stopped, end))
+			stopped = moment.Later(stopped, cmp.Or(machines[0].stopped, end))
 		}
 		if refilled.After(emptied) {
 			longest = max(longest, min(stopped.Sub(emptied), refilled.Sub(emptied)))
 		}
 	}
 	return longest
-}
-
-func later(a, b time.Time) time.Time {
-	if a.After(b) {
-		return a
-	}
-	return b
 }
 
 // Cost is the paid time ÷ the useful time.

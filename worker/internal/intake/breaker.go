@@ -1,6 +1,10 @@
 package intake
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/moment"
+)
 
 const (
 	// probeInterval is the time between new messages while the breaker is open.
@@ -31,7 +35,7 @@ func (b *breaker) failed(r Result, running int, now time.Time) (opened bool) {
 	b.failures, b.lastErr = b.failures+r.FirstFailures, r.Err
 	// Probes that run well beyond the time that failures take are doing real work. Waiting
 	// for a long job to succeed would leave the other slots idle.
-	b.pacedUntil = later(b.pacedUntil, now.Add(3*probeInterval+2*r.Took))
+	b.pacedUntil = moment.Later(b.pacedUntil, now.Add(3*probeInterval+2*r.Took))
 	if b.threshold == 0 || b.isOpen() || b.failures-running < b.threshold {
 		return false
 	}
@@ -57,15 +61,8 @@ func (b *breaker) paces(now time.Time) bool {
 type budget struct{ paidAt time.Time }
 
 func (b *budget) charge(took time.Duration, slots int, now time.Time) {
-	debt := later(b.paidAt, now).Sub(now) + max(minDebt, debtFactor*took/time.Duration(max(slots, 1)))
+	debt := moment.Later(b.paidAt, now).Sub(now) + max(minDebt, debtFactor*took/time.Duration(max(slots, 1)))
 	b.paidAt = now.Add(min(debt, maxDebt))
 }
 
 func (b *budget) spent(now time.Time) bool { return b.paidAt.Sub(now) > allowedDebt }
-
-func later(a, b time.Time) time.Time {
-	if b.After(a) {
-		return b
-	}
-	return a
-}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/holdfast/holdfast/internal/awserr"
 	"github.com/holdfast/holdfast/internal/backoff"
+	"github.com/holdfast/holdfast/internal/moment"
 	"github.com/holdfast/holdfast/worker/internal/fate"
 	"github.com/holdfast/holdfast/worker/internal/lease"
 	"github.com/holdfast/holdfast/worker/internal/queue"
@@ -109,7 +110,7 @@ func (in *Intake) Run() error {
 		}
 		p := f.plan()
 		if ok, retryAt := in.Slots.Ask(p.demand); !ok {
-			in.sleep(slots.EarliestAfter(f.now, retryAt, p.recheck))
+			in.sleep(moment.Next(f.now, retryAt, p.recheck))
 			continue
 		}
 		if in.Ready != nil {
@@ -261,7 +262,7 @@ func (in *Intake) pollFailed(this *poll, err error) {
 	in.pace.failed(this.began, time.Now())
 	switch {
 	case in.pollCtx.Err() != nil:
-		in.droppedEnd = later(in.droppedEnd, this.end())
+		in.droppedEnd = moment.Later(in.droppedEnd, this.end())
 		return
 	case !in.succeeded && queue.Misconfigured(err):
 		in.fatal = err
@@ -349,7 +350,7 @@ func (in *Intake) PollsEnd() time.Time {
 	end := in.droppedEnd
 	for this := range in.open {
 		if !this.answered {
-			end = later(end, this.end())
+			end = moment.Later(end, this.end())
 		}
 	}
 	return end

@@ -3,6 +3,7 @@ package intake
 import (
 	"time"
 
+	"github.com/holdfast/holdfast/internal/moment"
 	"github.com/holdfast/holdfast/worker/internal/queue"
 	"github.com/holdfast/holdfast/worker/internal/slots"
 )
@@ -66,7 +67,7 @@ func (f facts) plan() plan {
 	p := plan{demand: slots.Demand{Least: 1, Most: 1, AfterStarts: f.protected || f.batchSize > 0}, messages: f.mostMessages()}
 	maxPolls, notBefore := f.pace.maxPolls, f.pace.notBefore
 	if f.paced() {
-		notBefore = later(notBefore, f.breaker.nextProbe)
+		notBefore = moment.Later(notBefore, f.breaker.nextProbe)
 	}
 	if f.paced() || f.pollsSingly() || f.batchSize > p.messages { // such a batch fills before the next begins
 		maxPolls = 1
@@ -77,7 +78,7 @@ func (f facts) plan() plan {
 	if keptDue && (!mayPoll || f.keptSince.IsZero() || f.now.Sub(f.keptSince) < keptTurn) {
 		return plan{demand: p.demand, fromKept: true, messages: max(1, f.batchSize)}
 	}
-	p.recheck = slots.EarliestAfter(f.now, f.nextKept, notBefore)
+	p.recheck = moment.Next(f.now, f.nextKept, notBefore)
 	if !mayPoll {
 		return plan{recheck: p.recheck}
 	}

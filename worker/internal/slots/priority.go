@@ -1,6 +1,10 @@
 package slots
 
-import "time"
+import (
+	"time"
+
+	"github.com/holdfast/holdfast/internal/moment"
+)
 
 // This file decides which of several queues gets a free slot. SQS cannot poll two
 // queues in one call, and only a poll tells whether a queue has work, so looking
@@ -45,11 +49,11 @@ func (q *Queue) sharedOffer(now time.Time) (_ Reservation, retryAt time.Time) {
 			withoutPoll++
 		}
 		if m != q {
-			retryAt = EarliestAfter(now, retryAt, m.expectedUntil)
+			retryAt = moment.Next(now, retryAt, m.expectedUntil)
 		}
 	}
 	if busy && q.rests(now) {
-		return Reservation{}, EarliestAfter(now, retryAt, q.restUntil)
+		return Reservation{}, moment.Next(now, retryAt, q.restUntil)
 	}
 
 	allowed, left := free, free
@@ -174,15 +178,4 @@ func (q *Queue) notePoll(result PollResult) {
 	if until := now.Add(min(cycle-result.Took, maxRest)); until.After(q.restUntil) {
 		q.restUntil = until
 	}
-}
-
-// EarliestAfter returns the earlier of a and b that is after now, or the zero time.
-func EarliestAfter(now, a, b time.Time) time.Time {
-	switch {
-	case b.After(now) && (!a.After(now) || b.Before(a)):
-		return b
-	case a.After(now):
-		return a
-	}
-	return time.Time{}
 }
