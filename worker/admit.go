@@ -9,6 +9,7 @@ import (
 	"github.com/holdfast/holdfast/internal/backoff"
 	"github.com/holdfast/holdfast/worker/internal/fate"
 	"github.com/holdfast/holdfast/worker/internal/queue"
+	"github.com/holdfast/holdfast/worker/internal/settle"
 	"github.com/holdfast/holdfast/worker/internal/stop"
 )
 
@@ -19,6 +20,8 @@ const (
 	// maxSlotWait is how long a prefetched message waits for a slot: far longer
 	// than the few round trips that were expected.
 	maxSlotWait = 3 * time.Second
+	// leastWait lets a protector answer, even for a message that seems to have expired.
+	leastWait = 5 * time.Second
 	// lastChance is how long into a stop a message that cannot go back still waits for protection.
 	lastChance = time.Second
 )
@@ -48,7 +51,7 @@ func (j *job) awaitSlot() {
 	}
 	j.handBack(because(fate.Unstarted, errNoSlot))
 	if len(j.messages) > 0 {
-		ctx := &wait{stage: j.stop.Handlers, limit: j.maxWait(time.Now()), message: m}
+		ctx := &wait{stage: j.stop.Handlers, limit: j.maxWait(time.Now(), j.messages...), message: m}
 		defer ctx.end()
 		select {
 		case <-granted:
@@ -58,13 +61,13 @@ func (j *job) awaitSlot() {
 	}
 }
 
-// maxWait is how long the job may wait to start, before a message risks expiring here.
-func (j *job) maxWait(from time.Time) time.Duration {
-	rules, limit := j.rules(), queue.MaxHidden
-	for _, m := range j.messages {
+// maxWait is how long messages may wait to start, before one risks expiring here.
+func (r *run) maxWait(from time.Time, messages ...*settle.Message) time.Duration {
+	rules, limit := r.rules(), queue.MaxHidden
+	for _, m := range messages {
 		limit = min(limit, rules.MaxWait(m.Message, from))
 	}
-	return limit
+	return max(limit, leastWait)
 }
 
 // protect gets protection that covers the next call. After a refusal or a stop, only
@@ -89,7 +92,7 @@ func (j *job) protect() {
 // acquire waits for protection until the stop, or for maxUnstartedWait.
 func (j *job) acquire() error {
 	began, first := time.Now(), j.messages[0]
-	stage, limit := j.stop.Receiving, min(maxUnstartedWait, j.maxWait(began))
+	stage, limit := j.stop.Receiving, min(maxUnstartedWait, j.maxWait(began, j.messages...))
 	switch {
 	case j.stop.Begun() && j.rules().IsLastReceive(first.Receives):
 		stage, limit = j.stop.Handlers, lastChance // it may have to run anyway

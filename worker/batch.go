@@ -29,7 +29,7 @@ type BatchConfig struct {
 	// Wait is how long a batch fills, from its first message. It starts within a
 	// second after that. It starts sooner at a pause or a stop, while the breaker is
 	// open, when a deployment or a scale-in waits for the machine, and once a message
-	// has waited for half of what was left of its retention. The default is 1 s.
+	// has waited for half of what was left of its retention, or 4 minutes if that is unknown. The default is 1 s.
 	Wait time.Duration
 }
 

@@ -121,7 +121,7 @@ func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte, met obstac
 	state := r.intake.State()
 	return fate.Case{
 		Rules: r.rules(), Message: m.Message, Verdict: v.Verdict, Now: time.Now(), Jitter: 1 - rand.Float64()/2,
-		AwaitsRetry: m.LastError != "", HasCheckpoint: checkpoint != nil, Unsaved: m.Unsaved(checkpoint),
+		LeaseLost: m.Lease.Lost(), AwaitsRetry: m.LastError != "", HasCheckpoint: checkpoint != nil, Unsaved: m.Unsaved(checkpoint),
 		OverBudget: state.OverBudget, RecentFailure: state.RecentFailure, StopBegan: r.stop.Began(),
 
 		CanCopy:              met[fate.Copy] == nil && r.settler.WhyNeverCopy() == nil,

@@ -135,7 +135,7 @@ func (j *job) fill() {
 	if j.batch.Size > 0 && len(j.messages) > 0 {
 		began := j.messages[0].Lease.Received
 		for done := false; !done && len(j.messages) > 0 && !j.protection.waitedFor(); {
-			due := began.Add(min(j.batch.Wait, j.maxWait(began)))
+			due := began.Add(min(j.batch.Wait, j.maxWait(began, j.messages...)))
 			j.messages, done = j.intake.Fill(j.slot, j.messages, due)
 			j.dropLost()
 		}
@@ -175,19 +175,9 @@ func (j *job) hasCallToMake() bool {
 
 // dropLost takes out the messages that may be another worker's by now.
 func (j *job) dropLost() {
-	j.messages = slices.DeleteFunc(j.messages, func(m *settle.Message) bool {
-		if !m.Lease.Lost() {
-			return false
-		}
-		if j.announced {
-			j.about(m).event(EventInterrupted, 0, ErrLeaseLost)
-		}
-		if j.rules().IsLastReceive(m.Receives) {
-			j.about(m).event(EventDeadLettered, 0, ErrLeaseLost)
-		}
-		j.settler.Drop(m)
-		return true
-	})
+	if slices.ContainsFunc(j.messages, func(m *settle.Message) bool { return m.Lease.Lost() }) {
+		j.handBack(because(fate.Waited, ErrLeaseLost))
+	}
 }
 
 // handBack gives each waiting message its fate, and leaves in the job those whose fate is to run.

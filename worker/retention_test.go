@@ -84,23 +84,83 @@ func TestABatchStartsBeforeItsOldestMessageExpires(t *testing.T) {
 	})
 }
 
-func TestAMessageBehindOthersInItsBatchGoesToAnotherWorkerBeforeItExpires(t *testing.T) {
-	batchScenario(t, "jobs", sqsemu.QueueConfig{MaxReceives: 10, Retention: 10 * time.Minute}, func(w *world) {
-		w.send(4, "row")
-		w.spendReceives(1) // after which a batch of four holds one
-		w.pass(time.Second)
-		slow := w.runBatches(worker.Config{}, worker.BatchConfig{Size: 4}, func(context.Context, []*worker.Message) error {
-			time.Sleep(9 * time.Minute)
-			return nil
-		})
-		w.pass(5 * time.Second)
-		require.Equal(w, 4, w.queue.Depth().InFlight)
-		other := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return nil })
+// splitABatch has a worker hold three messages behind a call of nine minutes.
+func (w *world) splitABatch(cfg worker.Config) *batchWorker {
+	w.send(4, "row")
+	w.spendReceives(1) // after which a batch of four holds one
+	w.pass(time.Second)
+	slow := w.runBatches(cfg, worker.BatchConfig{Size: 4}, func(context.Context, []*worker.Message) error {
+		time.Sleep(9 * time.Minute)
+		return nil
+	})
+	w.pass(5 * time.Second)
+	require.Equal(w, 4, w.queue.Depth().InFlight)
+	return slow
+}
 
+func TestAMessageBehindOthersInItsBatchGoesToAnotherWorkerBeforeItExpires(t *testing.T) {
+	for name, denied := range map[string][]string{"the retention is known": nil, "it cannot be read": {attributesCall}} {
+		t.Run(name, func(t *testing.T) {
+			scenario(t, sqsemu.QueueConfig{MaxReceives: 10, Retention: 10 * time.Minute}, func(w *world) {
+				for _, action := range denied {
+					w.cloud.Deny(action)
+				}
+				slow := w.splitABatch(worker.Config{})
+				other := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return nil })
+
+				w.pass(10 * time.Minute)
+				assert.Zero(w, w.queue.Depth().Expired)
+				assert.Len(w, other.seen(worker.EventSucceeded), 3)
+				assert.Equal(w, []int{1}, slow.sizes())
+			})
+		})
+	}
+}
+
+func TestAnUnknownRetentionCostsAWaitingMessageNoReceive(t *testing.T) {
+	batchScenario(t, "jobs", sqsemu.QueueConfig{MaxReceives: 2}, func(w *world) {
+		w.cloud.Deny(attributesCall)
+		w.splitABatch(worker.Config{NoCopies: true})
+		w.pass(time.Hour)
+		assert.Equal(w, sqsemu.Depth{Deleted: 4}, w.queue.Depth())
+	})
+}
+
+func TestAMessageThatWasKeptBeforeTheRetentionWasKnownLeavesBeforeItExpires(t *testing.T) {
+	scenarioOn(t, "jobs.fifo", tenMinutes, func(w *world) {
+		w.bypassSDK()
+		end := w.cloud.Fail(outage, attributesCall)
+		id := w.queue.SendMessage(sqsemu.Message{Body: "1s", GroupID: "short"})
+		w.keepBehindALongJob(worker.Config{})
+		end()
+		w.start(worker.Config{}, nil)
 		w.pass(10 * time.Minute)
-		assert.Zero(w, w.queue.Depth().Expired)
-		assert.Len(w, other.seen(worker.EventSucceeded), 3)
-		assert.Equal(w, []int{1}, slow.sizes())
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(id).State)
+	})
+}
+
+func TestAKeptMessageThatIsDueInItsLastSecondsLeavesBeforeItExpires(t *testing.T) {
+	scenarioOn(t, "jobs.fifo", sqsemu.QueueConfig{MaxReceives: 3, Retention: 64 * time.Second}, func(w *world) {
+		w.bypassSDK()
+		id := w.queue.SendMessage(sqsemu.Message{Body: "1s", GroupID: "short"})
+		w.keepBehindALongJob(worker.Config{})
+		w.start(worker.Config{}, func(context.Context, *worker.Message) error { return nil })
+		w.pass(2 * time.Minute)
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(id).State)
+	})
+}
+
+func TestAMessageInItsLastSecondStillWaitsForAProtectorsAnswer(t *testing.T) {
+	scenario(t, tenMinutes, func(w *world) {
+		w.bypassSDK()
+		w.send(1, "1s")
+		w.pass(10*time.Minute - time.Second)
+		g := refusingGuard()
+		w.start(worker.Config{Protector: g}, nil)
+		w.pass(4 * time.Second)
+		close(g.granted)
+		w.pass(2 * time.Second)
+		assert.Len(w, w.jobRuns(), 1)
 	})
 }
 

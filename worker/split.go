@@ -30,7 +30,7 @@ func (j *job) watchRest() {
 	for _, m := range j.messages {
 		j.splitAt = cmp.Or(j.splitAt, time.Now())
 		j.parts.Add(1)
-		j.overdue = append(j.overdue, time.AfterFunc(j.rules().MaxWait(m.Message, j.splitAt)-time.Since(j.splitAt), func() {
+		j.overdue = append(j.overdue, time.AfterFunc(j.maxWait(j.splitAt, m)-time.Since(j.splitAt), func() {
 			defer j.endPart()
 			j.carryOut(m, because(fate.Overdue, errWouldExpire))
 		}))

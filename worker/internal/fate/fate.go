@@ -35,6 +35,7 @@ type Reason int
 // The reasons.
 const (
 	Arrived     Reason = iota // it was received, or it was kept and its time has come
+	Waited                    // it is about to run, after any wait for a slot, protection or a batch
 	Finished                  // the handler succeeded, or discarded it
 	Failed                    // the handler failed
 	Rejected                  // the handler asked for the dead-letter queue
@@ -63,6 +64,7 @@ type Case struct {
 	Now    time.Time
 	Jitter float64 // a random number from 0.5 to 1
 
+	LeaseLost     bool // so it may be another worker's by now
 	AwaitsRetry   bool // NotBefore comes from a failure, and not from Defer or the sender
 	HasCheckpoint bool
 	Unsaved       bool // the newest checkpoint is only in this worker's memory
@@ -106,6 +108,10 @@ func Decide(c Case) Fate {
 	switch c.Reason {
 	case Arrived:
 		return c.arrived()
+	case Waited:
+		if !c.LeaseLost {
+			return Fate{Action: Run}
+		}
 	case Finished:
 		return Fate{Action: Delete}
 	case Failed:
@@ -157,14 +163,14 @@ func (c Case) untilDue() time.Duration {
 func (c Case) failed() Fate {
 	c.Failures = c.ReceiveCount()
 	left := c.ReceivesLeft(c.Receives)
-	mayOutlast := !c.Queue.Known() && c.backoff() > blindWait // the retention, if it were released
+	releaseWillDo := left >= 2 && !c.Unsaved && c.atOneGo(c.backoff()) == c.backoff()
 	switch {
 	case c.LastAttempt:
 		return c.release(c.backoff())
 	case c.Progressed && c.Restarts < maxRestarts:
 		c.Restarts, c.FailingSince, c.IdleCopies = c.Restarts+1, time.Time{}, 0
 		return c.park(c.backoff())
-	case left >= 2 && !c.onClock() && !c.Unsaved && !mayOutlast, left >= 1 && c.pastDeadline():
+	case releaseWillDo && !c.onClock(), left >= 1 && c.pastDeadline():
 		return c.release(c.backoff())
 	}
 	c.startClock()
@@ -203,6 +209,8 @@ func (c Case) overdue() Fate {
 	switch {
 	case c.CanCopy:
 		return c.copy(0)
+	case !c.RisksExpiry(c.Message, c.Now): // its wait was cut short for want of the queue's attributes
+		return c.wait(0)
 	case c.CanSendToDeadLetters && c.IsLastReceive(c.Receives):
 		return Fate{Action: DeadLetter}
 	}
@@ -232,7 +240,7 @@ func (c Case) wait(delay time.Duration) Fate {
 	}
 	c.NotBefore = c.Now.Add(delay)
 	left := c.ReceivesLeft(c.Receives)
-	if c.Queue.Retention > 0 && c.Queue.MaxReceives > 0 && c.Sent.Add(c.Queue.Retention).Sub(c.NotBefore) <= time.Second {
+	if c.Queue.MaxReceives > 0 && c.Sent.Add(c.retention()).Sub(c.NotBefore) <= time.Second {
 		// It would expire first, since SQS counts whole seconds, and a dead letter can at least be seen.
 		if c.CanSendToDeadLetters {
 			return Fate{Action: DeadLetter}
@@ -242,7 +250,7 @@ func (c Case) wait(delay time.Duration) Fate {
 
 	// The last receive must not come before the deadline, even if this worker stops or dies.
 	var hideFor time.Duration
-	if left == 1 && c.onClock() && c.Queue.Retention > 0 {
+	if left == 1 && c.onClock() && c.Queue.Known() {
 		hideFor = max(0, c.ownDeadline().Sub(c.Now))
 	}
 	if spare := c.HiddenUntilAtMost.Sub(c.NotBefore); c.CanKeep && (spare >= leastRunTime || left == 0 && spare > 0) {
@@ -253,10 +261,7 @@ func (c Case) wait(delay time.Duration) Fate {
 
 // copy makes a wait that is longer than one delay out of several copies, which call no handler.
 func (c Case) copy(delay time.Duration) Fate {
-	longest := min(queue.MaxDelay, c.Queue.Retention/2)
-	if c.Queue.Retention == 0 {
-		longest = blindWait
-	}
+	longest := c.atOneGo(min(queue.MaxDelay, c.retention()/2))
 	delay = max(delay, c.OwnPollsEnd.Sub(c.Now), time.Second) // with none, the queue's own delay would apply
 	c.Earlier, c.NotBefore = c.Failures, time.Time{}
 	if delay > longest {
@@ -280,10 +285,7 @@ func (c Case) hide(delay time.Duration) Fate {
 
 // beforeExpiry trims a retry's delay to half of what is left of the retention, so that there is always time for another.
 func (c Case) beforeExpiry(delay time.Duration, sent time.Time) time.Duration {
-	if c.Queue.Retention == 0 {
-		return delay
-	}
-	return min(delay, (sent.Add(c.Queue.Retention).Sub(c.Now) / 2).Truncate(time.Second))
+	return min(delay, (sent.Add(c.retention()).Sub(c.Now) / 2).Truncate(time.Second))
 }
 
 func (c Case) backoff() time.Duration {

@@ -60,6 +60,7 @@ func toldLast(c *fate.Case)      { c.LastAttempt = true }
 func progressed(c *fate.Case)    { c.HasCheckpoint, c.Progressed, c.Unsaved = true, true, true }
 func unsaved(c *fate.Case)       { c.HasCheckpoint, c.Unsaved = true, true }
 func tracked(c *fate.Case)       { c.Stored, c.Unsaved = true, false }
+func leaseLost(c *fate.Case)     { c.LeaseLost = true }
 func awaitsRetry(c *fate.Case)   { c.AwaitsRetry = true }
 func mayStay(c *fate.Case)       { c.CanStay = true }
 func overBudget(c *fate.Case)    { c.OverBudget = true }
@@ -102,6 +103,10 @@ func TestEveryFate(t *testing.T) {
 			{"the same past its deadline", when{onClock(hour), overBudget}, "run"},
 			{"the same where waiting would spend a receive", when{onClock(minute), overBudget, noCopy, stopping}, "run"},
 			{"a new message, over the budget", when{overBudget}, "run"},
+		},
+		fate.Waited: {
+			{"a message that is still hidden", nil, "run"},
+			{"one whose lease is lost", when{leaseLost}, "lapse"},
 		},
 		fate.Failed: {
 			{"a first failure", nil, "release 5s"},
@@ -181,10 +186,13 @@ func TestEveryFate(t *testing.T) {
 			{"a deferred job", when{stopping, dueIn(minute), fifo}, "release 1m0s"},
 		},
 		fate.Overdue: {
-			{"a job that can be copied by now", when{receive(3)}, "copy 1s"},
-			{"one that cannot", when{receive(2), onClock(minute), fifo}, "release 0s, clock 1m0s"},
-			{"the same on its last receive", when{receive(3), fifo}, "dead-letter"},
-			{"the same with no send at all", when{receive(3), noCopy}, "release"},
+			{"a job that can be copied by now", when{age(3 * day), receive(3)}, "copy 1s"},
+			{"one that cannot", when{age(3 * day), receive(2), onClock(minute), fifo}, "release 0s, clock 1m0s"},
+			{"the same on its last receive", when{age(3 * day), receive(3), fifo}, "dead-letter"},
+			{"the same with no send at all", when{age(3 * day), receive(3), noCopy}, "release"},
+			{"with retention unknown", when{receive(2), unreadable}, "copy 1s"},
+			{"the same with no copy", when{receive(2), unreadable, noCopy}, "keep 1s"},
+			{"the same once it is known to be long", when{receive(3), fifo}, "keep 1s"},
 		},
 		fate.Abandoned: {
 			{"with receives to spare", when{stopping, asks(minute)}, "lapse"},
@@ -251,8 +259,8 @@ func TestAWorkerHoldsAMessageUnstartedForHalfOfWhatIsLeftOfItsRetention(t *testi
 	}
 	assert.Equal(t, 20*time.Minute, maxWait())
 	assert.Equal(t, 39*time.Minute, maxWait(receive(3)), "no other worker could get it")
-	assert.Equal(t, 5*time.Second, maxWait(age(day)))
-	assert.Equal(t, 12*time.Hour, maxWait(unreadable))
+	assert.Zero(t, maxWait(age(day)))
+	assert.Equal(t, 4*time.Minute, maxWait(unreadable))
 }
 
 func TestABatchShrinksAsItsMessagesFail(t *testing.T) {

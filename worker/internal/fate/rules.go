@@ -17,10 +17,11 @@ const (
 	minReceivesToRunAlone = 5
 	// lastMinute is enough of the retention to send a message to the dead-letter queue over a slow link.
 	lastMinute = time.Minute
-	// blindWait is the longest that a message is hidden at one go where the retention is unknown, and so may be short.
+	// blindWait is the longest release, delay of a copy, or wait to start while the queue's
+	// attributes are unread. The retention may then be as short as a few minutes.
 	blindWait = maxBackoff
-	// leastWait lets a protector answer, even for a message that seems to have expired.
-	leastWait = 5 * time.Second
+	// endless stands for a retention that SQS has not stated.
+	endless = 100 * 365 * 24 * time.Hour
 )
 
 // Rules are the limits that the queue and the worker's Config set.
@@ -91,9 +92,9 @@ func (r Rules) BacklogIsShort(now time.Time, fleetSlots int) bool {
 	return now.Sub(q.ReadAt) < MaxCountAge && q.Waiting+q.InFlight <= shortBacklog*max(fleetSlots, q.InFlight)
 }
 
-// TooOldToPace reports whether messages like m could expire if polls were slowed until then.
-func (r Rules) TooOldToPace(m Message, until time.Time) bool {
-	return r.Queue.Retention > 0 && until.Sub(m.Sent) > r.Queue.Retention/2
+// RisksExpiry reports whether m is known to have used half of its retention by then.
+func (r Rules) RisksExpiry(m Message, then time.Time) bool {
+	return then.Sub(m.Sent) >= r.retention()/2
 }
 
 // AfterCrash says how to part a message from the others that died with it. Otherwise they would come back
@@ -114,14 +115,11 @@ func (r Rules) BatchLimit(m Message, size int) int {
 // MaxWait is how long a worker may hold m unstarted, once it is due. Half of what is left of
 // the retention is kept for other workers, unless this is the last receive and none could get it.
 func (r Rules) MaxWait(m Message, due time.Time) time.Duration {
-	if r.Queue.Retention == 0 {
-		return queue.MaxHidden
-	}
-	left := m.Sent.Add(r.Queue.Retention).Sub(due)
+	left := max(0, m.Sent.Add(r.retention()).Sub(due))
 	if r.IsLastReceive(m.Receives) {
-		return max(left/2, left-lastMinute, leastWait)
+		return max(left/2, left-lastMinute)
 	}
-	return max(left/2, leastWait)
+	return r.atOneGo(left / 2)
 }
 
 // IsLastAttempt reports whether a failure of a call that starts now dead-letters m.
@@ -138,9 +136,20 @@ func (r Rules) deadline(firstSent, since time.Time) time.Time {
 	if r.RetryFor < 0 {
 		return time.Time{}
 	}
-	end := since.Add(r.RetryFor)
-	if limit := firstSent.Add(r.Queue.Retention / 4 * 3); r.Queue.Retention > 0 && limit.Before(end) {
-		return limit
+	return since.Add(min(r.RetryFor, firstSent.Add(r.retention()/4*3).Sub(since)))
+}
+
+func (r Rules) retention() time.Duration {
+	if r.Queue.Retention == 0 {
+		return endless
 	}
-	return end
+	return r.Queue.Retention
+}
+
+// atOneGo trims a wait to blindWait while the queue's attributes are unread.
+func (r Rules) atOneGo(wait time.Duration) time.Duration {
+	if r.Queue.Known() {
+		return wait
+	}
+	return min(wait, blindWait)
 }

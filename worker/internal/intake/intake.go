@@ -250,7 +250,7 @@ func (in *Intake) receive(this *poll) ([]*settle.Message, slots.PollResult) {
 		in.breaker.nextProbe = now.Add(probeInterval)
 	}
 	soon, rules := now.Add(troubleLasts), in.rules()
-	if slices.ContainsFunc(messages, func(m *settle.Message) bool { return rules.TooOldToPace(m.Message, soon) }) {
+	if slices.ContainsFunc(messages, func(m *settle.Message) bool { return rules.RisksExpiry(m.Message, soon) }) {
 		in.breaker.urgentUntil = soon
 	}
 	return messages, result
