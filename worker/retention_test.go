@@ -156,11 +156,12 @@ func TestAMessageInItsLastSecondStillWaitsForAProtectorsAnswer(t *testing.T) {
 		w.send(1, "1s")
 		w.pass(10*time.Minute - time.Second)
 		g := refusingGuard()
-		w.start(worker.Config{Protector: g}, nil)
+		r := w.start(worker.Config{Protector: g}, nil)
 		w.pass(4 * time.Second)
 		close(g.granted)
 		w.pass(2 * time.Second)
 		assert.Len(w, w.jobRuns(), 1)
+		assert.Empty(w, r.seen(worker.EventProtectFailed))
 	})
 }
 
