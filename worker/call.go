@@ -60,7 +60,7 @@ func (j *job) newCall(messages []*settle.Message) *call {
 	c.timed, c.ctx, c.cancel = timed, ctx, func(cause error) { cancel(cause); stopTimer() }
 
 	for _, m := range messages {
-		m.OnLeaseLost(func() { c.cancel(ErrLeaseLost) })
+		m.CancelIfLost(c.cancel)
 		m.LastAttempt = j.rules().IsLastAttempt(m.Message, c.began)
 		c.given = append(c.given, newMessage(m))
 		j.announce(m, c.began)

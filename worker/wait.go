@@ -29,7 +29,7 @@ func (w *wait) get() context.Context {
 		if w.ended {
 			w.cancel()
 		} else {
-			w.message.OnLeaseLost(w.cancel)
+			w.message.CancelIfLost(func(error) { w.cancel() })
 		}
 	}
 	return w.ctx

@@ -278,7 +278,7 @@ func (in *Intake) reportFailure(err error) {
 // startJobs makes a job of each message, or one batch of them all.
 func (in *Intake) startJobs(room slots.Reservation, messages []*settle.Message, result slots.PollResult) {
 	slices.SortStableFunc(messages, func(a, b *settle.Message) int { return b.Receives - a.Receives }) // the fewest to spare get the free slots
-	jobs := slices.Collect(slices.Chunk(messages, max(1, in.BatchSize)))
+	jobs := slices.AppendSeq(make([][]*settle.Message, 0, len(messages)), slices.Chunk(messages, max(1, in.BatchSize)))
 	result.Jobs = len(jobs)
 	for rules := in.rules(); result.Urgent < len(jobs) && rules.IsLastReceive(jobs[result.Urgent][0].Receives); {
 		result.Urgent++

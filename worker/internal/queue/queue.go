@@ -171,11 +171,14 @@ func call[In, Out any](ctx context.Context, q *Queue, method func(context.Contex
 
 // growStack makes room for the SDK while the stack is still cheap to copy. Each
 // call has a new goroutine, which would otherwise grow several times from deep within it.
+// The size of the frame does that, so the branch that would clear it is never taken.
 //
 //go:noinline
-func growStack(*sqs.Options) {
-	var room [20 << 10]byte
-	runtime.KeepAlive(&room)
+func growStack(o *sqs.Options) {
+	if o == nil {
+		var room [20 << 10]byte
+		runtime.KeepAlive(&room)
+	}
 }
 
 // orEmpty takes a nil reply from a user's own Client as an empty one.

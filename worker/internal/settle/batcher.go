@@ -28,7 +28,6 @@ type batcher struct {
 	mu        sync.Mutex
 	pending   []*request
 	timer     *time.Timer
-	timerAt   time.Time
 	inFlight  int // calls
 	entries   int // pending or in flight
 	failures  int
@@ -89,10 +88,7 @@ func (b *batcher) dispatch() {
 			due = b.notBefore
 		}
 		if wait := time.Until(due); wait > 0 && b.stop.Settling.Err() == nil {
-			if !due.Equal(b.timerAt) {
-				b.timerAt = due
-				b.timer.Reset(wait)
-			}
+			b.timer.Reset(wait)
 			return
 		}
 		n := min(len(b.pending), queue.MaxBatch)

@@ -3,6 +3,7 @@ package settle
 import (
 	"bytes"
 	"cmp"
+	"context"
 	"errors"
 	"maps"
 	"slices"
@@ -40,7 +41,7 @@ type Message struct {
 
 	receiveCount atomic.Int64 // for events, which other goroutines report
 	deleting     atomic.Bool
-	interrupt    atomic.Pointer[func()]
+	interrupt    atomic.Pointer[context.CancelCauseFunc]
 }
 
 // Hold takes on a message from a poll made at requested, and starts to renew its lease.
@@ -69,7 +70,7 @@ func (s *Settler) Hold(raw types.Message, requested time.Time) *Message {
 			s.OnLeaseLost(m, cause)
 		}
 		if interrupt := m.interrupt.Load(); interrupt != nil {
-			(*interrupt)()
+			(*interrupt)(lease.ErrLost)
 		}
 	})
 	m.HiddenUntilAtMost = m.Lease.HiddenUntilAtMost
@@ -121,11 +122,11 @@ func differs(checkpoint, from []byte) bool {
 	return checkpoint != nil && (from == nil || !bytes.Equal(checkpoint, from))
 }
 
-// OnLeaseLost has interrupt called when the lease is lost, or now if it is. It replaces any earlier one, and must not block.
-func (m *Message) OnLeaseLost(interrupt func()) {
-	m.interrupt.Store(&interrupt)
+// CancelIfLost has cancel called when the lease is lost, or now if it is. It replaces any earlier one.
+func (m *Message) CancelIfLost(cancel context.CancelCauseFunc) {
+	m.interrupt.Store(&cancel)
 	if m.Lease.Lost() {
-		interrupt()
+		cancel(lease.ErrLost)
 	}
 }
 
