@@ -1,6 +1,7 @@
 package worker_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"sync"
@@ -158,4 +159,23 @@ func TestAHandlerThatIgnoresJobTimeoutIsNotStartedBesideItself(t *testing.T) {
 			assert.Equal(w, unsettled, w.queue.Depth().Unsettled(), "its late result counts")
 		})
 	}
+}
+
+func TestAStopSendsNoCopyWhileDeletesAreDenied(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.bypassSDK()
+		w.cloud.Deny(deleteCall)
+		w.send(1, "1s")
+		r := w.start(worker.Config{Concurrency: 2}, func(ctx context.Context, m *worker.Message) error {
+			return cmp.Or(worker.Checkpoint(ctx, []byte("half")), w.job(ctx, m))
+		})
+		w.pass(20 * time.Minute)
+		w.send(1, "1h")
+		w.pass(time.Minute)
+		require.Len(w, w.jobRuns(), 2)
+
+		_, err := r.stop()
+		require.NoError(w, err)
+		assert.Zero(w, w.cloud.Calls()[sendCall])
+	})
 }

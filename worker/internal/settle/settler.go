@@ -5,6 +5,7 @@ package settle
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -120,8 +121,11 @@ func (s *Settler) Delete(m *Message, stuck func(), done func(confirmed bool)) {
 		done: func(err error) {
 			s.Drop(m)
 			if err != nil {
-				s.Deletes.Note(nil) // nothing is waiting on it any more
 				s.Stop.NoteEnd(s.Stop.Handlers)
+				// Nothing waits on it any more. But a stop gives up on deletes that still fail, and must then send no copy.
+				if !s.Stop.Begun() || errors.Is(err, queue.ErrRefused) {
+					s.Deletes.Note(nil)
+				}
 			}
 			done(err == nil)
 		},
