@@ -39,6 +39,9 @@ func (j *job) abandon(c *call) {
 	}
 	j.reclaimRest()
 	j.handBack(because(fate.Unstarted, ErrAbandoned))
+	if !j.stop.Begun() {
+		j.handBack(because(fate.Evicted, ErrAbandoned)) // a last receive is kept, for another slot
+	}
 	j.watchRest()
 	j.letRunEnd()
 	select {

@@ -68,3 +68,22 @@ func TestAMessageThatHangsItsHandlerIsDeadLetteredThoughItCheckpoints(t *testing
 		assert.Equal(w, sqsemu.Depth{DeadLettered: 1}, w.queue.Depth())
 	})
 }
+
+func TestALastReceiveBehindAnAbandonedCallTakesAnotherSlot(t *testing.T) {
+	batchScenario(t, "jobs", threeReceives, func(w *world) {
+		last := w.send(1, "good")
+		w.spendReceives(2)
+		w.send(1, "deaf")
+		w.pass(time.Second)
+		cfg := worker.Config{Concurrency: 2, JobTimeout: time.Minute, NoCopies: true}
+		w.runBatches(cfg, worker.BatchConfig{}, func(_ context.Context, batch []*worker.Message) error {
+			if batch[0].Body == "deaf" {
+				time.Sleep(10 * time.Minute)
+			}
+			return nil
+		})
+		w.pass(2 * time.Minute)
+		assert.Equal(w, sqsemu.Deleted, w.queue.Fate(last).State)
+		w.drain(time.Hour)
+	})
+}
