@@ -35,6 +35,7 @@ func (j *job) awaitSlot() {
 		return
 	}
 	m := j.messages[0]
+	limit := min(maxUnstartedWait, j.maxWait(time.Now(), m))
 	for waited := maxSlotWait; !j.stop.Begun(); waited += maxSlotWait {
 		select {
 		case <-granted:
@@ -45,7 +46,7 @@ func (j *job) awaitSlot() {
 		}
 		// A redelivery waits while the redrive policy is in doubt, since this may be its last receive.
 		j.refreshAttributes(m)
-		if m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= maxUnstartedWait {
+		if m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= limit {
 			break
 		}
 	}

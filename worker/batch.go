@@ -29,7 +29,8 @@ type BatchConfig struct {
 	// Wait is how long a batch fills, from its first message. It starts within a
 	// second after that. It starts sooner at a pause or a stop, while the breaker is
 	// open, when a deployment or a scale-in waits for the machine, and once a message
-	// has waited for half of what was left of its retention, or 4 minutes if that is unknown. The default is 1 s.
+	// has waited for 6 hours, for half of what was left of its retention, or for 4 minutes
+	// if that is unknown. The default is 1 s.
 	Wait time.Duration
 }
 
@@ -54,7 +55,7 @@ func NewBatch(client Client, h BatchHandler, cfg Config, batch BatchConfig) (*Wo
 	})
 }
 
-// maxBatchWait leaves a batch that waited so long a few minutes of SQS's 12 hours to run in.
+// maxBatchWait refuses a wait that SQS's 12 hours could never hold.
 const maxBatchWait = queue.MaxHidden - 5*time.Minute
 
 var errBatchState = errors.New("a batch has no checkpoint state: pass nil")

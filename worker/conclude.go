@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,13 +54,13 @@ func (j *job) move(c *call, progressed bool) {
 
 // waitToCallAgain keeps a message whose job cannot start yet, unless the machine or the message has to go.
 func (j *job) waitToCallAgain(c *call) {
-	j.messages, j.stayedFrom = slices.Clone(c.messages), time.Time{}
+	j.messages, j.stayedFrom, j.waitsSince = slices.Clone(c.messages), time.Time{}, cmp.Or(j.waitsSince, c.began)
 	backoff.Sleep(j.stop.Receiving, againAfter)
 	v := because(fate.Unstarted, c.results[0].err)
 	v.took = c.took
 	switch {
-	case time.Until(j.messages[0].HiddenUntilAtMost) < twelveHourNotice:
-		v.Reason = fate.Interrupted
+	case time.Since(j.waitsSince) >= j.maxWait(j.waitsSince, j.messages...):
+		v.Reason = fate.Overdue
 	case j.stop.Begun():
 	case j.protection.waitedFor() && j.intake.State().Polls == 0:
 		v.stayWhile = j.stop.Receiving

@@ -26,7 +26,7 @@ type job struct {
 
 	announced  bool          // EventStarted has been reported, and no result since
 	stayedFrom time.Time     // if it could not move, when its first call began
-	splitAt    time.Time     // if its batch was split, when the first call began
+	waitsSince time.Time     // if its batch was split or it could not start yet, when its first call began
 	overdue    []*time.Timer // during a call, one for each message that waits behind it
 
 	slotFreed  atomic.Bool

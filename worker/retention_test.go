@@ -6,10 +6,12 @@ import (
 	"testing"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/service/sqs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
+	"github.com/holdfast/holdfast/internal/jobhook"
 	"github.com/holdfast/holdfast/worker"
 )
 
@@ -192,5 +194,43 @@ func TestTheBreakerDoesNotPaceYoungMessagesWhileAnOldOneMayBeBehindThem(t *testi
 		require.Len(w, r.seen(worker.EventBreakerOpened), 1)
 		retries := func(e worker.Event) bool { return e.ReceiveCount > 1 }
 		assert.Len(w, slices.DeleteFunc(r.seen(worker.EventStarted), retries), 101)
+	})
+}
+
+func TestAPrefetchedRedeliveryLeavesBeforeAnUnknownRetentionEnds(t *testing.T) {
+	scenario(t, tenMinutes, func(w *world) {
+		sdk := w.client.(*sqs.Client)
+		w.client = turnsSlow{sdk, time.Now().Add(time.Second)}
+		w.latency(10 * time.Millisecond)
+		w.cloud.Deny(attributesCall)
+		w.send(2000, "1ms")
+		w.start(worker.Config{Queue: w.queue.ARN, Sender: sdk}, nil)
+		w.pass(20 * time.Second)
+		require.Greater(w, w.queue.Depth().InFlight, 1)
+		w.pass(5 * time.Minute)
+		assert.Equal(w, 1, w.queue.Depth().InFlight)
+	})
+}
+
+func TestAJobThatCannotStartYetIsDeadLetteredBeforeItExpires(t *testing.T) {
+	scenario(t, tenMinutes, func(w *world) {
+		w.send(1, "job")
+		w.start(worker.Config{}, func(context.Context, *worker.Message) error { return jobhook.ErrAgain })
+		w.pass(9 * time.Minute)
+		assert.Zero(w, w.queue.Depth().DeadLettered)
+		w.pass(time.Hour)
+		assert.Zero(w, w.queue.Depth().Expired)
+		assert.Equal(w, 1, w.queue.Depth().DeadLettered)
+	})
+}
+
+func TestLastReceivesThatRunOneByOneAreNotCutOffBySQSsTwelveHours(t *testing.T) {
+	batchScenario(t, "jobs", threeReceives, func(w *world) {
+		w.send(10, "90m")
+		w.spendReceives(2)
+		w.pass(time.Second)
+		w.runBatches(worker.Config{}, worker.BatchConfig{}, func(ctx context.Context, batch []*worker.Message) error { return w.job(ctx, batch[0]) })
+		w.drain(24 * time.Hour)
+		assert.Zero(w, w.queue.Depth().DeadLettered)
 	})
 }

@@ -28,9 +28,9 @@ func (j *job) split() (next []*settle.Message) {
 // The job must leave its messages alone until reclaimRest.
 func (j *job) watchRest() {
 	for _, m := range j.messages {
-		j.splitAt = cmp.Or(j.splitAt, time.Now())
+		j.waitsSince = cmp.Or(j.waitsSince, time.Now())
 		j.parts.Add(1)
-		j.overdue = append(j.overdue, time.AfterFunc(j.maxWait(j.splitAt, m)-time.Since(j.splitAt), func() {
+		j.overdue = append(j.overdue, time.AfterFunc(j.maxWait(j.waitsSince, m)-time.Since(j.waitsSince), func() {
 			defer j.endPart()
 			j.carryOut(m, because(fate.Overdue, errWouldExpire))
 		}))

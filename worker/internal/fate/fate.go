@@ -20,7 +20,7 @@ const (
 	maxLastBackoff = 3 * time.Minute
 	// maxRestarts ends a job that always fails with a checkpoint that differs.
 	maxRestarts = 100
-	// leastRunTime is what a kept message should have left of SQS's 12 hours when it runs.
+	// leastRunTime is what a kept message should have left of SQS's 12 hours when it is due.
 	leastRunTime = time.Hour
 	// unstartedDelay outlasts the last polls of workers that stop together, between
 	// which a message released at once would bounce until it is dead-lettered.
@@ -42,8 +42,8 @@ const (
 	Deferred                  // the handler asked for a later time
 	Interrupted               // its job gave way to a stop or a move
 	Unstarted                 // it got no slot or no protection, or a stop came first
-	Evicted                   // it was kept, and the worker stops
-	Overdue                   // it was kept, or behind others in its batch, for [Rules.MaxWait]
+	Evicted                   // it cannot wait where it is: it is kept at a stop, or behind a handler that hangs
+	Overdue                   // it has waited to start for [Rules.MaxWait]
 	Abandoned                 // its handler ignores a stop
 	Hung                      // the same, though something else had cancelled it, such as its timeout
 )
@@ -206,12 +206,12 @@ func (c Case) handBack(delay time.Duration) Fate {
 
 // overdue lets another worker have a message that would expire here. If none can, a dead letter can at least be seen.
 func (c Case) overdue() Fate {
-	switch {
+	switch last := c.IsLastReceive(c.Receives); {
 	case c.CanCopy:
 		return c.copy(0)
-	case !c.RisksExpiry(c.Message, c.Now): // its wait was cut short for want of the queue's attributes
+	case !c.RisksExpiry(c.Message, c.Now), last && c.expiry(c.Message).Sub(c.Now) > lastMinute: // something else ended its wait
 		return c.wait(0)
-	case c.CanSendToDeadLetters && c.IsLastReceive(c.Receives):
+	case last && c.CanSendToDeadLetters:
 		return Fate{Action: DeadLetter}
 	}
 	return c.release(0)
@@ -240,7 +240,7 @@ func (c Case) wait(delay time.Duration) Fate {
 	}
 	c.NotBefore = c.Now.Add(delay)
 	left := c.ReceivesLeft(c.Receives)
-	if c.Queue.MaxReceives > 0 && c.Sent.Add(c.retention()).Sub(c.NotBefore) <= time.Second {
+	if c.Queue.MaxReceives > 0 && c.expiry(c.Message).Sub(c.NotBefore) <= time.Second {
 		// It would expire first, since SQS counts whole seconds, and a dead letter can at least be seen.
 		if c.CanSendToDeadLetters {
 			return Fate{Action: DeadLetter}

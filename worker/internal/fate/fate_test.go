@@ -188,11 +188,13 @@ func TestEveryFate(t *testing.T) {
 		fate.Overdue: {
 			{"a job that can be copied by now", when{age(3 * day), receive(3)}, "copy 1s"},
 			{"one that cannot", when{age(3 * day), receive(2), onClock(minute), fifo}, "release 0s, clock 1m0s"},
-			{"the same on its last receive", when{age(3 * day), receive(3), fifo}, "dead-letter"},
-			{"the same with no send at all", when{age(3 * day), receive(3), noCopy}, "release"},
+			{"the same on its last receive", when{age(4*day - minute), receive(3), fifo}, "dead-letter"},
+			{"but not before its last minute", when{age(3 * day), receive(3), fifo}, "keep 1s"},
+			{"the same with no send at all", when{age(4*day - minute), receive(3), noCopy}, "release"},
 			{"with retention unknown", when{receive(2), unreadable}, "copy 1s"},
 			{"the same with no copy", when{receive(2), unreadable, noCopy}, "keep 1s"},
-			{"the same once it is known to be long", when{receive(3), fifo}, "keep 1s"},
+			{"the same once it is known to be long", when{receive(2), fifo}, "keep 1s"},
+			{"near SQS's 12 hours", when{receive(2), fifo, heldFor(11*hour + minute)}, "release 1s"},
 		},
 		fate.Abandoned: {
 			{"with receives to spare", when{stopping, asks(minute)}, "lapse"},
@@ -259,6 +261,7 @@ func TestAWorkerHoldsAMessageUnstartedForHalfOfWhatIsLeftOfItsRetention(t *testi
 	}
 	assert.Equal(t, 20*time.Minute, maxWait())
 	assert.Equal(t, 39*time.Minute, maxWait(receive(3)), "no other worker could get it")
+	assert.Equal(t, 5*time.Hour, maxWait(retention(day), heldFor(2*time.Hour)), "the job needs SQS's other hours")
 	assert.Zero(t, maxWait(age(day)))
 	assert.Equal(t, 4*time.Minute, maxWait(unreadable))
 }

@@ -17,7 +17,7 @@ const (
 	minReceivesToRunAlone = 5
 	// lastMinute is enough of the retention to send a message to the dead-letter queue over a slow link.
 	lastMinute = time.Minute
-	// blindWait is the longest release, delay of a copy, or wait to start while the queue's
+	// blindWait is the longest delay or wait that the worker chooses while the queue's
 	// attributes are unread. The retention may then be as short as a few minutes.
 	blindWait = maxBackoff
 	// endless stands for a retention that SQS has not stated.
@@ -113,13 +113,15 @@ func (r Rules) BatchLimit(m Message, size int) int {
 }
 
 // MaxWait is how long a worker may hold m unstarted, once it is due. Half of what is left of
-// the retention is kept for other workers, unless this is the last receive and none could get it.
+// SQS's 12 hours is kept for the job to run in. Half of what is left of the retention is kept
+// for other workers, unless this is the last receive and none could get it.
 func (r Rules) MaxWait(m Message, due time.Time) time.Duration {
-	left := max(0, m.Sent.Add(r.retention()).Sub(due))
+	left := r.expiry(m).Sub(due)
+	wait := left / 2
 	if r.IsLastReceive(m.Receives) {
-		return max(left/2, left-lastMinute)
+		wait = max(wait, left-lastMinute)
 	}
-	return r.atOneGo(left / 2)
+	return r.atOneGo(max(0, min(wait, m.HiddenUntilAtMost.Sub(due)/2)))
 }
 
 // IsLastAttempt reports whether a failure of a call that starts now dead-letters m.
@@ -138,6 +140,8 @@ func (r Rules) deadline(firstSent, since time.Time) time.Time {
 	}
 	return since.Add(min(r.RetryFor, firstSent.Add(r.retention()/4*3).Sub(since)))
 }
+
+func (r Rules) expiry(m Message) time.Time { return m.Sent.Add(r.retention()) }
 
 func (r Rules) retention() time.Duration {
 	if r.Queue.Retention == 0 {
