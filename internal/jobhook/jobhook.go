@@ -42,8 +42,8 @@ const (
 )
 
 // ErrAgain is a result that keeps the message and its slot, and has the handler called again
-// in 5 s, with a new JobTimeout and no event. A stop hands the message back, and so does a
-// deployment where that costs it nothing, or a wait that risks its expiry.
+// in 5 s, with a new JobTimeout and no event. The message goes back at a stop, for a
+// deployment where that costs it nothing, and before it risks expiring.
 var ErrAgain = errors.New("the job cannot start yet")
 
 // Key is the context key under which a handler's context has its [Job].

@@ -109,9 +109,10 @@ func Decide(c Case) Fate {
 	case Arrived:
 		return c.arrived()
 	case Waited:
-		if !c.LeaseLost {
-			return Fate{Action: Run}
+		if c.LeaseLost {
+			return Fate{Action: Lapse}
 		}
+		return Fate{Action: Run}
 	case Finished:
 		return Fate{Action: Delete}
 	case Failed:
