@@ -35,10 +35,13 @@ func (r *receive) wouldExpire(t time.Time) bool {
 
 // waitedOut reports whether, by t, r's worker has had it waiting for half of what was
 // left of its retention or, on its last receive, until its last minute. Then it must go.
+// A call that only waited for the tracker is part of that wait.
 func (r *receive) waitedOut(t time.Time) bool {
 	since, left := r.heard, r.expiry().Sub(t)-time.Millisecond // SQS gives a worker whole milliseconds
-	if r.run != nil {
-		since = r.run.ended
+	for _, run := range r.runs {
+		if run.result != waited {
+			since = run.ended
+		}
 	}
 	return !r.running() && t.Sub(since) >= left && (!r.last() || left <= lastMinute)
 }
@@ -117,7 +120,8 @@ func (r *referee) checkExpiry(m *message) {
 	}
 	last := m.receives[len(m.receives)-1]
 	atWork := func(run *run) bool {
-		return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments))
+		mayStillWait := m.SettledAt.Sub(last.heard) < lastMinute // since a wait for the tracker ends only between its calls
+		return !run.began.After(m.SettledAt) && run.ended.After(m.SettledAt.Add(-lastMoments)) && (run.result != waited || mayStillWait)
 	}
 	dueAtTheEnd := func(e event) bool { // after a failure so late that half of what was left could do no better
 		return m.SettledAt.Sub(e.Time) <= 2*lastMoments && e.NextRun.Before(m.SettledAt) && m.SettledAt.Sub(e.NextRun) <= lastMoments
