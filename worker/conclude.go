@@ -59,7 +59,10 @@ func (j *job) waitToCallAgain(c *call) {
 	v := because(fate.Unstarted, c.results[0].err)
 	v.took = c.took
 	switch {
-	case time.Since(j.waitsSince) >= j.maxWait(j.waitsSince, j.messages...):
+	case time.Until(j.messages[0].HiddenUntilAtMost) < twelveHourNotice:
+		v.Reason = fate.Interrupted
+	// Not on a guess of the retention: each copy starts SQS's count again, so a job that kills its process would never end.
+	case j.queue.Attributes().Known() && time.Since(j.waitsSince) >= j.maxWait(j.waitsSince, j.messages...):
 		v.Reason = fate.Overdue
 	case j.stop.Begun():
 	case j.protection.waitedFor() && j.intake.State().Polls == 0:

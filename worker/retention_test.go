@@ -234,3 +234,15 @@ func TestLastReceivesThatRunOneByOneAreNotCutOffBySQSsTwelveHours(t *testing.T) 
 		assert.Zero(w, w.queue.Depth().DeadLettered)
 	})
 }
+
+// A copy starts SQS's count again, so two duplicates of a job that kills its process would take turns for ever.
+func TestAJobThatCannotStartYetIsNotCopiedForAnUnknownRetention(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		w.cloud.Deny(attributesCall)
+		w.send(1, "job")
+		w.start(worker.Config{}, func(context.Context, *worker.Message) error { return jobhook.ErrAgain })
+		w.pass(20 * time.Minute)
+		assert.Zero(w, w.cloud.Calls()[sendCall])
+		assert.Equal(w, 1, w.queue.Depth().InFlight)
+	})
+}
