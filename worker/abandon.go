@@ -38,10 +38,7 @@ func (j *job) abandon(c *call) {
 		j.about(m).event(EventAbandoned, 0, ErrAbandoned)
 	}
 	j.reclaimRest()
-	j.handBack(because(fate.Unstarted, ErrAbandoned))
-	if !j.stop.Begun() {
-		j.handBack(because(fate.Evicted, ErrAbandoned)) // a last receive is kept, for another slot
-	}
+	j.handBack(because(fate.Stranded, ErrAbandoned))
 	j.watchRest()
 	j.letRunEnd()
 	select {

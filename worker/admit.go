@@ -35,8 +35,7 @@ func (j *job) awaitSlot() {
 		return
 	}
 	m := j.messages[0]
-	limit := min(maxUnstartedWait, j.maxWait(time.Now(), m))
-	for waited := maxSlotWait; !j.stop.Begun(); waited += maxSlotWait {
+	for began := time.Now(); !j.stop.Begun(); {
 		select {
 		case <-granted:
 			return
@@ -46,7 +45,7 @@ func (j *job) awaitSlot() {
 		}
 		// A redelivery waits while the redrive policy is in doubt, since this may be its last receive.
 		j.refreshAttributes(m)
-		if m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || waited >= limit {
+		if m.Receives == 1 || !j.rules().PolicyInDoubt(m.Receives) || time.Since(began) >= min(maxUnstartedWait, j.maxWait(began, m)) {
 			break
 		}
 	}

@@ -127,6 +127,7 @@ func (r *run) caseOf(m *settle.Message, v verdict, checkpoint []byte, met obstac
 		CanCopy:              met[fate.Copy] == nil && r.settler.WhyNeverCopy() == nil,
 		CanKeep:              met[fate.Keep] == nil && !r.stop.Begun(),
 		CanSendToDeadLetters: met[fate.DeadLetter] == nil,
+		CopyFailed:           met[fate.Copy] != nil,
 		CanStay:              v.stayWhile != nil && v.stayWhile.Err() == nil && r.stop.LeavesHandlers(minTimeToStay),
 	}
 }

@@ -61,8 +61,7 @@ func (j *job) waitToCallAgain(c *call) {
 	switch {
 	case time.Until(j.messages[0].HiddenUntilAtMost) < twelveHourNotice:
 		v.Reason = fate.Interrupted
-	// Not on a guess of the retention: each copy starts SQS's count again, so a job that kills its process would never end.
-	case j.queue.Attributes().Known() && time.Since(j.waitsSince) >= j.maxWait(j.waitsSince, j.messages...):
+	case j.rules().WaitedOutClaim(j.messages[0].Message, j.waitsSince, time.Now()):
 		v.Reason = fate.Overdue
 	case j.stop.Begun():
 	case j.protection.waitedFor() && j.intake.State().Polls == 0:

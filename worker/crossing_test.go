@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/holdfast/holdfast/internal/attribute"
 	"github.com/holdfast/holdfast/internal/emulator"
 	"github.com/holdfast/holdfast/internal/emulator/sqsemu"
 	"github.com/holdfast/holdfast/internal/jobhook"
@@ -141,6 +142,26 @@ func TestASendThatFailsSlowlyDoesNotPutOffADeferredJob(t *testing.T) {
 		r := w.start(worker.Config{}, func(context.Context, *worker.Message) error { return worker.Defer(time.Minute) })
 		w.pass(62 * time.Second)
 		assert.Len(w, r.seen(worker.EventStarted), 2)
+	})
+}
+
+func TestAPauseHoldsAJobThatComesDueWhileItsCopyFails(t *testing.T) {
+	scenario(t, threeReceives, func(w *world) {
+		record := attribute.Record{
+			Version: attribute.Version, Queue: w.queue.ARN, BodySHA256: attribute.HashBody("1s"), FirstID: "first",
+			FirstSent: time.Now().UnixMilli(), Written: time.Now().UnixMilli(), NotBefore: time.Now().Add(10 * time.Second).UnixMilli(),
+		}
+		w.queue.SendMessage(sqsemu.Message{Body: "1s", Attributes: attribute.Map{attribute.Copy: record.Value()}})
+		w.cloud.Fail(emulator.Fault{Delay: 15 * time.Second, Err: outage.Err}, sendCall)
+		r := w.start(worker.Config{Concurrency: 1}, nil)
+		w.pass(5 * time.Second)
+		r.Pause()
+		w.pass(time.Minute)
+		assert.Empty(w, r.seen(worker.EventStarted))
+
+		r.Resume()
+		w.drain(5 * time.Second)
+		assert.Len(w, r.seen(worker.EventSucceeded), 1)
 	})
 }
 

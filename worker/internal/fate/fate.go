@@ -42,7 +42,8 @@ const (
 	Deferred                  // the handler asked for a later time
 	Interrupted               // its job gave way to a stop or a move
 	Unstarted                 // it got no slot or no protection, or a stop came first
-	Evicted                   // it cannot wait where it is: it is kept at a stop, or behind a handler that hangs
+	Stranded                  // it waits in its batch, behind a handler that hangs
+	Evicted                   // it is kept, and the worker is stopping
 	Overdue                   // it has waited to start for [Rules.MaxWait]
 	Abandoned                 // its handler ignores a stop
 	Hung                      // the same, though something else had cancelled it, such as its timeout
@@ -70,6 +71,7 @@ type Case struct {
 	Unsaved       bool // the newest checkpoint is only in this worker's memory
 
 	CanCopy, CanKeep, CanSendToDeadLetters bool // the caller clears one that it tried in vain, and asks again
+	CopyFailed                             bool // it tried one just now
 	CanStay                                bool // nothing forces an interrupted job to leave this worker
 
 	OverBudget    bool      // parked retries are failing faster than the worker can afford
@@ -130,6 +132,8 @@ func Decide(c Case) Fate {
 		return c.handBack(0)
 	case Unstarted:
 		return c.handBack(unstartedDelay)
+	case Stranded:
+		return c.stranded()
 	case Evicted:
 		return c.wait(c.untilDue())
 	case Overdue:
@@ -149,6 +153,8 @@ func (c Case) arrived() Fate {
 		return c.wait(c.untilDue())
 	case c.OverBudget && c.onClock() && !c.pastDeadline() && (c.CanCopy || c.CanKeep):
 		return c.park(0)
+	case c.CopyFailed && c.CanKeep: // it came due during the send, and needs a slot afresh: the worker may be paused by now
+		return c.wait(0)
 	}
 	return Fate{Action: Run}
 }
@@ -203,6 +209,15 @@ func (c Case) handBack(delay time.Duration) Fate {
 		delay = max(delay, othersDroppedPolls-c.Now.Sub(c.StopBegan))
 	}
 	return c.release(delay)
+}
+
+// stranded hands a message back unstarted. One that would be dead-lettered by that is kept, for another slot.
+func (c Case) stranded() Fate {
+	c.Reason = Unstarted
+	if f := c.handBack(unstartedDelay); f.Action != Run || !c.CanKeep {
+		return f
+	}
+	return c.wait(0)
 }
 
 // overdue lets another worker have a message that would expire here. If none can, a dead letter can at least be seen.

@@ -53,6 +53,7 @@ func ownPollFor(d time.Duration) given { return func(c *fate.Case) { c.OwnPollsE
 
 func noCopy(c *fate.Case)        { c.CanCopy, c.CanSendToDeadLetters = false, false }
 func fifo(c *fate.Case)          { c.CanCopy = false }
+func copyFailed(c *fate.Case)    { c.CanCopy, c.CopyFailed = false, true }
 func stopping(c *fate.Case)      { c.StopBegan, c.CanKeep = now, false }
 func unreadable(c *fate.Case)    { c.Queue = &queue.Attributes{} }
 func noRetryFor(c *fate.Case)    { c.RetryFor = -1 }
@@ -102,6 +103,8 @@ func TestEveryFate(t *testing.T) {
 			{"a parked job, over the budget", when{onClock(minute), overBudget}, "copy 2m0s, clock 1m0s"},
 			{"the same past its deadline", when{onClock(hour), overBudget}, "run"},
 			{"the same where waiting would spend a receive", when{onClock(minute), overBudget, noCopy, stopping}, "run"},
+			{"one that came due while its copy failed", when{dueIn(-time.Second), copyFailed}, "keep 1s"},
+			{"the same where waiting would spend a receive", when{dueIn(-time.Second), copyFailed, stopping}, "run"},
 			{"a new message, over the budget", when{overBudget}, "run"},
 		},
 		fate.Waited: {
@@ -178,6 +181,12 @@ func TestEveryFate(t *testing.T) {
 			{"the same with no copy", when{receive(3), noCopy}, "run"},
 			{"on what may be its last, with no copy", when{receive(2), unreadable, noCopy}, "keep 3s"},
 			{"the same in a stop", when{receive(2), unreadable, noCopy, stopping}, "release 23s"},
+		},
+		fate.Stranded: {
+			{"with receives to spare", nil, "release 3s"},
+			{"on its last receive", when{receive(3)}, "copy 3s"},
+			{"the same with no copy", when{receive(3), noCopy}, "keep 1s"},
+			{"the same in a stop", when{receive(3), noCopy, stopping}, "run"},
 		},
 		fate.Evicted: {
 			{"a parked job that can be copied by now", when{stopping, receive(2), onClock(minute), dueIn(minute)}, "copy 1m0s, clock 1m0s"},

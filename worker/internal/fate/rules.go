@@ -124,6 +124,12 @@ func (r Rules) MaxWait(m Message, due time.Time) time.Duration {
 	return r.atOneGo(max(0, min(wait, m.HiddenUntilAtMost.Sub(due)/2)))
 }
 
+// WaitedOutClaim reports whether m has waited its [Rules.MaxWait] for another run's claim on its job. A guess of the retention
+// does not end that wait: each copy starts SQS's count again, so a job that kills its process would never be dead-lettered.
+func (r Rules) WaitedOutClaim(m Message, since, now time.Time) bool {
+	return r.Queue.Known() && now.Sub(since) >= r.MaxWait(m, since)
+}
+
 // IsLastAttempt reports whether a failure of a call that starts now dead-letters m.
 func (r Rules) IsLastAttempt(m Message, now time.Time) bool {
 	since := m.FailingSince
