@@ -2,6 +2,7 @@ package faulttest_test
 
 import (
 	"context"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -26,7 +27,15 @@ type machine struct {
 
 func (m *machine) dead() bool   { return isClosed(m.Dead()) }
 func (m *machine) killed() bool { return m.dead() && !m.exited.Load() }
-func (m *machine) busy() bool   { return m.running.Load() > 0 }
+
+// busy reports whether the machine has work, which may outlive its message: SQS can expire that, or give it to another
+// worker as well. A send that is under way still lands then, and a job that is kept still runs when it is due.
+func (m *machine) busy() bool {
+	return slices.ContainsFunc(m.consumers, func(c *consumer) bool {
+		keeps := slices.ContainsFunc(c.Status().Waiting, func(job worker.WaitingJob) bool { return job.Kept })
+		return keeps || c.running.Load() > 0 || c.settling.Load() > 0
+	})
+}
 
 func (m *machine) inRun() bool {
 	for _, c := range m.consumers {

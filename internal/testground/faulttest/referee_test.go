@@ -2,6 +2,7 @@ package faulttest_test
 
 import (
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"sync"
@@ -100,9 +101,10 @@ func (r *referee) reported(by *consumer, e worker.Event) {
 
 // atRest is called when the faults are long over.
 func (r *referee) atRest() {
-	r.expect(r.trial.unsettled() == 0, "once faults end, the queue empties")
+	newest := r.newestActivity()
+	r.expect(r.trial.unsettled() == 0, "once faults end, the queue empties", newest)
 	r.expect(!r.trial.platform.deploying(), "once faults end, every deployment ends")
-	r.expect(!r.trial.platform.flagged(), "once idle, no flag stays set")
+	r.expect(!r.trial.platform.flagged(), "once idle, no flag stays set", newest)
 	for _, m := range r.trial.living() {
 		for _, c := range m.consumers {
 			health := c.Health()
@@ -111,6 +113,22 @@ func (r *referee) atRest() {
 			r.mu.Unlock()
 		}
 	}
+}
+
+// newestActivity returns the history of the job that was last sent or run, which is the likeliest to have disturbed the rest.
+func (r *referee) newestActivity() string {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	latest := func(m *message) (at time.Time) {
+		at = m.SentAt
+		for _, this := range m.receives {
+			if this.run != nil && this.run.began.After(at) {
+				at = this.run.began
+			}
+		}
+		return at
+	}
+	return slices.MaxFunc(slices.Collect(maps.Values(r.messages)), func(a, b *message) int { return latest(a).Compare(latest(b)) }).job.history()
 }
 
 // finish makes the checks that wait for events, which workers report in their own time.

@@ -68,6 +68,9 @@ func (r *referee) checkPollAllowed(by *consumer) {
 func (r *referee) checkRoom(batch []*receive) {
 	first := slices.MinFunc(batch, func(a, b *receive) int { return a.poll.began.Compare(b.poll.began) })
 	c := first.by()
+	if c.machine.killed() {
+		return // a real process would start nothing now, and an emulated one only winds down
+	}
 	r.check(int(c.running.Load()) <= r.trial.capacityFor(c.queue.queuePlan), "handlers never exceed Concurrency", first)
 	r.check(len(batch) <= max(1, c.queue.Batch.Size), "no batch exceeds its Size", first)
 
