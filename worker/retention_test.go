@@ -246,3 +246,21 @@ func TestAJobThatCannotStartYetIsNotCopiedForAnUnknownRetention(t *testing.T) {
 		assert.Equal(w, 1, w.queue.Depth().InFlight)
 	})
 }
+
+// The last copy waits up to 4 minutes, and five receives take up to 155 s more.
+func TestWithUnreadableAttributesABadMessageIsDeadLetteredAndDoesNotExpire(t *testing.T) {
+	eachMaxReceives(t, func(t *testing.T, maxReceives int) {
+		scenario(t, sqsemu.QueueConfig{MaxReceives: maxReceives, Retention: 7 * time.Minute}, func(w *world) {
+			w.bypassSDK()
+			w.cloud.Deny(attributesCall)
+			w.send(5, "bad")
+			w.start(worker.Config{Queue: w.queue.ARN}, func(context.Context, *worker.Message) error { return errDatabaseDown })
+
+			w.pass(time.Hour)
+			assert.Zero(w, w.queue.Depth().DeadLettered)
+			w.drain(15 * time.Minute)
+			assert.Equal(w, 5, w.queue.Depth().DeadLettered)
+			assert.Zero(w, w.queue.Depth().Expired)
+		})
+	})
+}

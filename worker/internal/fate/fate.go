@@ -309,7 +309,7 @@ func (c Case) backoff() time.Duration {
 		return c.Delay
 	}
 	backoff := c.jitter(min(firstBackoff<<min(c.Receives-1, 10), maxBackoff))
-	if c.onClock() {
+	if c.onClock() && c.Queue.Known() { // an unknown retention may leave no minutes for the last receives
 		return max(backoff, c.twiceTheClock(maxLastBackoff))
 	}
 	return backoff
