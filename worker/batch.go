@@ -27,8 +27,8 @@ type BatchConfig struct {
 	// A batch also starts once its bodies come to 16 MiB.
 	Size int
 	// Wait is how long a batch fills, from its first message. It starts within a
-	// second after that. It starts sooner at a pause or a stop, while the breaker is
-	// open, when a deployment or a scale-in waits for the machine, and once a message
+	// second after that. It starts sooner at a pause or a stop, while the breaker slows
+	// polls, when a deployment or a scale-in waits for the machine, and once a message
 	// has waited for 6 hours, for half of what was left of its retention, or for 4 minutes
 	// if that is unknown. The default is 1 s.
 	Wait time.Duration

@@ -64,8 +64,9 @@ type Config struct {
 	StallTimeout time.Duration
 
 	// FailureThreshold is how many new messages must fail in a row, up to 10,000, to open the breaker. Each
-	// running job excuses one. While it is open the worker takes one new message every 5 s, and fails
-	// [Worker.Health]. A success closes it. The default is 10, and a negative number means never.
+	// running job excuses one. While it is open the worker takes one new message every 5 s if the queue has a
+	// dead-letter queue, and fails [Worker.Health] unless a running job checkpoints. A success closes it.
+	// The default is 10, and a negative number means never.
 	FailureThreshold int
 
 	// Slots, if set, is a limit on running jobs that this worker shares with others.
@@ -78,6 +79,7 @@ type Config struct {
 	// RetryFor is how long a failing job is retried before it may be dead-lettered. With one receive left
 	// it is parked for that long, which spends none, and then it spends the rest. The default is an hour,
 	// or what the queue's retention allows. If it is negative, a job fails as often as maxReceiveCount says.
+	// Up to 100 failures that come with a new [Checkpoint] count toward neither.
 	RetryFor time.Duration
 
 	// NoCopies makes the worker send no message at all, as where other consumers share the queue.

@@ -60,14 +60,15 @@ func RetryAfter(d time.Duration, err error) error {
 
 // Discard wraps err so that a handler that returns it has its message deleted,
 // not retried or dead-lettered. The result is never nil, and may be wrapped.
-// Of errors that are joined, by [errors.Join] or by several %w in one [fmt.Errorf],
-// all must be discards, or the message is retried. So is one for which err is only the
-// worker's own cancellation, such as ctx.Err() after a stop.
+// It does not count if err wraps the handler's own cancellation, such as ctx.Err() after a stop or a timeout.
+//
+// Of errors that are joined, by [errors.Join] or by several %w in one [fmt.Errorf], all must be
+// discards. A [DeadLetter] or a [Defer] among them holds instead, and any other error is a failure.
 func Discard(err error) error { return &choiceError{cause: err, choice: discard} }
 
 // DeadLetter wraps err so that a handler that returns it has its message sent to the dead-letter queue
 // now, with err's text in the attribute holdfast-reason. Where it cannot be sent, the message spends
-// its receives, and SQS moves it there. As with [Discard], the worker's own cancellation does not count.
+// its receives, and SQS moves it there. As with [Discard], the handler's own cancellation does not count.
 //
 // The result is never nil, and may be wrapped; the reason is then the whole error's text.
 // Of errors that are joined, each must be a DeadLetter or a [Discard], or the message is retried.

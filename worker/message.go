@@ -20,7 +20,7 @@ type Message struct {
 	// add nothing to it, but a receive that ran no handler may. Raw has SQS's own count.
 	ReceiveCount int
 	SentAt       time.Time
-	// Raw is the message as the SDK gave it, with every system attribute.
+	// Raw is the message as the SDK gave it, with every system attribute. For a copy, those and the id are the copy's.
 	Raw types.Message
 
 	// Checkpoint is what an earlier run of this job last gave to [Checkpoint], or nil.

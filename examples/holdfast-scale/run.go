@@ -25,7 +25,7 @@ func (a app) run() *cli.Command {
 		UsageText:   "holdfast-scale run " + required + " -wait TIME -job TIME [flags]",
 		Description: "Goes on until it is interrupted. Run it outside the fleet, and without a scaling policy.",
 		Flags: append(scaleflags.Scaler(&o.config),
-			flags.Switch("once", &o.once, "take one step and print it; a scale-in takes up to 90s to confirm"),
+			flags.Switch("once", &o.once, "take one step and print it; a scale-in takes up to 90s to confirm, or 5m while messages are delayed"),
 			flags.Switch("json", &o.json, "write the log and the step as JSON"),
 		),
 		Action: action(&o.config, func(ctx context.Context) error { return a.scale(ctx, o) }),

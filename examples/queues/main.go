@@ -73,7 +73,7 @@ func run(ctx context.Context, awsCfg aws.Config) error {
 	}
 
 	rows, err := worker.NewBatch(client, writeRows,
-		worker.Config{Queue: "rows", Slots: slots, Concurrency: 4, Protector: guard, Sender: client},
+		worker.Config{Queue: "rows", Slots: slots, Concurrency: 4, Protector: guard},
 		worker.BatchConfig{Size: 100, Wait: 5 * time.Second})
 	if err != nil {
 		return err

@@ -124,7 +124,9 @@ func misconfigured(err error) bool {
 //
 // With less time, only steps on the same Scaler keep their scale-ins 90 s apart.
 // With too little for the delay, it leaves the scale-in to a later one of those.
-// It does the same with the 5 minutes for which delayed messages keep the last worker.
+//
+// Delayed messages keep the last worker for 5 minutes. Step reads for that long if ctx
+// allows it, as one with no deadline does, and otherwise leaves that to a later step too.
 func (s *Scaler) Step(ctx context.Context) (Decision, error) {
 	defer s.log.Flush()
 	oneMore := s.settings.Interval + readingTime

@@ -13,7 +13,7 @@ import (
 // until a [Queue.Stop] is over. It may be called again, as the next worker.
 //
 // cfg.Queue and cfg.Sender are ignored, and a nil cfg.Logger logs nothing. The breaker is off unless
-// cfg.FailureThreshold is set, and a failing job is not parked unless cfg.RetryFor is.
+// cfg.FailureThreshold is set, and a job that fails with no new checkpoint is not parked unless cfg.RetryFor is.
 //
 // A parked job does wait, so set RetryFor only in a [testing/synctest] bubble. So does a deferred one
 // there. On the real clock a job's first 64 deferrals are not waited for. With FIFO or

@@ -40,7 +40,7 @@ variable "copies" {
 }
 
 variable "dead_letter_queues" {
-  description = "The queues' dead-letter queues, each by name, URL or ARN. Without them, a job's DeadLetter is an ordinary failure."
+  description = "The queues' dead-letter queues, each by name, URL or ARN. Without them, a job that returns DeadLetter runs again until its receives are spent."
   type        = list(string)
   default     = []
   nullable    = false
