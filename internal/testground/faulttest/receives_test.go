@@ -83,6 +83,8 @@ func (r *referee) polled(p *poll, err, ended error) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
+	case err == nil && len(p.receives) == 0:
+		p.by.foundNone = time.Now()
 	case err == nil:
 		for _, this := range p.receives {
 			this.heard = time.Now()

@@ -44,6 +44,7 @@ type conduct struct {
 	lostLeases    []time.Time
 	pausedAt      time.Time // zero unless it is paused
 	lastReason    time.Time // when its Status last had one
+	foundNone     time.Time // when it last heard an empty reply to a poll
 	idleSince     time.Time // since when it has left messages waiting beside a free slot
 }
 

@@ -48,7 +48,9 @@ func (r *referee) checkReason(c *consumer, status worker.Status) {
 	if oldest != nil && time.Until(oldest.expiry()) < c.queue.retention()/4 && time.Since(oldest.VisibleAt) > statusInterval && status.Polls == 0 && c.running.Load() == 0 {
 		r.check(!slices.Equal(r.obstacles(c), []string{"breaker"}) || !c.informed.Load() || !r.trial.calm(), "the breaker keeps no message waiting until it expires", c, oldest.job.history())
 	}
-	if c.began.since(c.idleSince) || c.full() || oldest == nil && !keptIsDue {
+	// An empty reply shows that nothing was waiting then, even if another worker's rhythm leaves a message visible at every look.
+	noneWaited := oldest == nil || c.foundNone.After(c.idleSince)
+	if c.began.since(c.idleSince) || c.full() || noneWaited && !keptIsDue {
 		c.idleSince = time.Now()
 	}
 	if time.Since(c.idleSince) >= longestSilence {
