@@ -29,7 +29,7 @@ func (r *referee) pastDeadline(this *receive) bool {
 // wouldExpire reports whether a job that goes back at t cannot run again within its
 // message's retention. Only Defer puts that off: a retry must come early instead.
 func (r *receive) wouldExpire(t time.Time) bool {
-	wasDeferred := slices.ContainsFunc(r.job.receives, func(r *receive) bool { return r.deferred })
+	wasDeferred := r.lastRunBy(r.expiry()).result == deferred || slices.ContainsFunc(r.job.receives, func(r *receive) bool { return r.deferred })
 	return r.expiry().Sub(t) < lastMoments || wasDeferred && r.expiry().Sub(r.mayWait) < lastMoments
 }
 
@@ -46,15 +46,19 @@ func (r *receive) waitedOut(t time.Time) bool {
 	return !r.running() && t.Sub(since) >= left && (!r.last() || left <= lastMinute)
 }
 
-// idleSince is when r's worker got it, or when the last of its runs that were over by t ended.
-func (r *receive) idleSince(t time.Time) time.Time {
+// lastRunBy returns the last of r's runs that were over by t, or an empty one.
+// A worker that keeps a message may run it again after it has expired.
+func (r *receive) lastRunBy(t time.Time) *run {
 	for _, run := range slices.Backward(r.runs) {
 		if run.result != "" && !run.ended.After(t) {
-			return run.ended
+			return run
 		}
 	}
-	return r.heard
+	return &run{}
 }
+
+// idleSince is when r's worker got it, or when the last of its runs that were over by t ended.
+func (r *receive) idleSince(t time.Time) time.Time { return cmp.Or(r.lastRunBy(t).ended, r.heard) }
 
 // checkSpending judges a receive that the message could not spare: one of its last two, or one that made progress.
 func (r *referee) checkSpending(this *receive, why cause) {
