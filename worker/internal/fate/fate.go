@@ -153,8 +153,10 @@ func (c Case) arrived() Fate {
 		return c.wait(c.untilDue())
 	case c.OverBudget && c.onClock() && !c.pastDeadline() && (c.CanCopy || c.CanKeep):
 		return c.park(0)
-	case c.CopyFailed && c.CanKeep: // it came due during the send, and needs a slot afresh: the worker may be paused by now
-		return c.wait(0)
+	case c.CopyFailed && c.CanKeep: // its turn came during the send, and it needs a slot afresh: the worker may be paused by now
+		f := c.wait(0)
+		f.Parked = f.Waits && c.onClock()
+		return f
 	}
 	return Fate{Action: Run}
 }

@@ -219,6 +219,11 @@ func TestEveryFate(t *testing.T) {
 	}
 }
 
+func TestAJobThatIsKeptAfterItsCopyFailedIsParkedIfItHasBeenFailing(t *testing.T) {
+	assert.True(t, fate.Decide(newCase(fate.Arrived, copyFailed, onClock(time.Minute))).Parked)
+	assert.False(t, fate.Decide(newCase(fate.Arrived, copyFailed)).Parked)
+}
+
 func TestReceiveCountGrowsOnlyWithFailures(t *testing.T) {
 	next := func(reason fate.Reason, changes ...given) int {
 		c := newCase(reason, append(changes, receive(2))...)
