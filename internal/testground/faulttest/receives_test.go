@@ -146,11 +146,13 @@ func (r *receive) spentOn() cause {
 		return twelveHours
 	case r.waitedOut(r.hidden), r.saidAny(func(e event) bool { return e.Kind == worker.EventSettleFailed && r.waitedOut(e.Time) }):
 		return noTurn
+	case r.late && r.hidden.IsZero(): // its first lease ran out, and its worker could not know
+		return leaseLost
 	case last.result == failed, last.result == deferred, last.result == stop:
 		return last.result
 	case r.refused:
 		return refusal
-	case r.batchLostALease(), r.late && r.hidden.IsZero(): // its first lease ran out, and its worker could not know
+	case r.batchLostALease():
 		return leaseLost
 	}
 	return prefetch
