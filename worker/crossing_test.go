@@ -147,11 +147,8 @@ func TestASendThatFailsSlowlyDoesNotPutOffADeferredJob(t *testing.T) {
 
 func TestAPauseHoldsAJobThatComesDueWhileItsCopyFails(t *testing.T) {
 	scenario(t, threeReceives, func(w *world) {
-		record := attribute.Record{
-			Version: attribute.Version, Queue: w.queue.ARN, BodySHA256: attribute.HashBody("1s"), FirstID: "first",
-			FirstSent: time.Now().UnixMilli(), Written: time.Now().UnixMilli(), NotBefore: time.Now().Add(10 * time.Second).UnixMilli(),
-		}
-		w.queue.SendMessage(sqsemu.Message{Body: "1s", Attributes: attribute.Map{attribute.Copy: record.Value()}})
+		due := attribute.String(time.Now().Add(10 * time.Second).Format(time.RFC3339))
+		w.queue.SendMessage(sqsemu.Message{Body: "1s", Attributes: attribute.Map{attribute.NotBefore: due}})
 		w.cloud.Fail(emulator.Fault{Delay: 15 * time.Second, Err: outage.Err}, sendCall)
 		r := w.start(worker.Config{Concurrency: 1}, nil)
 		w.pass(5 * time.Second)
